@@ -1,0 +1,59 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import typescript from 'typescript-eslint';
+
+/** What each folder of src/ may import, besides itself. Stages do not know each other; only the agent joins them. */
+const MAY_IMPORT = {
+  core: [],
+  config: ['core'],
+  net: ['core'],
+  pki: ['core'],
+  kube: ['core', 'net'],
+  sources: ['core', 'net', 'kube'],
+  bundle: ['core', 'pki'],
+  volume: ['core'],
+  notify: ['core', 'net', 'kube'],
+  observe: ['core'],
+  fleet: ['core', 'config', 'net', 'kube', 'pki'],
+  agent: ['core', 'config', 'pki', 'sources', 'bundle', 'volume', 'notify'],
+};
+
+const importDirection = Object.entries(MAY_IMPORT).map(([folder, allowed]) => {
+  const others = ['cmd', 'test', ...Object.keys(MAY_IMPORT)].filter(
+    (name) => name !== folder && !allowed.includes(name),
+  );
+  // A selector cannot hold a slash, so it is written as \x2f.
+  const forbidden = folder === 'core' ? '^(?!\\.\\x2f)' : `\\.\\.\\x2f(${others.join('|')})\\x2f`;
+  const selector = `:matches(ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration)[source.value=/${forbidden}/]`;
+  const message = `src/${folder} may import ${allowed.join(', ') || 'nothing'}.`;
+  return { files: [`src/${folder}/**`], rules: { 'no-restricted-syntax': ['error', { selector, message }] } };
+});
+
+export default defineConfig(
+  { ignores: ['dist', '.tools'] },
+  js.configs.recommended,
+  typescript.configs.recommended,
+  {
+    files: ['**/*.{js,mjs}'],
+    languageOptions: {
+      globals: { process: 'readonly', console: 'readonly', setInterval: 'readonly', setTimeout: 'readonly' },
+    },
+  },
+  {
+    files: ['cmd/**', 'src/**'],
+    extends: [typescript.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: process.cwd() } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-non-null-assertion': 'error',
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+      'no-restricted-globals': [
+        'error',
+        { name: 'fetch', message: 'It fails under --lite-mode. Use src/net/http.ts.' },
+      ],
+      'no-console': 'error',
+      eqeqeq: 'error',
+    },
+  },
+  importDirection,
+);
