@@ -1,0 +1,120 @@
+// The one place where settings are defined. Variables, flags, config keys, help, schema and reference come from it.
+import { FORMATS, type BundleSettings, type ProcessSettings } from '../core/spec.ts';
+import * as kinds from './kinds.ts';
+
+export interface Setting<T = unknown> {
+  readonly kind: kinds.Kind<T>;
+  readonly default?: string;
+  readonly help: string;
+}
+
+export type Table<Values> = { readonly [Key in keyof Values]-?: Setting<NonNullable<Values[Key]>> };
+
+export const PROCESS_SETTINGS: Table<ProcessSettings> = {
+  dir: {
+    kind: kinds.path,
+    default: '/var/run/certferry/certs',
+    help: 'Where the files go; created if missing. Mount the volume one level up.',
+  },
+  config: {
+    kind: kinds.configLocation,
+    help: 'A YAML file of bundles: a path or configmap://NAME#FIELD. Edits apply without a restart.',
+  },
+  listen: {
+    kind: kinds.listenAddress,
+    default: ':9753',
+    help: 'The address of /healthz, /readyz, /status, /metrics and /refresh, or "off".',
+  },
+  pollInterval: { kind: kinds.duration(10), default: '60s', help: 'How often AWS is asked, give or take a tenth.' },
+  resyncInterval: {
+    kind: kinds.duration(1000),
+    default: '5m',
+    help: 'The longest that a silently dead watch can hide a change.',
+  },
+  allowNodeRole: {
+    kind: kinds.boolean,
+    default: 'false',
+    help: "Let the node's instance role serve as the pod's AWS identity.",
+  },
+  timeout: { kind: kinds.duration(1), default: '60s', help: 'How long init and check try.' },
+  logLevel: {
+    kind: kinds.oneOf('level', ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent']),
+    default: 'info',
+    help: 'trace, debug, info, warn, error, fatal or silent.',
+  },
+};
+
+export const BUNDLE_SETTINGS: Table<BundleSettings> = {
+  source: { kind: kinds.references, help: 'Sources whose fields each become a file.' },
+  cert: { kind: kinds.references, help: "The leaf and its chain. Unset, it is the source's tls.crt." },
+  key: {
+    kind: kinds.references,
+    help: "The private key. Unset, it is looked for beside the certificate, or is the source's tls.key.",
+  },
+  ca: { kind: kinds.references, help: "The CAs to trust. Unset, they are the source's ca.crt." },
+  passphraseFrom: {
+    kind: kinds.reference,
+    help: 'The passphrase of an encrypted key or PKCS#12 input. That field is never published.',
+  },
+  roleArn: {
+    kind: kinds.matching(
+      'arn',
+      /^arn:aws[a-z-]*:iam::\d{12}:role\/[!-~]{0,512}[\w+=,.@-]$/,
+      'write the ARN of an IAM role, such as arn:aws:iam::111122223333:role/web',
+    ),
+    help: 'The IAM role that reads AWS secrets. No other identity is tried.',
+  },
+  externalId: {
+    kind: kinds.matching('id', /^[\w+=,.@:/-]{2,1224}$/, 'write 2 to 1224 letters, digits or _+=,.@:/-'),
+    help: "The external ID that the role's trust policy asks for.",
+  },
+  allowExpired: { kind: kinds.boolean, default: 'false', help: 'Publish a leaf that has expired.' },
+  caOverlap: { kind: kinds.duration(), default: '0s', help: 'Keep trusting a removed CA this long.' },
+  formats: { kind: kinds.someOf('formats', FORMATS), help: `More files to write: ${FORMATS.join(', ')}.` },
+  keystorePasswordFrom: {
+    kind: kinds.reference,
+    help: 'The password of the PKCS#12 outputs. Unset, it is "changeit".',
+  },
+  rename: { kind: kinds.renames, help: 'Pairs of file names, as old=new.' },
+  fileMode: {
+    kind: kinds.mode,
+    default: '0640',
+    help: 'The mode of every file but those that hold only certificates, which get 0644.',
+  },
+  required: { kind: kinds.boolean, default: 'true', help: 'Whether /readyz and init wait for this bundle.' },
+  process: {
+    kind: kinds.matching('name', /^[^\p{Cc}]{1,255}$/u, 'write the name of a process, such as nginx'),
+    help: 'The name of the process to signal.',
+  },
+  pidFile: { kind: kinds.path, help: 'A file that holds the ID of the process to signal.' },
+  signal: {
+    kind: kinds.signal,
+    default: 'SIGHUP',
+    help: 'SIGHUP, SIGUSR1, SIGUSR2 or SIGWINCH to reload; SIGTERM, SIGINT or SIGQUIT to restart.',
+  },
+  reloadUrl: { kind: kinds.url, help: 'An HTTP hook that reloads the application. It must answer 2xx.' },
+  reloadMethod: {
+    kind: kinds.oneOf('method', ['POST', 'PUT', 'GET', 'PATCH', 'DELETE', 'HEAD']),
+    default: 'POST',
+    help: 'The method of that request.',
+  },
+  reloadCommand: {
+    kind: kinds.command,
+    help: 'A command to run in the sidecar, as words or a JSON array. No shell is involved.',
+  },
+  rollout: { kind: kinds.workload, help: 'deployment/NAME, statefulset/NAME or daemonset/NAME to roll on a change.' },
+  splay: { kind: kinds.duration(), default: '0s', help: 'Wait a random time up to this long before notifying.' },
+  verifyAddress: {
+    kind: kinds.verifyAddress,
+    help: 'host:port or postgres://host:port, where the application must come to serve the new leaf.',
+  },
+  verifyServerName: {
+    kind: kinds.matching('name', /^(?![\d.]+$)[\w.-]{1,253}$/, 'write a DNS name, such as web.example.com'),
+    help: 'The server name (SNI) to ask for there.',
+  },
+};
+
+export const SETTINGS: Readonly<Record<string, Setting>> = { ...PROCESS_SETTINGS, ...BUNDLE_SETTINGS };
+
+export const flagOf = (key: string): string => `--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+export const variableOf = (key: string): string => `CERTFERRY_${key.replace(/[A-Z]/g, '_$&').toUpperCase()}`;

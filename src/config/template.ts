@@ -1,0 +1,30 @@
+import { Fault, quote } from '../core/errors.ts';
+import { enforce } from '../core/limits.ts';
+import { FILTERS, type Filter, type Template } from '../core/spec.ts';
+
+function parseFilter(typed: string): Filter {
+  const filter = FILTERS.find((name) => name === typed.toLowerCase());
+  if (!filter) throw new Fault('settings', `unknown filter ${quote(typed)}; use ${FILTERS.join(', ')}`);
+  return filter;
+}
+
+/** Splits a template into text and `{{ FIELD | FILTER }}` expressions. */
+export function parseTemplate(text: string): Template {
+  const parts: Template[number][] = [];
+  let position = 0;
+  for (let open = text.indexOf('{{'); open >= 0; open = text.indexOf('{{', position)) {
+    // In "{{{", the first brace is text.
+    while (text[open + 2] === '{') open++;
+    const close = text.indexOf('}}', open);
+    if (close < 0) throw new Fault('settings', 'a "{{" is never closed; add "}}"');
+    const [field, ...filters] = text
+      .slice(open + 2, close)
+      .split('|')
+      .map((word) => word.trim());
+    if (!field) throw new Fault('settings', 'an expression is empty; write {{ FIELD }}');
+    enforce('filters', filters.length);
+    parts.push(text.slice(position, open), { field, filters: filters.map(parseFilter) });
+    position = close + 2;
+  }
+  return [...parts, text.slice(position)];
+}

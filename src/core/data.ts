@@ -1,0 +1,38 @@
+// What passes from one stage to the next.
+
+export type Fields = ReadonlyMap<string, Buffer>;
+
+/** What a source held when it last answered. */
+export type Reading =
+  | { readonly state: 'present'; readonly version: string; readonly fields: Fields }
+  | { readonly state: 'unusable'; readonly version: string; readonly reason: string }
+  | { readonly state: 'absent' };
+
+export interface OutputFile {
+  readonly name: string;
+  readonly mode: number;
+  readonly bytes: Buffer;
+}
+
+/** When each CA that is still trusted for the overlap left its source, by fingerprint. */
+export type Retiring = Readonly<Record<string, number>>;
+
+/** One line of `certferry check`. */
+export interface Finding {
+  readonly result: 'ok' | 'warn' | 'fail';
+  readonly check: string;
+  readonly detail: string;
+}
+
+export const CERT_FILE = 'tls.crt';
+export const KEY_FILE = 'tls.key';
+export const CA_FILE = 'ca.crt';
+
+/** Why a name cannot be a file in the volume, if it cannot. */
+export function fileNameProblem(name: string): string | undefined {
+  if (name === '' || name === '.') return 'it names no file';
+  if (name.startsWith('..')) return 'names that start with ".." are reserved';
+  if (name.includes('/')) return 'it holds a slash';
+  if (/[\p{Cc}\p{Cs}]/u.test(name)) return 'it holds a control character';
+  return Buffer.byteLength(name) > 255 ? 'it is longer than 255 bytes' : undefined;
+}

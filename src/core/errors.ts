@@ -1,0 +1,47 @@
+export type FaultCode =
+  /** A variable, flag or config file is wrong. */
+  | 'settings'
+  /** A value was read but cannot be used. */
+  | 'refused'
+  /** A value is encrypted and no passphrase opens it. */
+  | 'locked'
+  /** The application is not there, or not ready to be told. */
+  | 'not-running'
+  /** Anything else that may work on another try. */
+  | 'failed';
+
+/** An error whose message certferry wrote itself, and which is therefore safe to show. */
+export class Fault extends Error {
+  readonly code: FaultCode;
+
+  constructor(code: FaultCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export function isFault(error: unknown, code: FaultCode): error is Fault {
+  return error instanceof Fault && error.code === code;
+}
+
+/** The system or library code of an error, such as ENOENT. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' && /^[A-Z][A-Z0-9_]{1,63}$/.test(code) ? code : undefined;
+}
+
+/** Other people's messages may quote the input, and so a secret. Only their code is passed on. */
+export function explain(error: unknown): string {
+  if (error instanceof Fault) return error.message;
+  return codeOf(error) ?? `an unexpected ${error instanceof Error ? error.constructor.name : 'error'}`;
+}
+
+/** Puts what was being worked on in front of an error. */
+export function within(context: string, error: unknown): Fault {
+  return new Fault(error instanceof Fault ? error.code : 'failed', `${context}: ${explain(error)}`);
+}
+
+/** Shows a name that somebody else chose: escaped, and short. */
+export function quote(name: string): string {
+  return JSON.stringify(name.length > 100 ? `${name.slice(0, 100)}...` : name);
+}

@@ -1,0 +1,42 @@
+import { Fault } from './errors.ts';
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** Every bound on input. The limits table in the docs is generated from this one. */
+export const LIMITS = {
+  valueBytes: { most: MIB, of: 'bytes in one value' },
+  sourceBytes: { most: 4 * MIB, of: 'bytes in one folder that is read as a source' },
+  fields: { most: 1000, of: 'fields in one source' },
+  references: { most: 100, of: 'references in one setting' },
+  bundleBytes: { most: 8 * MIB, of: 'bytes in the files of one bundle' },
+  certificates: { most: 1000, of: 'certificates and keys in one bundle' },
+  chain: { most: 16, of: 'certificates in one chain' },
+  rounds: { most: 3_000_000, of: 'key-derivation rounds to open the encrypted values of one bundle' },
+  bundles: { most: 2000, of: 'bundles' },
+  configBytes: { most: 512 * KIB, of: 'bytes in the config file' },
+  configTokens: { most: 150_000, of: 'YAML tokens in the config file' },
+  nesting: { most: 32, of: 'levels of nesting in YAML or ASN.1' },
+  aliases: { most: 2000, of: 'YAML aliases' },
+  filters: { most: 8, of: 'filters in one template expression' },
+  replyBytes: { most: 4 * MIB, of: 'bytes in one reply or watch event' },
+  requestBytes: { most: 16 * KIB, of: 'bytes in the headers or the body of a request to certferry' },
+} as const;
+
+export type Limit = keyof typeof LIMITS;
+
+export function enforce(limit: Limit, amount: number): void {
+  const { most, of } = LIMITS[limit];
+  if (amount > most) throw new Fault('refused', `over the limit of ${most} ${of}`);
+}
+
+/** Running totals, for limits that several values share. */
+export class Budget {
+  readonly #spent = new Map<Limit, number>();
+
+  spend(limit: Limit, amount: number): void {
+    const total = (this.#spent.get(limit) ?? 0) + amount;
+    enforce(limit, total);
+    this.#spent.set(limit, total);
+  }
+}
