@@ -1,0 +1,31 @@
+import type { Finding } from '../core/data.ts';
+import type { Connection } from './connection.ts';
+import { call } from './request.ts';
+import type { Target } from './watch.ts';
+
+/** Asks the API server which of the verbs the caller may use on one object. */
+export async function checkAccess(
+  connection: Connection,
+  target: Target & { readonly group?: string },
+  verbs: readonly string[],
+  signal: AbortSignal,
+): Promise<Finding> {
+  const missing: string[] = [];
+  for (const verb of verbs) {
+    const review = await call<{ status?: { allowed?: boolean } }>(connection, {
+      method: 'POST',
+      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      body: { spec: { resourceAttributes: { ...target, verb } } },
+      signal,
+    });
+    if (!review.status?.allowed) missing.push(verb);
+  }
+  const object = `${target.resource} ${target.namespace}/${target.name}`;
+  return missing.length === 0
+    ? { result: 'ok', check: 'permissions', detail: `may ${verbs.join(', ')} ${object}` }
+    : {
+        result: 'fail',
+        check: 'permissions',
+        detail: `may not ${missing.join(', ')} ${object}. Grant that in a Role, with the name under resourceNames`,
+      };
+}

@@ -1,0 +1,53 @@
+import type { Connection } from './connection.ts';
+import { asObject, readEvents, type KubeObject, type WatchEvent } from './events.ts';
+import { call, garbled, open } from './request.ts';
+
+export interface Target {
+  readonly resource: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+const pathOf = ({ namespace, resource }: Target): string => `/api/v1/namespaces/${namespace}/${resource}`;
+
+// With this selector, a Role that is limited by resourceNames also covers list and watch.
+const selectorOf = ({ name }: Target): Record<string, string> => ({ fieldSelector: `metadata.name=${name}` });
+
+/** The object as it is now, if it exists, and the version from which to watch it. */
+export async function listOne(
+  connection: Connection,
+  target: Target,
+  signal: AbortSignal,
+): Promise<{ object?: KubeObject; version: string }> {
+  const list = await call<{ items?: unknown }>(connection, { path: pathOf(target), query: selectorOf(target), signal });
+  if (!Array.isArray(list.items)) throw garbled();
+  const [object, ...others] = list.items.map(asObject);
+  if (others.length > 0 || (object && object.metadata.name !== target.name)) throw garbled();
+  return { object, version: asObject(list).metadata.resourceVersion };
+}
+
+export interface WatchRequest {
+  readonly version: string;
+  /** When the server should drop the watch, should this end vanish without a word. */
+  readonly seconds: number;
+  readonly signal: AbortSignal;
+  readonly onOpen: () => void;
+  readonly onEvent: (event: WatchEvent) => void;
+}
+
+/** Resolves when the server ends the stream. */
+export async function watchOne(connection: Connection, target: Target, request: WatchRequest): Promise<void> {
+  const query = {
+    ...selectorOf(target),
+    watch: 'true',
+    allowWatchBookmarks: 'true',
+    resourceVersion: request.version,
+    timeoutSeconds: String(request.seconds),
+  };
+  const stream = await open(connection, { path: pathOf(target), query, signal: request.signal });
+  request.onOpen();
+  await readEvents(stream, (event) => {
+    if (event.type !== 'BOOKMARK' && event.object.metadata.name !== target.name) throw garbled();
+    request.onEvent(event);
+  });
+}

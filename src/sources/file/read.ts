@@ -1,0 +1,39 @@
+import { existsSync, readFileSync, readdirSync, realpathSync, statSync, type Stats } from 'node:fs';
+import { basename, join } from 'node:path';
+import { isoTime } from '../../core/clock.ts';
+import type { Reading } from '../../core/data.ts';
+import { Fault } from '../../core/errors.ts';
+import { enforce } from '../../core/limits.ts';
+import { readingOf } from '../source.ts';
+
+interface Found {
+  readonly path: string;
+  readonly stats: Stats;
+}
+
+function filesIn(folder: string): Found[] {
+  // A mounted Secret is read from one generation, so that a swap cannot mix two.
+  const link = join(folder, '..data');
+  const root = existsSync(link) ? realpathSync(link) : folder;
+  return readdirSync(root)
+    .filter((name) => !name.startsWith('..'))
+    .map((name) => ({ path: join(root, name), stats: statSync(join(root, name)) }))
+    .filter(({ stats }) => stats.isFile());
+}
+
+/** A file is one field; a folder has a field for each file in it. The version is the newest modification time. */
+export function readPath(path: string): Reading {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (stats && !stats.isFile() && !stats.isDirectory()) throw new Fault('failed', 'it is neither a file nor a folder');
+  const files = !stats ? [] : stats.isDirectory() ? filesIn(path) : [{ path, stats }];
+  if (files.length === 0) return { state: 'absent' };
+  return readingOf(isoTime(files.reduce((newest, file) => Math.max(newest, file.stats.mtimeMs), 0)), () => {
+    enforce('fields', files.length);
+    for (const file of files) enforce('valueBytes', file.stats.size);
+    enforce(
+      'sourceBytes',
+      files.reduce((total, file) => total + file.stats.size, 0),
+    );
+    return new Map(files.map((file) => [basename(file.path), readFileSync(file.path)]));
+  });
+}

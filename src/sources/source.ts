@@ -1,0 +1,42 @@
+import type { Fields, Finding, Reading } from '../core/data.ts';
+import { isFault } from '../core/errors.ts';
+import { enforce } from '../core/limits.ts';
+import type { Environment, Runtime } from '../core/runtime.ts';
+import type { ProcessSettings } from '../core/spec.ts';
+
+/** What a source reports to. */
+export interface Observer {
+  /** The content, as of a wall time. It may be unchanged. */
+  read(reading: Reading, asOf: number): void;
+  /** The server confirmed that nothing has changed. */
+  heard(asOf: number): void;
+  failed(message: string): void;
+  /** Everything works, so an earlier failure is over. */
+  working(): void;
+}
+
+export interface SourceContext
+  extends Runtime, Pick<ProcessSettings, 'pollInterval' | 'resyncInterval' | 'allowNodeRole'> {
+  readonly environment: Environment;
+}
+
+export interface Source {
+  /** Reads, reports, and waits until the next read is due or the signal aborts. It reports failure and never throws. */
+  round(observer: Observer, interrupt: AbortSignal): Promise<void>;
+  /** Identity and permissions, for `certferry check`. */
+  check(signal: AbortSignal): Promise<Finding[]>;
+  close?(): void;
+}
+
+/** Turns a refusal of the content into a reading, since asking again would not change it. */
+export function readingOf(version: string, parse: () => Fields): Reading {
+  try {
+    const fields = parse();
+    enforce('fields', fields.size);
+    for (const value of fields.values()) enforce('valueBytes', value.length);
+    return { state: 'present', version, fields };
+  } catch (error) {
+    if (isFault(error, 'refused')) return { state: 'unusable', version, reason: error.message };
+    throw error;
+  }
+}
