@@ -1,0 +1,115 @@
+import type { X509Certificate } from 'node:crypto';
+import { CA_FILE, CERT_FILE, KEY_FILE, fileNameProblem, type Fields, type OutputFile } from '../core/data.ts';
+import { quote, within } from '../core/errors.ts';
+import { Budget } from '../core/limits.ts';
+import type { BundleSpec } from '../core/spec.ts';
+import { certificatesToPem } from '../pki/certificate.ts';
+import { toPem } from '../pki/pem.ts';
+import type { Identity } from './identity.ts';
+import { refuse } from './inputs.ts';
+import { renderEnv, renderTemplate } from './text.ts';
+
+export interface PlannedFile extends OutputFile {
+  /** For a salted file: makes its content. `bytes` then holds its inputs, by which a change is judged. */
+  readonly make?: () => Promise<Buffer>;
+}
+
+export interface Contents {
+  readonly identity?: Identity;
+  readonly cas: readonly X509Certificate[];
+  readonly copies: Fields;
+  readonly storePassword: () => string;
+}
+
+const PUBLIC_MODE = 0o644;
+
+const pkcs12 = (): Promise<typeof import('../pki/pkcs12-write.ts')> => import('../pki/pkcs12-write.ts');
+
+function identityFiles(spec: BundleSpec, { leaf, chain, pkcs8 }: Identity, contents: Contents): PlannedFile[] {
+  const { fileMode: mode, formats } = spec;
+  const [chainPem, keyPem] = [certificatesToPem(chain), Buffer.from(toPem('PRIVATE KEY', pkcs8))];
+  const files: PlannedFile[] = [
+    { name: CERT_FILE, mode: PUBLIC_MODE, bytes: chainPem },
+    { name: KEY_FILE, mode, bytes: keyPem },
+  ];
+  if (formats.includes('combined'))
+    files.push({ name: 'tls-combined.pem', mode, bytes: Buffer.concat([chainPem, keyPem]) });
+  if (formats.includes('der')) {
+    files.push({ name: 'tls.der', mode: PUBLIC_MODE, bytes: leaf.raw }, { name: 'tls-key.der', mode, bytes: pkcs8 });
+  }
+  if (formats.includes('pkcs12')) {
+    const password = contents.storePassword();
+    const make = async (): Promise<Buffer> => (await pkcs12()).writeKeystore(pkcs8, chain, password);
+    files.push({ name: 'keystore.p12', mode, bytes: Buffer.from(password), make });
+  }
+  return files;
+}
+
+function trustFiles({ formats }: BundleSpec, { cas, storePassword }: Contents): PlannedFile[] {
+  const files: PlannedFile[] = [{ name: CA_FILE, mode: PUBLIC_MODE, bytes: certificatesToPem(cas) }];
+  if (formats.includes('pkcs12')) {
+    const password = storePassword();
+    const make = async (): Promise<Buffer> => (await pkcs12()).writeTruststore(cas, password);
+    files.push({ name: 'truststore.p12', mode: PUBLIC_MODE, bytes: Buffer.from(password), make });
+  }
+  return files;
+}
+
+function textFiles(spec: BundleSpec, fields: Fields, budget: Budget): PlannedFile[] {
+  const files = [...spec.templates].map(([name, template]) => {
+    try {
+      return { name, mode: spec.fileMode, bytes: renderTemplate(template, fields, budget) };
+    } catch (error) {
+      throw within(`template ${quote(name)}`, error);
+    }
+  });
+  if (!spec.formats.includes('env')) return files;
+  const bytes = renderEnv(fields);
+  budget.spend('bundleBytes', bytes.length);
+  return [...files, { name: 'secrets.env', mode: spec.fileMode, bytes }];
+}
+
+function renamed(files: readonly PlannedFile[], rename: BundleSpec['rename']): PlannedFile[] {
+  const taken = new Set<string>();
+  return files.map((file) => {
+    const name = rename.get(file.name) ?? file.name;
+    const problem = fileNameProblem(name);
+    if (problem)
+      throw refuse(`the field ${quote(name)} cannot be a file, as ${problem}. Change its name, or use RENAME`);
+    if (taken.has(name)) throw refuse(`two files would be named ${quote(name)}. Change one of the names`);
+    taken.add(name);
+    return { ...file, name };
+  });
+}
+
+export function planFiles(spec: BundleSpec, contents: Contents, warnings: string[]): PlannedFile[] {
+  const { identity, cas, copies } = contents;
+  const parsed = [
+    ...(identity ? identityFiles(spec, identity, contents) : []),
+    ...(cas.length > 0 ? trustFiles(spec, contents) : []),
+  ];
+  const files = [...parsed, ...[...copies].map(([name, bytes]) => ({ name, mode: spec.fileMode, bytes }))];
+  const budget = new Budget();
+  for (const { bytes } of files) budget.spend('bundleBytes', bytes.length);
+
+  const cleanPem = parsed.filter(({ name }) => [CERT_FILE, KEY_FILE, CA_FILE].includes(name));
+  files.push(
+    ...textFiles(spec, new Map([...copies, ...cleanPem.map(({ name, bytes }) => [name, bytes] as const)]), budget),
+  );
+
+  for (const format of spec.formats) {
+    if (format !== 'env' && !identity && !(format === 'pkcs12' && cas.length > 0)) {
+      warnings.push(`the format "${format}" gives no file, since the bundle has no certificate`);
+    }
+  }
+  const names = new Set(files.map(({ name }) => name));
+  for (const name of spec.rename.keys())
+    if (!names.has(name)) warnings.push(`RENAME names ${quote(name)}, but there is no such file`);
+  return renamed(files, spec.rename);
+}
+
+export async function makeFiles(files: readonly PlannedFile[]): Promise<OutputFile[]> {
+  return Promise.all(
+    files.map(async ({ name, mode, bytes, make }) => ({ name, mode, bytes: make ? await make() : bytes })),
+  );
+}

@@ -1,0 +1,90 @@
+import type { KeyObject, X509Certificate } from 'node:crypto';
+import { isoTime } from '../core/clock.ts';
+import { quote } from '../core/errors.ts';
+import { distinct, nameOf, notAfter, notBefore } from '../pki/certificate.ts';
+import { byLatestExpiry, orderChain } from '../pki/chain.ts';
+import { canSignFor, toPkcs8 } from '../pki/key.ts';
+import type { Material } from '../pki/material.ts';
+import { refuse } from './inputs.ts';
+
+/** A leaf, its issuers in order, and its key. */
+export interface Identity {
+  readonly leaf: X509Certificate;
+  readonly chain: readonly X509Certificate[];
+  readonly pkcs8: Buffer;
+}
+
+/** What is learnt on the way, whether or not the set is refused. */
+export interface Remarks {
+  readonly warnings: string[];
+  /** Wall times at which the same inputs would give another result. */
+  readonly turningPoints: number[];
+}
+
+function soleKey(keys: readonly KeyObject[]): KeyObject {
+  const [key] = keys;
+  if (!key) throw refuse('there is a certificate but no private key. Set KEY; or, for certificates to trust, use CA');
+  if (keys.some((other) => other !== key && !other.equals(key))) {
+    throw refuse('there are several different private keys. Name the right one with KEY=REFERENCE#FIELD');
+  }
+  return key;
+}
+
+function chooseLeaf(
+  matching: readonly X509Certificate[],
+  now: number,
+  allowExpired: boolean,
+  remarks: Remarks,
+): X509Certificate {
+  const early = matching
+    .filter((certificate) => notBefore(certificate) > now)
+    .toSorted((a, b) => notBefore(a) - notBefore(b));
+  remarks.turningPoints.push(...early.map(notBefore));
+  const [latest] = matching.filter((certificate) => !early.includes(certificate)).toSorted(byLatestExpiry);
+  if (latest && (notAfter(latest) >= now || allowExpired)) return latest;
+  if (early[0])
+    throw refuse(
+      `the certificate ${quote(nameOf(early[0]))} is held until it becomes valid, at ${isoTime(notBefore(early[0]))}`,
+    );
+  if (latest)
+    throw refuse(
+      `the certificate ${quote(nameOf(latest))} expired at ${isoTime(notAfter(latest))}. Renew it, or set ALLOW_EXPIRED`,
+    );
+  throw refuse(
+    'the private key matches no certificate. If they are updated one after the other, the pair is taken once both are',
+  );
+}
+
+export function checkIdentity(
+  material: Material,
+  now: number,
+  allowExpired: boolean,
+  remarks: Remarks,
+): Identity | undefined {
+  const certificates = distinct(material.certificates);
+  if (certificates.length === 0) {
+    if (material.keys.length > 0) throw refuse('there is a private key but no certificate yet');
+    return undefined;
+  }
+  const key = soleKey(material.keys);
+  const matching = certificates.filter((certificate) => certificate.checkPrivateKey(key));
+  const leaf = chooseLeaf(matching, now, allowExpired, remarks);
+  if (!canSignFor(key, leaf)) throw refuse('the private key is damaged: what it signs does not verify');
+
+  const chain = orderChain(
+    leaf,
+    certificates.filter((certificate) => !matching.includes(certificate)),
+  );
+  const [dropped, ...more] = certificates.filter(
+    (certificate) => !chain.includes(certificate) && !matching.includes(certificate),
+  );
+  if (dropped) {
+    remarks.warnings.push(
+      `dropped ${quote(nameOf(dropped))}${more.length ? ` and ${more.length} more` : ''}: not part of the leaf's chain`,
+    );
+  }
+  for (const expired of chain.filter((certificate) => notAfter(certificate) < now)) {
+    remarks.warnings.push(`the certificate ${quote(nameOf(expired))} has expired, and is published all the same`);
+  }
+  return { leaf, chain, pkcs8: toPkcs8(key) };
+}

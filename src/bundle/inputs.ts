@@ -1,0 +1,55 @@
+import { fromBase64 } from '../core/base64.ts';
+import type { Reading } from '../core/data.ts';
+import { Fault, quote } from '../core/errors.ts';
+import type { Reference } from '../core/spec.ts';
+
+export type Readings = ReadonlyMap<string, Reading>;
+
+export interface Field {
+  readonly reference: Reference;
+  readonly name: string;
+  readonly bytes: Buffer;
+}
+
+export const refuse = (reason: string): Fault => new Fault('refused', reason);
+
+export const placeOf = ({ reference, name }: Field): string => `${reference.label}, field ${quote(name)}`;
+
+/** The fields that a reference picks, as they are stored. */
+export function storedFields(reference: Reference, readings: Readings): Field[] {
+  const { label, field, optional } = reference;
+  const reading = readings.get(label);
+  if (reading?.state === 'unusable') throw refuse(`${label}: ${reading.reason}`);
+  if (reading?.state !== 'present') {
+    if (optional) return [];
+    throw refuse(`${label} does not exist, or was deleted. Create it, or add ?optional`);
+  }
+  if (field === undefined) return [...reading.fields].map(([name, bytes]) => ({ reference, name, bytes }));
+  const bytes = reading.fields.get(field);
+  if (bytes) return [{ reference, name: field, bytes }];
+  if (optional) return [];
+  const names = [...reading.fields.keys()].slice(0, 20).map(quote).join(', ');
+  const hint = field.includes('?') ? 'Options go before the "#"' : `It has ${names || 'none'}`;
+  throw refuse(`${label} has no field ${quote(field)}. ${hint}`);
+}
+
+export function decoded(field: Field): Field {
+  if (!field.reference.base64) return field;
+  const bytes = fromBase64(field.bytes.toString());
+  if (!bytes) throw refuse(`${placeOf(field)}: it is not base64. Remove ?base64, or pick a field with #`);
+  return { ...field, bytes };
+}
+
+/** The one field that a password's reference names, as it is stored. */
+export function soleField(reference: Reference | undefined, readings: Readings): Field | undefined {
+  const [field, another] = reference ? storedFields(reference, readings) : [];
+  if (another) throw refuse(`${another.reference.label} has several fields. Name the password's with #FIELD`);
+  return field;
+}
+
+/** What `echo` and editors add at the end of a password, and at its start. */
+export function withoutLineEnd(bytes: Buffer): Buffer {
+  let end = bytes.length;
+  while (bytes[end - 1] === 0x0a || bytes[end - 1] === 0x0d) end--;
+  return bytes.subarray(bytes.subarray(0, 3).toString() === '\uFEFF' ? 3 : 0, end);
+}

@@ -1,0 +1,23 @@
+import type { X509Certificate } from 'node:crypto';
+import type { Retiring } from '../core/data.ts';
+import { distinct } from '../pki/certificate.ts';
+
+export interface Trust {
+  readonly cas: readonly X509Certificate[];
+  readonly retiring: Retiring;
+}
+
+/** The wanted CAs, plus those of the previous set that were removed less than `overlap` ago. */
+export function withOverlap(wanted: readonly X509Certificate[], previous: Trust, overlap: number, now: number): Trust {
+  const wantedPrints = new Set(wanted.map((ca) => ca.fingerprint256));
+  // A removal in the future means that the clock was set back, which must not prolong the trust.
+  const removedAt = (ca: X509Certificate): number => Math.min(previous.retiring[ca.fingerprint256] ?? now, now);
+  const isRetiring = (ca: X509Certificate): boolean =>
+    !wantedPrints.has(ca.fingerprint256) && removedAt(ca) + overlap > now;
+  // The previous order is kept, so that the mere start of an overlap changes no file.
+  const kept = previous.cas.filter((ca) => wantedPrints.has(ca.fingerprint256) || isRetiring(ca));
+  return {
+    cas: distinct([...kept, ...wanted]),
+    retiring: Object.fromEntries(kept.filter(isRetiring).map((ca) => [ca.fingerprint256, removedAt(ca)])),
+  };
+}

@@ -1,0 +1,45 @@
+import { X509Certificate } from 'node:crypto';
+import { isoTime } from '../core/clock.ts';
+import type { CertificateStatus } from '../core/status.ts';
+import { pemBlocks, toPem } from './pem.ts';
+
+export const notBefore = (certificate: X509Certificate): number => Date.parse(certificate.validFrom);
+export const notAfter = (certificate: X509Certificate): number => Date.parse(certificate.validTo);
+
+// Node gives no name at all for an empty one, which SPIFFE leaves have.
+const oneLine = (name: string | undefined): string => name?.replaceAll('\n', ', ') ?? '';
+
+export const nameOf = (certificate: X509Certificate): string =>
+  oneLine(certificate.subject) || (certificate.subjectAltName ?? `serial ${certificate.serialNumber}`);
+
+export function isIssuedBy(certificate: X509Certificate, issuer: X509Certificate): boolean {
+  return certificate.checkIssued(issuer) && certificate.verify(issuer.publicKey);
+}
+
+export function distinct(certificates: readonly X509Certificate[]): X509Certificate[] {
+  return [...new Map(certificates.map((certificate) => [certificate.fingerprint256, certificate])).values()];
+}
+
+export function certificatesToPem(certificates: readonly X509Certificate[]): Buffer {
+  return Buffer.from(certificates.map(({ raw }) => toPem('CERTIFICATE', raw)).join(''));
+}
+
+/** Reads back what `certificatesToPem` wrote. */
+export function certificatesFromPem(pem: Buffer | string): X509Certificate[] {
+  return [...pemBlocks(pem.toString())].map(({ der }) => new X509Certificate(der));
+}
+
+export function describeCertificate(certificate: X509Certificate, kind: CertificateStatus['kind']): CertificateStatus {
+  return {
+    kind,
+    subject: oneLine(certificate.subject),
+    issuer: oneLine(certificate.issuer),
+    // Node escapes a comma inside a name, so this split is safe.
+    names: certificate.subjectAltName?.split(', ') ?? [],
+    serial: certificate.serialNumber,
+    notBefore: isoTime(notBefore(certificate)),
+    notAfter: isoTime(notAfter(certificate)),
+    fingerprint: certificate.fingerprint256,
+    ...(kind !== 'ca' && { pem: toPem('CERTIFICATE', certificate.raw) }),
+  };
+}

@@ -1,0 +1,55 @@
+import { createPrivateKey } from 'node:crypto';
+import { fromBase64 } from '../core/base64.ts';
+import type { Budget } from '../core/limits.ts';
+import { addCertificate, addKey, locked, type Decoding, type Material } from './material.ts';
+import { looksLikePem, pemBlocks, toPem, type PemBlock } from './pem.ts';
+
+const KEY_LABELS: ReadonlyMap<string, string> = new Map(
+  ['PRIVATE KEY', 'RSA PRIVATE KEY', 'EC PRIVATE KEY'].map((label) => [label.replaceAll(' ', ''), label]),
+);
+const CONTAINERS = ['ENCRYPTEDPRIVATEKEY', 'PKCS7', 'PKCS#7SIGNEDDATA', 'CMS', 'PKCS12'];
+const KEY_TYPES = { PRIVATEKEY: 'pkcs8', RSAPRIVATEKEY: 'pkcs1', ECPRIVATEKEY: 'sec1' } as const;
+
+// Clean PEM, which is what most pods get, needs no ASN.1 parser.
+const binaryForms = (): Promise<typeof import('./binary.ts')> => import('./binary.ts');
+
+function addTraditionalKey(label: string, { der, dekInfo }: PemBlock, decoding: Decoding): void {
+  const key = toPem(label, der, `Proc-Type: 4,ENCRYPTED\nDEK-Info: ${dekInfo}\n\n`);
+  decoding.budget.spend('certificates', 1);
+  for (const passphrase of decoding.passphrases) {
+    try {
+      decoding.found.keys.push(createPrivateKey({ key, passphrase }));
+      return;
+    } catch {
+      // The next spelling of the passphrase may fit.
+    }
+  }
+  throw locked(decoding);
+}
+
+async function addBlock(block: PemBlock, decoding: Decoding): Promise<void> {
+  const { type, der } = block;
+  const keyLabel = KEY_LABELS.get(type);
+  if (type === 'CERTIFICATE' || type === 'X509CERTIFICATE') addCertificate(der, decoding);
+  else if (keyLabel && block.dekInfo) addTraditionalKey(keyLabel, block, decoding);
+  else if (keyLabel) addKey({ key: der, format: 'der', type: KEY_TYPES[type as keyof typeof KEY_TYPES] }, decoding);
+  else if (type === 'TRUSTEDCERTIFICATE') (await binaryForms()).addTrustedCertificate(der, decoding);
+  else if (CONTAINERS.includes(type)) await (await binaryForms()).addDer(der, decoding);
+}
+
+/** A SEQUENCE that starts as certificates, keys and their containers do. A random secret almost never does. */
+function looksLikeDer(bytes: Buffer): boolean {
+  const [tag, length = 0] = bytes;
+  const first = bytes[length > 0x80 ? length - 0x7e : 2] ?? 0;
+  const plausibleLength = length < 0x80 ? length === bytes.length - 2 && length > 40 : length <= 0x84;
+  return tag === 0x30 && plausibleLength && [0x30, 0x02, 0x06].includes(first);
+}
+
+/** The certificates and keys in a value, in whichever form it has them. A value that is something else has none. */
+export async function decodeMaterial(value: Buffer, passphrases: readonly Buffer[], budget: Budget): Promise<Material> {
+  const decoding: Decoding = { found: { certificates: [], keys: [] }, passphrases, budget };
+  const bytes = looksLikePem(value) || looksLikeDer(value) ? value : (fromBase64(value.toString()) ?? value);
+  if (looksLikePem(bytes)) for (const block of pemBlocks(bytes.toString())) await addBlock(block, decoding);
+  else if (looksLikeDer(bytes)) await (await binaryForms()).addDer(bytes, decoding);
+  return decoding.found;
+}

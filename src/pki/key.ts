@@ -1,0 +1,22 @@
+import { createPrivateKey, sign, verify, type KeyObject, type X509Certificate } from 'node:crypto';
+
+const JWK_CURVES: readonly unknown[] = ['prime256v1', 'secp384r1', 'secp521r1'];
+
+/** The key as PKCS#8. Programs differ in which optional parts of an EC key they store; going through JWK evens that out. */
+export function toPkcs8(key: KeyObject): Buffer {
+  const canonical = JWK_CURVES.includes(key.asymmetricKeyDetails?.namedCurve)
+    ? createPrivateKey({ key: key.export({ format: 'jwk' }), format: 'jwk' })
+    : key;
+  return canonical.export({ type: 'pkcs8', format: 'der' });
+}
+
+/** `checkPrivateKey` compares only the public halves, so it passes a key whose private half is damaged. */
+export function canSignFor(key: KeyObject, certificate: X509Certificate): boolean {
+  const digest = /^(rsa|ec$|dsa)/.test(key.asymmetricKeyType ?? '') ? 'sha256' : null;
+  const message = Buffer.from('certferry');
+  try {
+    return verify(digest, message, certificate.publicKey, sign(digest, message, key));
+  } catch {
+    return false;
+  }
+}

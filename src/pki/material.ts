@@ -1,0 +1,47 @@
+import { X509Certificate, createPrivateKey, type KeyObject, type PrivateKeyInput } from 'node:crypto';
+import { Fault } from '../core/errors.ts';
+import type { Budget } from '../core/limits.ts';
+import { notAfter, notBefore } from './certificate.ts';
+
+export interface Material {
+  readonly certificates: X509Certificate[];
+  readonly keys: KeyObject[];
+}
+
+/** What a decoder adds to, and what it may use. */
+export interface Decoding {
+  readonly found: Material;
+  /** The passphrases to try. There are none if PASSPHRASE_FROM is unset. */
+  readonly passphrases: readonly Buffer[];
+  readonly budget: Budget;
+}
+
+export function addCertificate(der: Buffer, { found, budget }: Decoding): void {
+  budget.spend('certificates', 1);
+  try {
+    const certificate = new X509Certificate(der);
+    // OpenSSL loads a certificate whose dates it cannot read; every later use would trip over it.
+    if (Number.isNaN(notBefore(certificate) + notAfter(certificate))) throw new RangeError();
+    found.certificates.push(certificate);
+  } catch {
+    throw new Fault('refused', 'a certificate in it is damaged');
+  }
+}
+
+export function addKey(input: PrivateKeyInput, { found, budget }: Decoding): void {
+  budget.spend('certificates', 1);
+  try {
+    found.keys.push(createPrivateKey(input));
+  } catch {
+    throw new Fault('refused', 'a private key in it is damaged or of an unknown type');
+  }
+}
+
+export function locked({ passphrases }: Decoding): Fault {
+  return new Fault(
+    'locked',
+    passphrases.length === 0
+      ? 'it is encrypted. Set PASSPHRASE_FROM to the reference of its passphrase'
+      : 'the passphrase in PASSPHRASE_FROM does not open it, or it is damaged',
+  );
+}

@@ -1,0 +1,72 @@
+import { Fault } from '../core/errors.ts';
+import { bytesOf, children, encode, integerOf, oidOf, parse, type Element } from './asn1.ts';
+import { decrypt, passwordsToTry, spendRounds, type Password } from './decrypt.ts';
+import { addCertificate, addKey, locked, type Decoding } from './material.ts';
+import { HASHES, OID } from './oids.ts';
+import { macOf } from './pkcs12-kdf.ts';
+
+/** The passwords that may open the file: the one that fits its MAC, or all if it has no MAC that can be checked. */
+async function passwordsFor(macData: Element | undefined, content: Buffer, decoding: Decoding): Promise<Password[]> {
+  const passwords = passwordsToTry(decoding.passphrases);
+  if (!macData) return passwords;
+  const [digestInfo, salt, count] = children(macData);
+  const [algorithm, expected] = children(digestInfo);
+  const digest = HASHES[oidOf(children(algorithm)[0])];
+  if (!digest) return passwords;
+  for (const password of passwords) {
+    const rounds = spendRounds(decoding.budget, count ? integerOf(count) : 1);
+    const mac = await macOf({ digest, password: password.bmp, salt: bytesOf(salt), rounds }, content);
+    if (mac.equals(bytesOf(expected))) return [password];
+  }
+  throw locked(decoding);
+}
+
+async function unlock(
+  algorithm: Element | undefined,
+  data: Element | undefined,
+  passwords: Password[],
+  decoding: Decoding,
+): Promise<Element> {
+  for (const password of passwords) {
+    const element = await decrypt(algorithm, bytesOf(data), password, decoding.budget);
+    if (element) return element;
+  }
+  throw locked(decoding);
+}
+
+const addPkcs8 = (key: Element, decoding: Decoding): void =>
+  addKey({ key: encode(key), format: 'der', type: 'pkcs8' }, decoding);
+
+export async function addEncryptedKey(
+  info: Element | undefined,
+  decoding: Decoding,
+  passwords = passwordsToTry(decoding.passphrases),
+): Promise<void> {
+  const [algorithm, data] = children(info);
+  addPkcs8(await unlock(algorithm, data, passwords, decoding), decoding);
+}
+
+async function bagsIn(contentInfo: Element, passwords: Password[], decoding: Decoding): Promise<Element[]> {
+  const [type, wrapper] = children(contentInfo);
+  if (oidOf(type) === OID.data) return children(parse(bytesOf(wrapper)));
+  if (oidOf(type) !== OID.encryptedData)
+    throw new Fault('refused', 'its PKCS#12 is protected by a key, not a password');
+  const [, algorithm, data] = children(children(children(wrapper)[0])[1]);
+  return children(await unlock(algorithm, data, passwords, decoding));
+}
+
+export async function addPkcs12(pfx: Element, decoding: Decoding): Promise<void> {
+  const [, authenticatedSafe, macData] = children(pfx);
+  const content = bytesOf(children(authenticatedSafe)[1]);
+  const passwords = await passwordsFor(macData, content, decoding);
+  for (const contentInfo of children(parse(content))) {
+    for (const bag of await bagsIn(contentInfo, passwords, decoding)) {
+      const [id, wrapper] = children(bag);
+      const [value] = children(wrapper);
+      const type = oidOf(id);
+      if (type === OID.certBag) addCertificate(bytesOf(children(value)[1]), decoding);
+      else if (type === OID.shroudedKeyBag) await addEncryptedKey(value, decoding, passwords);
+      else if (type === OID.keyBag && value) addPkcs8(value, decoding);
+    }
+  }
+}
