@@ -1,0 +1,47 @@
+// The kubelet's layout: NAME -> ..data/NAME, and ..data -> ..GENERATION.
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { isoTime } from '../core/clock.ts';
+import { Fault, codeOf, explain } from '../core/errors.ts';
+import type { Disk } from './disk.ts';
+
+export const DATA_LINK = '..data';
+export const NEXT_LINK = '..data_tmp';
+export const STATE_FOLDER = '..state';
+export const FOLDER_MODE = 0o755;
+
+export const isGeneration = (name: string): boolean => /^\.\.\d{4}(_\d\d){5}\.[\da-f]{10}$/.test(name);
+
+export function newGeneration(now: number): string {
+  return `..${isoTime(now).slice(0, 19).replace(/\D/g, '_')}.${randomBytes(5).toString('hex')}`;
+}
+
+export const linkTarget = (name: string): string => `${DATA_LINK}/${name}`;
+
+/** The links in a folder that certferry made. Everything else there is somebody else's. */
+export function ownLinks(disk: Disk, dir: string): string[] {
+  return disk.list(dir).filter((name) => !name.startsWith('..') && disk.targetOf(join(dir, name)) === linkTarget(name));
+}
+
+export function pointTo(disk: Disk, dir: string, generation: string): void {
+  disk.remove(join(dir, NEXT_LINK));
+  disk.link(generation, join(dir, NEXT_LINK));
+  disk.rename(join(dir, NEXT_LINK), join(dir, DATA_LINK));
+}
+
+const FIXES: Readonly<Record<string, string>> = {
+  ENOSPC: 'the volume is full (ENOSPC). Raise its sizeLimit, or free space in it',
+  EDQUOT: 'the volume is over its quota (EDQUOT). Raise its sizeLimit, or free space in it',
+  EROFS: 'the volume is read-only (EROFS). Mount an emptyDir there, without readOnly in this container',
+  EACCES: 'this user may not write there (EACCES). Mount an emptyDir there and set fsGroup',
+};
+
+export function volumeFault(dir: string, error: unknown): Fault {
+  return new Fault('failed', `cannot write to ${dir}: ${FIXES[codeOf(error) ?? ''] ?? explain(error)}`);
+}
+
+/** In a sticky folder that all may write to, `fs.protected_symlinks` stops other users from following links. */
+export function stickyWarning(disk: Disk, dir: string): string | undefined {
+  if (((disk.modeOf(`${dir}/.`) ?? 0) & 0o1002) !== 0o1002) return undefined;
+  return `${dir} is sticky and world-writable, so another user may be unable to follow links in it. Set DIR to a subfolder of the volume`;
+}

@@ -1,0 +1,45 @@
+import { basename, dirname, join } from 'node:path';
+import type { Disk } from './disk.ts';
+import { DATA_LINK, NEXT_LINK, STATE_FOLDER, isGeneration, ownLinks } from './layout.ts';
+import { statePath } from './state.ts';
+
+const REMOVED = '..removed-';
+
+/** The bundles that have a folder under `root`. The state folder is what marks one as certferry's. */
+export function bundlesIn(disk: Disk, root: string): string[] {
+  const isBundle = (name: string): boolean => {
+    try {
+      return disk.targetOf(join(root, name)) === undefined && disk.modeOf(join(root, name, STATE_FOLDER)) !== undefined;
+    } catch {
+      // A folder that this user cannot enter is somebody else's.
+      return false;
+    }
+  };
+  return disk.list(root).filter((name) => !name.startsWith('..') && isBundle(name));
+}
+
+/**
+ * Removes a bundle's folder, but no file that somebody else put there.
+ *
+ * 1. Drop the record, so that no repair can bring back half a generation.
+ * 2. Remove `..data`: all the files vanish at once.
+ * 3. Remove the generations and the links.
+ * 4. Remove the state folder last, so that an interrupted removal is found and finished.
+ */
+export function removeBundle(disk: Disk, dir: string): void {
+  disk.remove(statePath(dir));
+  disk.remove(join(dir, DATA_LINK));
+  for (const name of [NEXT_LINK, ...disk.list(dir).filter(isGeneration), ...ownLinks(disk, dir)])
+    disk.remove(join(dir, name));
+  if (disk.list(dir).some((name) => name !== STATE_FOLDER)) {
+    disk.remove(join(dir, STATE_FOLDER));
+  } else {
+    const aside = join(dirname(dir), `${REMOVED}${basename(dir)}`);
+    disk.rename(dir, aside);
+    disk.remove(aside);
+  }
+}
+
+export function finishRemovals(disk: Disk, root: string): void {
+  for (const name of disk.list(root)) if (name.startsWith(REMOVED)) disk.remove(join(root, name));
+}
