@@ -1,0 +1,51 @@
+import { once } from 'node:events';
+import { connect, isIP, type Socket } from 'node:net';
+import tls from 'node:tls';
+import { Fault, codeOf, explain } from '../core/errors.ts';
+import type { VerifyAddress } from '../core/spec.ts';
+
+/** The DER of the leaf that an address presents. A refused connection is a `not-running` fault. */
+export type Probe = (address: VerifyAddress, serverName: string | undefined, signal: AbortSignal) => Promise<Buffer>;
+
+const POSTGRES_SSL_REQUEST = Buffer.from('0000000804d2162f', 'hex');
+
+async function askPostgresForTls(socket: Socket, signal: AbortSignal): Promise<void> {
+  socket.write(POSTGRES_SSL_REQUEST);
+  const [answer] = (await once(socket, 'data', { signal })) as [Buffer];
+  if (answer.toString() !== 'S') throw new Fault('failed', 'PostgreSQL does not offer TLS there');
+}
+
+function handshake(socket: Socket, servername: string | undefined): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    // Trust does not matter here: the leaf is compared byte for byte, and nothing is sent.
+    const session = tls.connect({ socket, servername, rejectUnauthorized: false });
+    let leaf: Buffer | undefined;
+    const look = (): void => void (leaf ??= (session.getPeerCertificate() as { raw?: Buffer } | null)?.raw);
+    const finish = (error?: Error): void =>
+      leaf ? resolve(leaf) : reject(error ?? new Fault('failed', 'it presents no certificate'));
+    // A TLS 1.2 server that wants a client certificate fails the handshake, but only after keys were derived.
+    session
+      .on('keylog', look)
+      .on('error', finish)
+      .on('close', () => finish());
+    session.on('secureConnect', () => {
+      look();
+      session.end(() => finish());
+    });
+  });
+}
+
+export const probeLeaf: Probe = async ({ protocol, host, port }, serverName, signal) => {
+  const socket = connect({ host, port }).on('error', () => undefined);
+  signal.addEventListener('abort', () => socket.destroy());
+  try {
+    await once(socket, 'connect', { signal });
+    if (protocol === 'postgres') await askPostgresForTls(socket, signal);
+    return await handshake(socket, serverName ?? (isIP(host) ? undefined : host));
+  } catch (error) {
+    if (codeOf(error) === 'ECONNREFUSED') throw new Fault('not-running', 'nothing listens there yet');
+    throw new Fault('failed', `the TLS handshake fails (${explain(error)})`);
+  } finally {
+    socket.destroy();
+  }
+};
