@@ -1,0 +1,23 @@
+import { preflight } from '../src/agent/preflight.ts';
+import { renderTable, wantsColour } from '../src/observe/table.ts';
+import { start, type Flags } from './start.ts';
+
+const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red' } as const;
+
+export async function main(flags: Flags): Promise<number> {
+  const { options, world } = start(flags, 'silent');
+  const findings = await preflight(options, world);
+  const ok = findings.every(({ result }) => result !== 'fail');
+  const rows = findings.map(({ result, bundle, check, detail }) => [
+    { text: result, colour: COLOURS[result] },
+    bundle ?? '',
+    check,
+    detail,
+  ]);
+  process.stdout.write(
+    flags.json
+      ? `${JSON.stringify({ ok, findings }, null, 2)}\n`
+      : renderTable(['RESULT', 'BUNDLE', 'CHECK', 'DETAIL'], rows, wantsColour(process.stdout)),
+  );
+  return ok ? 0 : 1;
+}
