@@ -1,0 +1,99 @@
+{{/* The parts of the pod. Each takes the root context. */}}
+
+{{- define "certferry.serviceAccountName" -}}
+{{ .Values.certferry.serviceAccount.name | default (include "certferry.name" .) }}
+{{- end }}
+
+{{- define "certferry.podLabels" -}}
+certferry/name: {{ include "certferry.name" . | quote }}
+{{- end }}
+
+{{- define "certferry.podSpec" -}}
+serviceAccountName: {{ include "certferry.serviceAccountName" . | quote }}
+automountServiceAccountToken: false
+{{- if include "certferry.signals" . }}
+shareProcessNamespace: true
+{{- end }}
+securityContext:
+  fsGroup: {{ int .Values.certferry.fsGroup }}
+  seccompProfile: { type: RuntimeDefault }
+{{- end }}
+
+{{- define "certferry.container" -}}
+{{- $values := .Values.certferry -}}
+image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default .Subcharts.certferry.Chart.AppVersion) | quote }}
+imagePullPolicy: {{ $values.image.pullPolicy }}
+env:
+  {{- include "certferry.variables" . | trim | nindent 2 }}
+resources:
+  {{- toYaml $values.resources | nindent 2 }}
+securityContext:
+  runAsUser: {{ int $values.runAsUser }}
+  runAsGroup: {{ int $values.runAsGroup }}
+  runAsNonRoot: {{ ne (int $values.runAsUser) 0 }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+  seccompProfile: { type: RuntimeDefault }
+terminationMessagePolicy: FallbackToLogsOnError
+volumeMounts:
+  - { name: certferry, mountPath: /var/run/certferry }
+  {{- if include "certferry.needsToken" . }}
+  - { name: certferry-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
+  {{- end }}
+  {{- with $values.volumeMounts }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* There is no readiness probe: an outage of a source must take no pod out of service. */}}
+{{- define "certferry.sidecar" -}}
+- name: certferry
+  args: [run]
+  {{- include "certferry.container" . | nindent 2 }}
+  ports:
+    - { name: certferry, containerPort: {{ int .Values.certferry.port }} }
+  livenessProbe:
+    httpGet: { path: /healthz, port: certferry }
+    periodSeconds: 30
+    timeoutSeconds: 5
+{{- end }}
+
+{{- define "certferry.initContainers" -}}
+{{- if eq .Values.certferry.mode "native" -}}
+{{ include "certferry.sidecar" . }}
+  restartPolicy: Always
+  startupProbe:
+    httpGet: { path: /readyz, port: certferry }
+    periodSeconds: 1
+    failureThreshold: {{ int .Values.certferry.startupSeconds }}
+{{- else -}}
+- name: certferry-init
+  args: [init]
+  {{- include "certferry.container" . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "certferry.containers" -}}
+{{- if eq .Values.certferry.mode "classic" }}{{ include "certferry.sidecar" . }}{{ end }}
+{{- end }}
+
+{{- define "certferry.volumeMounts" -}}
+- { name: certferry, mountPath: /var/run/certferry, readOnly: true }
+{{- end }}
+
+{{- define "certferry.volumes" -}}
+- name: certferry
+  emptyDir: { medium: Memory, sizeLimit: {{ .Values.certferry.volumeSizeLimit | quote }} }
+{{- if include "certferry.needsToken" . }}
+- name: certferry-token
+  projected:
+    sources:
+      - serviceAccountToken: { path: token, expirationSeconds: 3600 }
+      - configMap:
+          name: kube-root-ca.crt
+          items: [{ key: ca.crt, path: ca.crt }]
+      - downwardAPI:
+          items: [{ path: namespace, fieldRef: { fieldPath: metadata.namespace } }]
+{{- end }}
+{{- end }}

@@ -1,0 +1,67 @@
+# In your chart, these values go under the key `certferry`.
+
+# native:  a native sidecar (Kubernetes 1.29 or later)
+# init:    an init container that writes once
+# classic: an init container and a plain sidecar, for older clusters
+mode: native
+
+# Names the service account, Roles, ConfigMap and monitors. Empty means the release's name.
+name: ''
+
+image:
+  repository: certferry
+  # Empty means this chart's appVersion.
+  tag: ''
+  pullPolicy: IfNotPresent
+
+# certferry's settings, by config key: source, process, roleArn and so on. With `bundles`, they are the defaults.
+settings: {}
+
+# Several bundles, as in the config file. They go into a ConfigMap, so an edit restarts no pod.
+# bundles: {}
+
+# Signals need the application's user. The group must differ from the application's,
+# or the application could read the sidecar's token through /proc.
+runAsUser: 65532
+runAsGroup: 65532
+# The group of the files, which every container of the pod joins.
+fsGroup: 65533
+
+port: 9753
+
+serviceAccount:
+  create: true
+  # Empty means `name`.
+  name: ''
+  # The pod's own role under IRSA. The role that reads is `settings.roleArn`.
+  irsaRoleArn: ''
+  annotations: {}
+
+rbac:
+  create: true
+  # Grants get and patch on the workload that `rollout` names. Whoever holds that can replace the workload.
+  rollout: false
+
+# How long a pod waits for its first files before the kubelet restarts the sidecar.
+startupSeconds: 300
+
+resources:
+  requests: { cpu: 5m, memory: 64Mi }
+  limits: { memory: 256Mi }
+
+# The volume is in memory. It holds up to seven generations while changes come in a burst.
+volumeSizeLimit: 64Mi
+
+# More for the certferry containers, such as AWS_REGION, or the mount of a file:// source.
+env: []
+volumeMounts: []
+
+# Both need the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  # Keep it well above pollInterval and resyncInterval.
+  staleSeconds: 900

@@ -1,0 +1,9 @@
+apiVersion: v2
+name: example
+description: nginx that serves a rotating certificate, to show the certferry library chart
+type: application
+version: 0.1.0
+dependencies:
+  # charts/certferry is a link to the library, so this chart installs straight from a checkout.
+  - name: certferry
+    version: 0.1.0

@@ -1,0 +1,15 @@
+replicas: 1
+
+nginx:
+  image: nginx:1.28-alpine
+  pullPolicy: IfNotPresent
+  # With `certferry.bundles`, add the bundle's name to this path.
+  certificates: /var/run/certferry/certs
+
+certferry:
+  # nginx runs as this user too, so that it can be signalled.
+  runAsUser: 101
+  settings:
+    source: secret://web-tls
+    process: nginx
+    verifyAddress: 127.0.0.1:8443
