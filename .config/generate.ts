@@ -24,7 +24,10 @@ const SHAPES = {
 function properties(table: Table): Record<string, object> {
   const entries = Object.entries(table).map(([key, { kind, help, default: fallback }]) => {
     const value = kind.shape === 'boolean' ? fallback === 'true' : fallback;
-    return [key, { description: help, ...SHAPES[kind.shape], default: value, ...(key === 'roleArn' && { pattern: '\\S' }) }];
+    return [
+      key,
+      { description: help, ...SHAPES[kind.shape], default: value, ...(key === 'roleArn' && { pattern: '\\S' }) },
+    ];
   });
   return Object.fromEntries(entries);
 }
@@ -42,7 +45,12 @@ function bundles(overrides: object): object {
 function configSchema(): object {
   // certferry reads a mode from its text, so it needs no quotes here. Helm would turn 0440 into 288, so there it does.
   const fileMode = { ...properties(BUNDLE_SETTINGS).fileMode, type: ['string', 'integer'] };
-  return { ...DRAFT, title: 'certferry config file', ...object({ bundles: bundles({ fileMode }) }), required: ['bundles'] };
+  return {
+    ...DRAFT,
+    title: 'certferry config file',
+    ...object({ bundles: bundles({ fileMode }) }),
+    required: ['bundles'],
+  };
 }
 
 function valuesSchema(): object {
@@ -107,7 +115,11 @@ function filled(page: string, tables: string[]): string {
 const outputs = {
   'docs/config.schema.json': JSON.stringify(configSchema()),
   'charts/certferry/values.schema.json': JSON.stringify(valuesSchema()),
-  'docs/settings.md': filled('docs/settings.md', [settingsTable(PROCESS_SETTINGS, false), settingsTable(BUNDLE_SETTINGS, true), limitsTable()]),
+  'docs/settings.md': filled('docs/settings.md', [
+    settingsTable(PROCESS_SETTINGS, false),
+    settingsTable(BUNDLE_SETTINGS, true),
+    limitsTable(),
+  ]),
 };
 
 for (const [filepath, source] of Object.entries(outputs)) {

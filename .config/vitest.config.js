@@ -2,7 +2,14 @@ import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
 const project = (name, settings) => ({
-  test: { name, include: [`test/${name}/**/*.test.ts`], expect: { poll: { timeout: 30_000, interval: 25 }, requireAssertions: true }, testTimeout: 120_000, hookTimeout: 120_000, ...settings },
+  test: {
+    name,
+    include: [`test/${name}/**/*.test.ts`],
+    expect: { poll: { timeout: 30_000, interval: 25 }, requireAssertions: true },
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    ...settings,
+  },
 });
 
 export default defineConfig({
@@ -14,7 +21,11 @@ export default defineConfig({
       project('unit'),
       project('process', { globalSetup: 'test/support/setup.ts' }),
       project('debian', { globalSetup: 'test/support/build.ts' }),
-      project('pods', { globalSetup: 'test/support/build.ts', testTimeout: 400_000, expect: { poll: { timeout: 120_000, interval: 250 }, requireAssertions: true } }),
+      project('pods', {
+        globalSetup: 'test/support/build.ts',
+        testTimeout: 400_000,
+        expect: { poll: { timeout: 120_000, interval: 250 }, requireAssertions: true },
+      }),
     ],
   },
 });

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { dirname } from 'node:path';
 import { codeOf } from '../core/errors.ts';
 
 /** Every file operation that the volume uses. Each is one step at which a test can crash it. */
@@ -49,7 +50,12 @@ export const realDisk: Disk = {
   },
   targetOf: (path) => unless(['ENOENT', 'EINVAL', 'ENOTDIR'], () => fs.readlinkSync(path)),
   // No chmod follows, since that would clear the inherited setgid bit, and new files would lose the fsGroup.
-  makeFolder: (path, mode) => void fs.mkdirSync(path, { recursive: true, mode }),
+  makeFolder(path, mode) {
+    if (fs.existsSync(path)) return;
+    // Not Node's `recursive`, which reports a read-only or full volume as ENOENT.
+    realDisk.makeFolder(dirname(path), mode);
+    unless(['EEXIST'], () => fs.mkdirSync(path, mode));
+  },
   write: (path, bytes, mode) =>
     withFile(path, 'wx', (descriptor) => {
       fs.writeFileSync(descriptor, bytes);

@@ -1,0 +1,202 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
+import { expect, inject, it } from 'vitest';
+import { awsAccount } from '../support/moto.ts';
+import { needs } from '../support/needs.ts';
+import { awsScene } from '../support/places.ts';
+import { awsError, reply, stsError } from '../support/proxy.ts';
+import { secretValue } from '../support/secrets.ts';
+
+const source = 'aws-sm://prod/db';
+
+/** Two accounts that each hold a secret of the same name, so the value shows who read it. */
+async function twoAccounts() {
+  const { stage, own, proxy } = await awsScene();
+  const declared = await awsAccount(inject('moto'), { role: 'team/reader' });
+  const values = { own: { db: secretValue() }, declared: { db: secretValue() } };
+  await own.put('prod/db', values.own.db);
+  await declared.put('prod/db', values.declared.db);
+  const tokenFile = stage.path('token');
+  writeFileSync(tokenFile, secretValue());
+  const issued = (lifetime = 3_600_000) => {
+    const { accessKeyId: AccessKeyId, secretAccessKey: SecretAccessKey, sessionToken: Token } = own.credentials;
+    return JSON.stringify({
+      Code: 'Success',
+      AccessKeyId,
+      SecretAccessKey,
+      Token,
+      Expiration: new Date(Date.now() + lifetime),
+    });
+  };
+  const profile = (content) => {
+    mkdirSync(stage.path('.aws'));
+    writeFileSync(stage.path('.aws/config'), content);
+    return {};
+  };
+  const node = await stage.server(({ url }, response) => response.end(url.endsWith('/pod') ? issued() : 'pod'));
+  const ways = {
+    keys: () => own.keys,
+    profile: () =>
+      profile(
+        `[default]\n${Object.entries(own.keys)
+          .map(([name, value]) => `${name.toLowerCase()}=${value}\n`)
+          .join('')}`,
+      ),
+    'web identity': () => ({ AWS_WEB_IDENTITY_TOKEN_FILE: tokenFile, AWS_ROLE_ARN: own.roleArn }),
+    'container credentials': async (lifetime) => {
+      const { url } = await stage.server((_, response) => response.end(issued(lifetime)));
+      return { AWS_CONTAINER_CREDENTIALS_FULL_URI: url, AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: tokenFile };
+    },
+    node: () => ({ AWS_EC2_METADATA_DISABLED: 'false', AWS_EC2_METADATA_SERVICE_ENDPOINT: node.url }),
+  };
+  const deny = (test) =>
+    (proxy.fault = ({ form, action }, response) =>
+      form.RoleArn === declared.roleArn && test(action) && stsError(response, 403, 'AccessDenied', secretValue()));
+  return { stage, own, declared, proxy, values, ways, tokenFile, node, profile, deny };
+}
+
+const WAYS = ['keys', 'profile', 'web identity', 'container credentials'];
+
+needs('moto_server')('AWS identity, on the emulator', () => {
+  it.each(WAYS)('reads only as the declared role, from %s', async (way) => {
+    const { stage, declared, proxy, values, ways } = await twoAccounts();
+    const env = { ...(await ways[way]()), POD_NAMESPACE: 'shop', POD_NAME: 'web-0' };
+    const { code, stdout } = await stage.once('init', { source, roleArn: declared.roleArn, env });
+    expect(stage.files()).toEqual(values.declared);
+    expect(code).toBe(0);
+    expect(stdout).toContain(`reading AWS secrets as ${declared.roleArn}`);
+    const sessions = proxy.requests
+      .filter(({ form }) => form.RoleArn)
+      .map(({ action, form }) => [action, form.RoleSessionName]);
+    expect(sessions).toEqual([
+      [way === 'web identity' ? 'AssumeRoleWithWebIdentity' : 'AssumeRole', 'certferry.shop.web-0'],
+    ]);
+  });
+
+  it.each(WAYS)('reads as the pod itself when no role is declared, and logs who that is, from %s', async (way) => {
+    const { stage, own, values, ways } = await twoAccounts();
+    const sidecar = await stage.run({ source, env: await ways[way]() });
+    await expect.poll(stage.files).toEqual(values.own);
+    await expect.poll(() => sidecar.logged(/^reading AWS/)[0]?.identity).toContain(own.id);
+  });
+
+  it.each(WAYS)('reads nothing when the role is refused, and names both identities, from %s', async (way) => {
+    const { stage, own, declared, proxy, ways, deny } = await twoAccounts();
+    deny(() => true);
+    const sidecar = await stage.run({
+      source: `${source}?optional`,
+      roleArn: declared.roleArn,
+      env: await ways[way](),
+    });
+    await expect
+      .poll(() => sidecar.error())
+      .toMatch(new RegExp(`cannot become ${declared.roleArn} from arn:aws:\\w+::${own.id}:.*denied`));
+    expect((await sidecar.error()).includes('sts:TagSession')).toBe(way === 'container credentials');
+    expect(proxy.seen('GetSecretValue')).toEqual([]);
+    expect((await sidecar.get('/readyz')).code).toBe(503);
+  });
+
+  it.each(['keys', 'web identity'])(
+    'assumes nothing when the pod already is the role, whatever its path, from %s',
+    async (way) => {
+      const { stage, own, proxy, values, ways } = await twoAccounts();
+      await stage.once('init', { source, roleArn: own.roleArn.replace('role/', 'role/some/path/'), env: ways[way]() });
+      expect(stage.files()).toEqual(values.own);
+      expect(proxy.seen('AssumeRole')).toEqual([]);
+    },
+  );
+
+  it('does not take a role of the same name in another account for its own', async () => {
+    const { stage, own, declared, values } = await twoAccounts();
+    await stage.once('init', { source, roleArn: `arn:aws:iam::${declared.id}:role/pod`, env: own.keys });
+    expect(stage.files()).toEqual(values.declared);
+  });
+
+  it('chains with an external ID, and never exchanges the token for that role', async () => {
+    const { stage, own, declared, proxy, values, ways } = await twoAccounts();
+    await stage.once('init', {
+      source,
+      roleArn: declared.roleArn,
+      externalId: 'tenant-7',
+      env: ways['web identity'](),
+    });
+    expect(stage.files()).toEqual(values.declared);
+    expect(proxy.seen('AssumeRoleWithWebIdentity').map(({ form }) => form.RoleArn)).toEqual([own.roleArn]);
+    expect(proxy.seen('AssumeRole')[0].form.ExternalId).toBe('tenant-7');
+  });
+
+  it('chains when the exchange is denied, remembers that, and renews both hops with a fresh token', async () => {
+    const { stage, declared, proxy, values, ways, tokenFile, deny } = await twoAccounts();
+    const denial = deny((action) => action === 'AssumeRoleWithWebIdentity');
+    proxy.fault = async (request, response) => {
+      if (denial(request, response)) return true;
+      if (!request.form.RoleArn) return false;
+      const soon = `<Expiration>${new Date(Date.now() + 60_000).toISOString()}<`;
+      return reply(response, 200, (await text(await request.forward())).replace(/<Expiration>[^<]*</, soon));
+    };
+    await stage.run({ source, roleArn: declared.roleArn, env: ways['web identity']() });
+    await expect.poll(stage.files).toEqual(values.declared);
+    const token = secretValue();
+    writeFileSync(tokenFile, token);
+    await expect.poll(() => proxy.seen('AssumeRoleWithWebIdentity').at(-1).form.WebIdentityToken).toBe(token);
+    await expect.poll(() => proxy.seen('AssumeRole').length).toBeGreaterThan(2);
+    expect(
+      proxy.seen('AssumeRoleWithWebIdentity').filter(({ form }) => form.RoleArn === declared.roleArn),
+    ).toHaveLength(1);
+  });
+
+  it('keeps a session across polls, and replaces one that AWS calls expired', async () => {
+    const { stage, own, declared, proxy } = await twoAccounts();
+    await stage.run({ source, roleArn: declared.roleArn, env: own.keys });
+    await expect.poll(() => proxy.seen('GetSecretValue').length).toBeGreaterThan(3);
+    expect(proxy.seen('AssumeRole')).toHaveLength(1);
+    const old = proxy.seen('GetSecretValue')[0].headers['x-amz-security-token'];
+    proxy.fault = ({ headers }, response) =>
+      headers['x-amz-security-token'] === old && awsError(response, 400, 'ExpiredTokenException');
+    const db = secretValue();
+    await declared.put('prod/db', db);
+    await expect.poll(stage.files).toEqual({ db });
+    expect(proxy.seen('AssumeRole')).toHaveLength(2);
+  });
+
+  it('names a missing token file, and tries no other identity', async () => {
+    const { stage, proxy, ways, node } = await twoAccounts();
+    const others = { ...(await ways['container credentials']()), ...ways.node() };
+    const env = { ...others, ...ways['web identity'](), AWS_WEB_IDENTITY_TOKEN_FILE: stage.path('gone') };
+    const sidecar = await stage.run({ source, allowNodeRole: 'true', env });
+    await expect.poll(() => sidecar.error()).toContain(`cannot read the token file ${stage.path('gone')} (ENOENT)`);
+    expect([proxy.requests, node.calls]).toEqual([[], []]);
+  });
+
+  it("uses the node's role only when allowed", async () => {
+    const { stage, values, ways, node } = await twoAccounts();
+    const sidecar = await stage.run({ source, env: { ...ways.node(), AWS_DEFAULTS_MODE: 'auto' } });
+    await expect.poll(() => sidecar.error()).toMatch(/no AWS identity. Check the service account.*recreate the pod/);
+    expect(node.calls).toEqual([]);
+    await sidecar.stop();
+    await stage.once('init', { source, allowNodeRole: 'true', env: ways.node() });
+    expect(stage.files()).toEqual(values.own);
+  });
+
+  it("does not reach the node's role through a profile", async () => {
+    const { stage, own, ways, node, profile } = await twoAccounts();
+    profile(
+      `[default]\nrole_arn=${own.roleArn}\nsource_profile=base\n[profile base]\nrole_arn=${own.roleArn}\ncredential_source=Ec2InstanceMetadata\n`,
+    );
+    const sidecar = await stage.run({ source, env: ways.node() });
+    await expect.poll(() => sidecar.error()).toMatch(/profile "default" uses the node's role/);
+    expect(node.calls).toEqual([]);
+  });
+
+  it('shares a fetch between bundles only when the identity is the same', async () => {
+    const { stage, own, declared, proxy, values } = await twoAccounts();
+    const config = stage.config({
+      a: { source },
+      b: { source, roleArn: declared.roleArn },
+      c: { source: `${source}#db` },
+    });
+    await stage.once('init', { config, env: { ...own.keys, CERTFERRY_POLL_INTERVAL: '1h' } });
+    expect(['a', 'b', 'c'].map((name) => stage.files(name))).toEqual([values.own, values.declared, values.own]);
+    expect(proxy.seen('GetSecretValue')).toHaveLength(2);
+  });
+});

@@ -1,0 +1,102 @@
+// Makes certificates with Node alone, so that the demo needs no openssl and tests can choose any dates.
+import {
+  X509Certificate,
+  createHash,
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPairSync,
+  randomBytes,
+  sign,
+} from 'node:crypto';
+import { noteBytes, noteHashes } from './secrets.ts';
+
+export const HOUR = 3_600_000;
+
+export function der(tag, ...parts) {
+  const content = Buffer.concat(parts.map((part) => Buffer.from(part)));
+  const digits = Buffer.from(content.length.toString(16).replace(/^.(..)*$/, '0$&'), 'hex');
+  return Buffer.concat([Buffer.from(content.length < 128 ? [tag] : [tag, 0x80 + digits.length]), digits, content]);
+}
+
+const hex = (text) => Buffer.from(text, 'hex');
+const sequence = (...parts) => der(0x30, ...parts);
+const oid = (text) => der(0x06, hex(text));
+const nameOf = (name) => (name ? sequence(der(0x31, sequence(oid('550403'), der(0x0c, name)))) : sequence());
+const extension = (id, value) => sequence(oid(id), der(0x04, value));
+
+function time(milliseconds) {
+  const digits = `${new Date(milliseconds).toISOString().slice(0, 19).replace(/\D/g, '')}Z`;
+  return digits < '2050' ? der(0x17, digits.slice(2)) : der(0x18, digits);
+}
+
+const ALGORITHMS = {
+  ec: sequence(oid('2a8648ce3d040302')),
+  rsa: sequence(oid('2a864886f70d01010b'), der(0x05)),
+  ed25519: sequence(oid('2b6570')),
+};
+
+export function newKey(type = 'ec') {
+  // Through PEM, since exporting a generated key object as JWK can deadlock Node.
+  const { privateKey } = generateKeyPairSync(type, {
+    namedCurve: 'P-256',
+    modulusLength: 2048,
+    privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
+    publicKeyEncoding: { type: 'spki', format: 'pem' },
+  });
+  noteBytes(Buffer.from(createPrivateKey(privateKey).export({ format: 'jwk' }).d, 'base64url'));
+  noteHashes(privateKey);
+  return privateKey;
+}
+
+/** A certificate and its key, both as clean PEM. With no `issuer` it signs itself. */
+export function issue(options = {}) {
+  const {
+    name = 'web',
+    issuer,
+    ca = false,
+    type,
+    key = newKey(type),
+    from = Date.now() - HOUR,
+    to = Date.now() + 24 * HOUR,
+  } = options;
+  const signer = createPrivateKey(issuer?.key ?? key);
+  const algorithm = ALGORITHMS[signer.asymmetricKeyType];
+  const publicKey = createPublicKey(key).export({ type: 'spki', format: 'der' });
+  const keyId = createHash('sha1').update(publicKey).digest();
+  const addresses = [der(0x82, 'localhost'), der(0x87, [127, 0, 0, 1]), der(0x87, [...Array(15).fill(0), 1])];
+  const extensions = [
+    extension('551d0e', der(0x04, keyId)),
+    extension('551d23', sequence(der(0x80, issuer?.keyId ?? keyId))),
+    ca ? extension('551d13', sequence(der(0x01, [0xff]))) : extension('551d11', sequence(...addresses)),
+  ];
+  const body = sequence(
+    der(0xa0, der(0x02, [2])),
+    der(0x02, [0x10], randomBytes(7)),
+    algorithm,
+    nameOf(issuer?.name ?? name),
+    sequence(time(from), time(to)),
+    nameOf(name),
+    publicKey,
+    der(0xa3, sequence(...extensions)),
+  );
+  const signature = sign(signer.asymmetricKeyType === 'ed25519' ? null : 'sha256', body, signer);
+  const parsed = new X509Certificate(sequence(body, algorithm, der(0x03, [0], signature)));
+  return {
+    name,
+    key,
+    keyId,
+    cert: parsed.toString(),
+    der: parsed.raw,
+    serial: parsed.serialNumber,
+    fingerprint: parsed.fingerprint256,
+  };
+}
+
+export const newCa = (name = 'root', options = {}) => issue({ name, ca: true, ...options });
+
+/** The fields of a TLS Secret. */
+export const tlsFields = (leaf, ca) => ({
+  'tls.crt': leaf.cert,
+  'tls.key': leaf.key,
+  ...(ca && { 'ca.crt': ca.cert }),
+});

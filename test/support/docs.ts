@@ -1,0 +1,12 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { ROOT } from './build.ts';
+
+/** The first code block of that language under a heading, so that tests run what the docs say. */
+export function docBlock(page, heading, language = 'yaml') {
+  const section = readFileSync(join(ROOT, 'docs', page), 'utf8').split(`# ${heading}\n`)[1];
+  return new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``).exec(section)[1];
+}
+
+export const recipe = (heading) => parse(docBlock('recipes.md', heading));

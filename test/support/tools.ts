@@ -1,0 +1,49 @@
+// The real programs that tests run against. They come from conda-forge into the ignored folder .tools.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT } from './build.ts';
+
+const SETS = {
+  kubernetes: {
+    packages: ['kubernetes-server=1.34', 'kubernetes-helm', 'etcd=3.4'],
+    programs: ['kube-apiserver', 'helm', 'etcd'],
+  },
+  moto: { packages: ['moto=5', 'flask', 'flask-cors'], programs: ['moto_server'] },
+  consumers: {
+    packages: ['nginx', 'postgresql', 'openjdk', 'openssl=3', 'actionlint'],
+    programs: ['nginx', 'postgres', 'initdb', 'java', 'keytool', 'openssl', 'actionlint'],
+  },
+  bench: { packages: ['vault'], programs: ['vault'] },
+};
+
+const folderOf = (set) => join(process.env.TEST_TOOLS ?? join(ROOT, '.tools'), set);
+const stampOf = (set) => join(folderOf(set), `installed-${SETS[set].packages.join('-')}`);
+const setOf = (program) => Object.keys(SETS).find((set) => SETS[set].programs.includes(program));
+
+export const tool = (program) => join(folderOf(setOf(program)), 'bin', program);
+export const hasTool = (program) => existsSync(stampOf(setOf(program)));
+
+/** Installs what is missing. Gives the programs that it could not install for want of micromamba. */
+export function installTools(sets = ['kubernetes', 'moto', 'consumers']) {
+  const missing = sets.filter((set) => !existsSync(stampOf(set)));
+  if (missing.length > 0 && spawnSync('micromamba', ['--version']).error)
+    return missing.flatMap((set) => SETS[set].programs);
+  for (const set of missing) {
+    console.log(`Installing ${SETS[set].packages.join(', ')} from conda-forge, once`);
+    const args = [
+      'create',
+      '-y',
+      '-q',
+      '-p',
+      folderOf(set),
+      '--override-channels',
+      '-c',
+      'conda-forge',
+      ...SETS[set].packages,
+    ];
+    execFileSync('micromamba', args, { stdio: 'inherit' });
+    writeFileSync(stampOf(set), '');
+  }
+  return [];
+}
