@@ -7,7 +7,7 @@ import type { BundleSpec } from '../core/spec.ts';
 import { STATUS_SCHEMA, type Status } from '../core/status.ts';
 import { Couriers } from '../notify/courier.ts';
 import { volumeFault } from '../volume/layout.ts';
-import { bundlesIn, finishRemovals, removeBundle } from '../volume/removal.ts';
+import { bundlesIn, clearAside, removeBundle } from '../volume/removal.ts';
 import { join } from 'node:path';
 import { Complaint } from './complaint.ts';
 import { specsIn, type ConfigFile } from './config-file.ts';
@@ -141,7 +141,7 @@ export class Agent {
     const { dir } = this.#options;
     this.#cancelRemoval?.();
     try {
-      finishRemovals(disk, dir);
+      clearAside(disk, dir);
       for (const name of bundlesIn(disk, dir).filter((found) => !this.#runners.has(found))) {
         removeBundle(disk, join(dir, name));
         log.info({ bundle: name }, 'removed the bundle and its files');

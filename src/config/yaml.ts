@@ -111,6 +111,7 @@ export function parseYaml(bytes: Buffer): Entry {
     prettyErrors: false,
   });
   const [error] = document.errors;
+  if (error?.code === 'RESOURCE_EXHAUSTION') enforce('nesting', Infinity);
   if (error) {
     const hint = SYNTAX_HINTS[error.code] ?? error.code.toLowerCase().replaceAll('_', ' ');
     throw new Fault('settings', `line ${lines.linePos(error.pos[0]).line}: this is not valid YAML: ${hint}`);

@@ -23,7 +23,10 @@ export function renderTable(headings: readonly string[], rows: readonly (readonl
       .map((cell, column) => {
         const text = textOf(cell);
         const padding = column < row.length - 1 ? ' '.repeat((widths[column] ?? 0) - text.length + 2) : '';
-        return (colour && typeof cell === 'object' ? styleText(cell.colour, text) : text) + padding;
+        return (
+          (colour && typeof cell === 'object' ? styleText(cell.colour, text, { validateStream: false }) : text) +
+          padding
+        );
       })
       .join('');
   return all.map((row) => `${line(row)}\n`).join('');

@@ -1,6 +1,6 @@
 // The kubelet's layout: NAME -> ..data/NAME, and ..data -> ..GENERATION.
 import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { isoTime } from '../core/clock.ts';
 import { Fault, codeOf, explain } from '../core/errors.ts';
 import type { Disk } from './disk.ts';
@@ -9,6 +9,18 @@ export const DATA_LINK = '..data';
 export const NEXT_LINK = '..data_tmp';
 export const STATE_FOLDER = '..state';
 export const FOLDER_MODE = 0o755;
+export const ASIDE = '..aside-';
+
+/** Where a bundle's folder is while it is made or removed. In its own place it always has its state folder. */
+export const asidePath = (dir: string): string => join(dirname(dir), `${ASIDE}${basename(dir)}`);
+
+export function makeFolders(disk: Disk, dir: string): void {
+  const place = disk.modeOf(dir) === undefined ? asidePath(dir) : dir;
+  if (place !== dir) disk.remove(place);
+  disk.makeFolder(place, FOLDER_MODE);
+  disk.makeFolder(join(place, STATE_FOLDER), 0o700);
+  if (place !== dir) disk.rename(place, dir);
+}
 
 export const isGeneration = (name: string): boolean => /^\.\.\d{4}(_\d\d){5}\.[\da-f]{10}$/.test(name);
 

@@ -1,9 +1,7 @@
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import type { Disk } from './disk.ts';
-import { DATA_LINK, NEXT_LINK, STATE_FOLDER, isGeneration, ownLinks } from './layout.ts';
+import { ASIDE, DATA_LINK, NEXT_LINK, STATE_FOLDER, asidePath, isGeneration, ownLinks } from './layout.ts';
 import { statePath } from './state.ts';
-
-const REMOVED = '..removed-';
 
 /** The bundles that have a folder under `root`. The state folder is what marks one as certferry's. */
 export function bundlesIn(disk: Disk, root: string): string[] {
@@ -34,12 +32,11 @@ export function removeBundle(disk: Disk, dir: string): void {
   if (disk.list(dir).some((name) => name !== STATE_FOLDER)) {
     disk.remove(join(dir, STATE_FOLDER));
   } else {
-    const aside = join(dirname(dir), `${REMOVED}${basename(dir)}`);
-    disk.rename(dir, aside);
-    disk.remove(aside);
+    disk.rename(dir, asidePath(dir));
+    disk.remove(asidePath(dir));
   }
 }
 
-export function finishRemovals(disk: Disk, root: string): void {
-  for (const name of disk.list(root)) if (name.startsWith(REMOVED)) disk.remove(join(root, name));
+export function clearAside(disk: Disk, root: string): void {
+  for (const name of disk.list(root)) if (name.startsWith(ASIDE)) disk.remove(join(root, name));
 }

@@ -6,9 +6,9 @@ import {
   DATA_LINK,
   FOLDER_MODE,
   NEXT_LINK,
-  STATE_FOLDER,
   isGeneration,
   linkTarget,
+  makeFolders,
   newGeneration,
   ownLinks,
   pointTo,
@@ -66,7 +66,7 @@ export class Volume {
   /** Finishes or undoes whatever was interrupted. It touches nothing that is in order, and so wakes no watcher. */
   repair(): void {
     const [disk, dir, current] = [this.#disk, this.#dir, this.#current];
-    this.#makeFolders();
+    makeFolders(disk, dir);
     disk.remove(stagedStatePath(dir));
     disk.remove(join(dir, NEXT_LINK));
     this.#addLinks(current?.files ?? []);
@@ -100,7 +100,7 @@ export class Volume {
       files: files.map(({ name }) => name),
     };
     try {
-      this.#makeFolders();
+      makeFolders(disk, dir);
       disk.makeFolder(join(dir, next.name), FOLDER_MODE);
       for (const { name, bytes, mode } of files) disk.write(join(dir, next.name, name), bytes, mode);
       disk.syncFolder(join(dir, next.name));
@@ -131,11 +131,6 @@ export class Volume {
 
   discard(generation: string): void {
     if (generation !== this.#current?.name) this.#disk.remove(join(this.#dir, generation));
-  }
-
-  #makeFolders(): void {
-    this.#disk.makeFolder(this.#dir, FOLDER_MODE);
-    this.#disk.makeFolder(join(this.#dir, STATE_FOLDER), 0o700);
   }
 
   #save(...generations: (Generation | undefined)[]): void {

@@ -21,7 +21,7 @@ const folderOf = (set) => join(process.env.TEST_TOOLS ?? join(ROOT, '.tools'), s
 const stampOf = (set) => join(folderOf(set), `installed-${SETS[set].packages.join('-')}`);
 const setOf = (program) => Object.keys(SETS).find((set) => SETS[set].programs.includes(program));
 
-export const tool = (program) => join(folderOf(setOf(program)), 'bin', program);
+export const tool = (program) => join(folderOf(setOf(program)), program === 'nginx' ? 'sbin' : 'bin', program);
 export const hasTool = (program) => existsSync(stampOf(setOf(program)));
 
 /** Installs what is missing. Gives the programs that it could not install for want of micromamba. */

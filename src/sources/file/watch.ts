@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { watch, type FSWatcher } from 'chokidar';
+import { Fault } from '../../core/errors.ts';
 
 interface Spot {
   readonly folder: string;
@@ -57,6 +58,7 @@ export class PathWatcher {
   }
 
   #watch({ folder, only }: Spot): Promise<void> {
+    if (this.#path.includes('\\')) this.#onError(new Fault('failed', 'chokidar reads a backslash as a slash'));
     const matters = (path: string): boolean => path === folder || !only || only.includes(basename(path));
     const options = { depth: 0, followSymlinks: false, ignoreInitial: true, atomic: false };
     const watcher = watch(folder, { ...options, ignored: (path) => !matters(path) });

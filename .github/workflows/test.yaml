@@ -1,0 +1,66 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        node: ['20.19', '24']
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: ${{ matrix.node }}
+          cache: npm
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install Debian's programs and allow user namespaces
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y --no-install-recommends haproxy prometheus
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: npm ci
+      - run: npm run lint
+      - run: npm run typecheck
+      - run: npm run demo
+      - run: npm test
+      - run: npm run test:debian
+      - run: .ci/install-check
+
+  pods:
+    runs-on: ubuntu-24.04
+    env:
+      TEST_KUBECONFIG: ${{ github.workspace }}/.tools/kubeconfig
+      TEST_IMAGE: certferry:dev
+      TEST_NGINX_IMAGE: nginx:1.28-alpine
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: '24'
+          cache: npm
+      - uses: mamba-org/setup-micromamba@v2
+      - uses: helm/kind-action@v1
+        with:
+          cluster_name: certferry
+      - run: npm ci
+      - run: npm run tools
+      - name: Load the images
+        run: |
+          docker build -t "$TEST_IMAGE" .
+          kind load docker-image --name certferry "$TEST_IMAGE"
+          kind get kubeconfig --name certferry >"$TEST_KUBECONFIG"
+      - name: Run the pod tests, with moto where both they and the pods reach it
+        run: |
+          gateway=$(docker inspect -f '{{.NetworkSettings.Networks.kind.Gateway}}' certferry-control-plane)
+          .tools/moto/bin/moto_server -H "$gateway" -p 5000 >/dev/null 2>&1 &
+          curl -fsS --retry 30 --retry-connrefused --retry-delay 1 -o /dev/null "http://$gateway:5000/moto-api/"
+          TEST_AWS_ENDPOINT="http://$gateway:5000" npm run test:pods

@@ -1,0 +1,76 @@
+import fs from 'node:fs';
+import { expect, it } from 'vitest';
+import { issue, newCa, tlsFields } from '../support/certs.ts';
+import { renderChart } from '../support/helm.ts';
+import { describeIf } from '../support/needs.ts';
+import { output } from '../support/processes.ts';
+import { scene } from '../support/scene.ts';
+import { hasTool } from '../support/tools.ts';
+
+const PROMTOOL = '/usr/bin/promtool';
+const DAY = 86_400;
+
+describeIf(fs.existsSync(PROMTOOL) && hasTool('helm'), 'promtool or helm is missing')(
+  'promtool (apt-get install prometheus)',
+  () => {
+    async function realMetrics(stage) {
+      const source = stage.folder(tlsFields(issue(), newCa()), 'odd"\\name').reference;
+      const sidecar = await stage.run({ config: stage.config({ web: { source, reloadCommand: 'true' } }) });
+      await sidecar.settled('web');
+      return (await sidecar.get('/metrics')).body;
+    }
+
+    it('accepts the metrics', async () => {
+      expect(await output(PROMTOOL, ['check', 'metrics'], { input: await realMetrics(scene()) })).toBe('');
+    });
+
+    it('sees each alert fire for its fault, and none for a healthy pod', async () => {
+      const stage = scene();
+      const chart = await renderChart({ alerts: { enabled: true }, podMonitor: { enabled: true } });
+      const [[{ spec: rules }], [monitor]] = [chart.all('PrometheusRule'), chart.all('PodMonitor')];
+      expect(chart.all('Deployment')[0].spec.template.metadata.labels).toMatchObject(monitor.spec.selector.matchLabels);
+      const metrics = await realMetrics(stage);
+      for (const name of JSON.stringify(rules).match(/certferry_\w+/g)) expect(metrics).toContain(`\n${name}`);
+
+      const healthy = {
+        'certificate_expiration_timestamp_seconds{kind="leaf",': `${20 * DAY}+0x30`,
+        'certificate_not_before_timestamp_seconds{kind="leaf",': `${-70 * DAY}+0x30`,
+        'source_last_success_timestamp_seconds{': '0+60x30',
+        'refusals_total{': '0+0x30',
+        'bundle_settled{': '1+0x30',
+        'config_ok{': '1+0x30',
+      };
+      const refusal = { 'refusals_total{': '0+0x19 1+0x10' };
+      const cases = [
+        [{}, undefined],
+        [refusal, undefined],
+        [{ 'certificate_expiration_timestamp_seconds{kind="leaf",': `${10 * DAY}+0x30` }, 'CertferryExpiringSoon'],
+        [{ 'source_last_success_timestamp_seconds{': '0+0x30' }, 'CertferrySourceStale'],
+        [{ ...refusal, 'bundle_settled{': '1+0x19 0+0x10' }, 'CertferryChangeRefused'],
+        [{ 'bundle_settled{': '0+0x30' }, 'CertferryNotSettled'],
+        [{ 'config_ok{': '0+0x30' }, 'CertferryConfigRefused'],
+      ];
+      const job = `${monitor.metadata.namespace}/${monitor.metadata.name}`;
+      const tests = cases.map(([fault, alert]) => ({
+        interval: '1m',
+        input_series: Object.entries({ ...healthy, ...fault }).map(([start, values]) => ({
+          series: `certferry_${start}job="${job}"}`,
+          values,
+        })),
+        promql_expr_test: [
+          {
+            expr: 'sum by (alertname) (ALERTS{alertstate="firing"})',
+            eval_time: '28m',
+            exp_samples: alert ? [{ labels: `{alertname="${alert}"}`, value: 1 }] : [],
+          },
+        ],
+      }));
+      fs.writeFileSync(stage.path('rules.yaml'), JSON.stringify(rules));
+      fs.writeFileSync(stage.path('tests.yaml'), JSON.stringify({ rule_files: ['rules.yaml'], tests }));
+      expect(await output(PROMTOOL, ['check', 'rules', 'rules.yaml'], { cwd: stage.path() })).toContain(
+        '5 rules found',
+      );
+      expect(await output(PROMTOOL, ['test', 'rules', 'tests.yaml'], { cwd: stage.path() })).toContain('SUCCESS');
+    });
+  },
+);

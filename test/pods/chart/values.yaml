@@ -1,0 +1,4 @@
+kind: Deployment
+replicas: 1
+user: 65532
+container: {}

@@ -1,0 +1,104 @@
+import { expect, it } from 'vitest';
+import { issue, newCa, tlsFields } from '../support/certs.ts';
+import { RESTRICTED, nodeContainer, required, restartsOf } from '../support/cluster.ts';
+import { docBlock } from '../support/docs.ts';
+import { awsAccount } from '../support/moto.ts';
+import { podScene } from '../support/pod-scene.ts';
+
+const ca = newCa();
+
+/** Rotates three times while a client in another pod makes handshakes. */
+async function expectRotations(cluster, first, put) {
+  const [web] = await cluster.ready('app=web');
+  const container = {
+    name: 'client',
+    ...nodeContainer('client.mjs', { TARGET: web.status.podIP, CA: ca.cert }),
+    securityContext: RESTRICTED,
+  };
+  const spec = { containers: [container], terminationGracePeriodSeconds: 0 };
+  await cluster.apply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'client', labels: { app: 'client' } }, spec });
+  const client = cluster.follow((await cluster.ready('app=client'))[0], 'client');
+  const leaves = [first, ...['rsa', 'ec', 'rsa'].map((type) => issue({ issuer: ca, type }))];
+  for (const leaf of leaves) {
+    if (leaf !== first) await put(leaf);
+    await expect.poll(() => client.lines.at(-1)?.serial).toBe(leaf.serial);
+  }
+  expect(client.lines.filter(({ failure }) => failure)).toEqual([]);
+  expect([...new Set(client.lines.map(({ serial }) => serial))]).toEqual(leaves.map(({ serial }) => serial));
+  expect(client.lines.at(-1).handshakes).toBeGreaterThan(20);
+  expect(restartsOf(await cluster.get('pod', web.metadata.name))).toEqual([0, 0]);
+  return web;
+}
+
+it('serves three rotations from a Secret with no failed handshake, and can be inspected with no shell', async () => {
+  const { cluster } = await podScene();
+  const [first, put] = [issue({ issuer: ca }), (leaf) => cluster.putSecret('web-tls', tlsFields(leaf))];
+  await put(first);
+  await cluster.installExample('web');
+  const web = await expectRotations(cluster, first, put);
+
+  expect(await cluster.exec(web, 'certferry', 'certferry', 'status')).toMatch(/leaf +CN=web +CN=root/);
+  expect(await cluster.exec(web, 'certferry', 'certferry', 'check')).toMatch(
+    /ok .*permissions[^]*ok .*signal[^]*verify/,
+  );
+  await expect(cluster.exec(web, 'certferry', 'sh', '-c', 'true')).rejects.toThrow(/not found/);
+  const token = 'var/run/secrets/kubernetes.io/serviceaccount/token';
+  await expect(cluster.exec(web, 'nginx', 'cat', `/${token}`)).rejects.toThrow(/No such file/);
+  await expect(cluster.exec(web, 'nginx', 'sh', '-c', `cat /proc/$(pidof certferry)/root/${token}`)).rejects.toThrow(
+    /Permission denied/,
+  );
+});
+
+it('serves three rotations from AWS (emulated) under a declared role, with no failed handshake', async () => {
+  const { cluster } = await podScene();
+  const endpoint = required('TEST_AWS_ENDPOINT');
+  const [own, declared] = [await awsAccount(endpoint), await awsAccount(endpoint)];
+  const [first, put] = [issue({ issuer: ca }), (leaf) => declared.put('prod/web', leaf.cert + leaf.key)];
+  await put(first);
+  await own.put('prod/web', tlsFields(issue()));
+  const env = Object.entries({
+    ...own.keys,
+    AWS_ENDPOINT_URL: endpoint,
+    AWS_REGION: 'us-east-1',
+    AWS_EC2_METADATA_DISABLED: 'true',
+  });
+  const settings = { source: '', cert: 'aws-sm://prod/web', roleArn: declared.roleArn, pollInterval: '1s' };
+  await cluster.installExample('web', { certferry: { settings, env: env.map(([name, value]) => ({ name, value })) } });
+  await expectRotations(cluster, first, put);
+});
+
+it('serves rotations from the plain pod spec in the docs', async () => {
+  const { cluster } = await podScene();
+  const [first, put] = [issue({ issuer: ca }), (leaf) => cluster.putSecret('web-tls', tlsFields(leaf))];
+  await put(first);
+  // The example chart, with no pods of its own, supplies the nginx.conf.
+  await cluster.installExample('web', {
+    replicas: 0,
+    certferry: { serviceAccount: { create: false }, rbac: { create: false } },
+  });
+  const manifest = docBlock('pod.md', 'Without Helm');
+  await cluster.apply(
+    manifest
+      .replace('certferry:0.1.0', required('TEST_IMAGE'))
+      .replace('nginx:1.28-alpine', required('TEST_NGINX_IMAGE')),
+  );
+  await expectRotations(cluster, first, put);
+});
+
+it("gains a team's certificate through the ConfigMap, with no restart", async () => {
+  const { cluster } = await podScene();
+  const search = issue();
+  await cluster.putSecret('web-tls', tlsFields(issue()));
+  await cluster.putSecret('search-tls', tlsFields(search));
+  const install = (bundles) =>
+    cluster.installExample('web', { nginx: { certificates: '/var/run/certferry/certs/web' }, certferry: { bundles } });
+  await install({ web: {} });
+  const [web] = await cluster.ready('app=web');
+  await install({ web: {}, search: { source: 'secret://search-tls', verifyAddress: '', required: false } });
+  await expect
+    .poll(() => cluster.exec(web, 'nginx', 'cat', '/var/run/certferry/certs/search/tls.crt'))
+    .toBe(search.cert);
+  expect((await cluster.pods('app=web')).map((pod) => [pod.metadata.uid, restartsOf(pod)])).toEqual([
+    [web.metadata.uid, [0, 0]],
+  ]);
+});

@@ -1,0 +1,115 @@
+import { readFileSync } from 'node:fs';
+import Ajv from 'ajv';
+import { expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { parseConfig } from '../../src/config/file.ts';
+import { gather } from '../../src/config/given.ts';
+import { parseReference } from '../../src/config/reference.ts';
+import { docBlock } from '../support/docs.ts';
+import { specOf } from '../support/specs.ts';
+
+const ARN = 'arn:aws-cn:secretsmanager:cn-north-1:111122223333:secret:a/b-AbCdEf';
+const load = (text, flags = {}) =>
+  parseConfig(Buffer.from(text), { dir: '/d', defaults: gather({}, flags), environment: {} });
+
+it.each([
+  [
+    'secret://shop/web.tls#a#b?c',
+    { origin: { kind: 'secret', namespace: 'shop', name: 'web.tls' }, field: 'a#b?c', optional: false },
+  ],
+  ['ConfigMap://a?Optional&base64', { label: 'configmap://a', optional: true, base64: true }],
+  [
+    'aws-sm://a+b@c=d?version=1&region=EU-west-1#x y',
+    { label: 'aws-sm://a+b@c=d?region=eu-west-1&version=1', field: 'x y' },
+  ],
+  [`${ARN}?stage=AWSPENDING`, { origin: { id: ARN, region: 'cn-north-1' }, label: `aws-sm://${ARN}?stage=AWSPENDING` }],
+  ['file:///a/%20/../b/', { origin: { path: '/a/b' } }],
+])('reads the reference %s', (text, expected) => expect(parseReference(text)).toMatchObject(expected));
+
+it.each([
+  `${ARN}?region=us-east-1`,
+  'secret://a?stage=x',
+  'secret://a?optional=false',
+  'secret://../a',
+  'secret://a#',
+  'aws-sm://',
+  'vault://a',
+])('refuses the reference %s', (text) =>
+  expect(() => parseReference(text)).toThrow(expect.objectContaining({ code: 'settings' })),
+);
+
+it.each(
+  Object.entries({ '500ms': 500, ' 1H30m\r\n': 5_400_000, '1h 30m': 5_400_000, '1.5s': 1500, '7d': 604_800_000, 0: 0 }),
+)('reads the duration %j', (splay, milliseconds) =>
+  expect(specOf({ source: 'secret://a', splay }).splay).toBe(milliseconds),
+);
+
+const CONFIG = `bundles:
+  web: &web
+    source: secret://a, secret://b
+    fileMode: 0440
+    required: no
+    templates:
+      out: |
+        a={{ a }}
+        b
+  007:
+    <<: *web
+    source: [secret://c]
+    pidFile: /run/pid
+    formats: ~
+`;
+
+it('takes modes and names from their text, merges aliases, and lets a bundle override the defaults', () => {
+  const [web, other] = load(CONFIG, { process: 'nginx', formats: 'der' });
+  expect(web).toMatchObject({
+    dir: '/d/web',
+    fileMode: 0o440,
+    required: false,
+    process: 'nginx',
+    formats: ['der'],
+    source: { length: 2 },
+  });
+  expect(other).toMatchObject({
+    name: '007',
+    fileMode: 0o440,
+    process: undefined,
+    pidFile: '/run/pid',
+    formats: [],
+    source: { length: 1 },
+  });
+});
+
+it('reads the same with CRLF, a BOM and a document marker', () => {
+  expect(load(`\ufeff---\n${CONFIG}\n\n`.replaceAll('\n', '\r\n'))).toEqual(load(CONFIG));
+});
+
+it.each([
+  ['bundle: {}', 'line 1, top level: unknown key "bundle"; did you mean "bundles"?'],
+  ['bundles:\n  a:\n    RoleARN: x', 'line 3, bundles.a: unknown key "RoleARN"; did you mean "roleArn"?'],
+  ['bundles:\n  a: { pollInterval: 1s }', 'set CERTFERRY_POLL_INTERVAL'],
+  ['bundles:\n  a: { ca: secret://a, roleArn: null }', 'bundles.a.roleArn: it is empty'],
+  ['bundles:\n  a: { ca: secret://a, roleArn: [] }', 'bundles.a.roleArn: it is empty'],
+  ['bundles:\n  a: {}\n  a: {}', 'line 3: "a" appears twice'],
+  ['bundles:\n  ../a: {}', 'cannot name a folder'],
+  ['bundles:\n  a: {}', 'line 2, bundles.a: there is nothing to fetch; set source, cert or ca'],
+  ['bundles:\n\ta: {}', 'line 2: this is not valid YAML: indent with spaces'],
+  [
+    'bundles:\n  a:\n    ca: secret://a\n    templates:\n      t: {{ a }}',
+    'line 5: quote a value that starts with "{{"',
+  ],
+  [
+    'bundles:\n  a:\n    ca: secret://a\n    templates:\n      t: x{{ a | html }}',
+    'line 5, bundles.a.templates."t": unknown filter "html"',
+  ],
+  [Buffer.from('\ufeffbundles: {}', 'utf16le'), 'save it as UTF-8'],
+])('refuses the config %j', (text, message) => expect(() => load(text)).toThrow(message));
+
+it('has a JSON Schema that agrees with it on the documented config and on a misspelt key', () => {
+  const isValid = new Ajv({ allowUnionTypes: true }).compile(
+    JSON.parse(readFileSync('docs/config.schema.json', 'utf8')),
+  );
+  const documented = docBlock('bundles.md', 'The config file');
+  expect([isValid(parse(documented)), load(documented).length]).toEqual([true, 2]);
+  expect(isValid(parse(documented.replace('roleArn', 'rolArn')))).toBe(false);
+});

@@ -1,0 +1,100 @@
+import { afterEach, expect, it, vi } from 'vitest';
+import { Agent } from '../../src/agent/agent.ts';
+import { readOptions } from '../../src/config/options.ts';
+import { Backoff } from '../../src/core/backoff.ts';
+import { systemClock } from '../../src/core/clock.ts';
+import { HOUR, issue, tlsFields } from '../support/certs.ts';
+import { memoryDisk } from '../support/memory-disk.ts';
+import { Pod, ROOT } from '../support/simulation/pod.ts';
+import { specOf } from '../support/specs.ts';
+import { recordingLog, virtualClock } from '../support/virtual-clock.ts';
+
+const DAY = 24 * HOUR;
+afterEach(() => vi.useRealTimers());
+
+async function podWith(leaf, settings) {
+  const pod = new Pod(() => 0.5);
+  pod.configure([specOf({ source: 'secret://tls', process: 'app', ...settings }, { name: 'web', dir: `${ROOT}/web` })]);
+  pod.put('tls', tlsFields(leaf));
+  pod.startApp();
+  pod.start();
+  await pod.clock.advance(5000);
+  return pod;
+}
+
+it('runs a timer of a hundred days on time', () => {
+  vi.useFakeTimers();
+  const callback = vi.fn();
+  systemClock.after(100 * DAY, callback);
+  vi.advanceTimersByTime(100 * DAY - 1);
+  expect(callback).not.toHaveBeenCalled();
+  vi.advanceTimersByTime(1);
+  expect(callback).toHaveBeenCalledOnce();
+});
+
+it('backs off with jitter up to a ceiling, however long the failure lasts', () => {
+  const delays = (random) => Array.from({ length: 2000 }, Backoff.prototype.next, new Backoff(100, 1000, () => random));
+  expect([...new Set(delays(0))]).toEqual([100, 200, 400, 800, 1000]);
+  expect([...new Set(delays(1))]).toEqual([50, 100, 200, 400, 500]);
+});
+
+it('installs a held leaf when the clock jumps to its start, and not when it jumps back', async () => {
+  const leaf = issue({ from: Date.now() + HOUR, to: Date.now() + 90 * DAY });
+  const pod = await podWith(leaf);
+  pod.clock.jump(-40 * DAY);
+  await pod.clock.advance(2 * HOUR);
+  expect(pod.files('web')).toEqual({});
+  pod.clock.jump(40 * DAY);
+  await pod.clock.advance(16_000);
+  expect(pod.files('web')).toEqual(tlsFields(leaf));
+});
+
+it('takes the next change at once after the clock is set back', async () => {
+  const pod = await podWith(issue());
+  const next = tlsFields(issue({ from: 0 }));
+  pod.clock.jump(-DAY);
+  pod.put('tls', next);
+  await pod.clock.advance(200);
+  expect(pod.app.files.web).toEqual(next);
+});
+
+it.each([
+  [90, 18],
+  [1000, 30],
+])('warns of a leaf of %i days when %i are left', async (life, left) => {
+  const pod = await podWith(issue({ from: Date.now() - 1000, to: Date.now() + life * DAY }));
+  const warnings = () => pod.log.lines.filter((line) => line.includes('no successor'));
+  pod.clock.jump((life - left) * DAY - HOUR);
+  await pod.clock.advance(HOUR / 2);
+  expect(warnings()).toEqual([]);
+  await pod.clock.advance(HOUR);
+  expect(warnings()).toHaveLength(1);
+});
+
+it('waits out the splay before it notifies, but not before it writes', async () => {
+  const pod = await podWith(issue(), { splay: '60s' });
+  const next = tlsFields(issue());
+  pod.put('tls', next);
+  await pod.clock.advance(29_000);
+  expect(pod.files('web')).toEqual(next);
+  expect(pod.app.files.web).not.toEqual(next);
+  await pod.clock.advance(2000);
+  expect(pod.app.files.web).toEqual(next);
+});
+
+it('turns unhealthy when a source stops making attempts', async () => {
+  const clock = virtualClock();
+  const world = {
+    clock,
+    random: () => 0,
+    log: recordingLog(),
+    disk: memoryDisk(),
+    openSource: async () => ({ round: () => new Promise(() => {}) }),
+  };
+  const agent = new Agent(readOptions({}, { source: 'secret://a' }), world, { notifies: true });
+  agent.start();
+  await clock.advance(HOUR / 6);
+  expect(agent.healthy).toBe(true);
+  await clock.advance(HOUR / 6);
+  expect(agent.healthy).toBe(false);
+});
