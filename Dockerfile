@@ -13,7 +13,6 @@ COPY src src
 RUN npm run build \
     && mkdir -p /out/opt /out/usr/local/bin \
     && mv dist /out/opt/certferry \
-    && echo '{"type":"module"}' >/out/opt/certferry/package.json \
     && sed -i '1c#!/nodejs/bin/node --lite-mode' /out/opt/certferry/certferry.js \
     && ln -s /opt/certferry/certferry.js /out/usr/local/bin/certferry
 
@@ -22,5 +21,5 @@ COPY --from=build /out/ /
 COPY LICENSE /opt/certferry/
 USER 65532:65532
 EXPOSE 9753
-# The flags save memory, and NODE_OPTIONS does not accept them all.
-ENTRYPOINT ["/nodejs/bin/node", "--lite-mode", "--max-semi-space-size=1", "/opt/certferry/certferry.js"]
+# The flag saves memory, and NODE_OPTIONS does not accept it.
+ENTRYPOINT ["/nodejs/bin/node", "--lite-mode", "/opt/certferry/certferry.js"]

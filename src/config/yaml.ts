@@ -35,6 +35,17 @@ function checkBulk(text: string): void {
   }
 }
 
+/** The parser keeps an Error for each mistake, and the stacks of thousands would fill the heap. */
+function withoutStacks<T>(work: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return work();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
 class TreeBuilder {
   readonly #lines: LineCounter;
   readonly #anchors = new Map<string, { value: Entry['value']; size: number }>();
@@ -104,12 +115,14 @@ export function parseYaml(bytes: Buffer): Entry {
   checkBulk(text);
   const lines = new LineCounter();
   // The parser's check for repeated keys takes quadratic time; the builder makes its own.
-  const document = parseDocument(text, {
-    schema: 'failsafe',
-    lineCounter: lines,
-    uniqueKeys: false,
-    prettyErrors: false,
-  });
+  const document = withoutStacks(() =>
+    parseDocument(text, {
+      schema: 'failsafe',
+      lineCounter: lines,
+      uniqueKeys: false,
+      prettyErrors: false,
+    }),
+  );
   const [error] = document.errors;
   if (error?.code === 'RESOURCE_EXHAUSTION') enforce('nesting', Infinity);
   if (error) {

@@ -8,7 +8,7 @@ for (let last, handshakes = 1; ; handshakes++) {
   try {
     await once(socket, 'secureConnect');
     const serial = socket.getPeerCertificate().serialNumber;
-    if (serial !== last) console.log(JSON.stringify({ serial, handshakes }));
+    if (serial !== last) console.log(JSON.stringify({ serial, handshakes, at: Date.now() }));
     last = serial;
   } catch (error) {
     console.log(JSON.stringify({ failure: error.code }));

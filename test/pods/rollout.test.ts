@@ -11,13 +11,13 @@ it('rolls three replicas once for each change, and not for a new pod or an annot
   async function change() {
     const value = secretValue(" it's $HOME");
     await cluster.putSecret('db', { 'db-password': value });
-    return value;
+    return `${value}\n`;
   }
 
   await change();
   await cluster.installWorkload('app', {
     replicas: 3,
-    container: shellContainer('. /var/run/certferry/certs/secrets.env; printf %s "$DB_PASSWORD"; exec sleep 1000'),
+    container: shellContainer('. /var/run/certferry/certs/secrets.env; echo "$DB_PASSWORD"; exec sleep 1000'),
     certferry: {
       settings: { source: 'secret://db', formats: ['env'], rollout: 'deployment/app' },
       rbac: { rollout: true },

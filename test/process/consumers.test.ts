@@ -7,8 +7,7 @@ import { ROOT } from '../support/build.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { docBlock, recipe } from '../support/docs.ts';
 import { generationOf, modeOf } from '../support/folders.ts';
-import { needsNamespaces } from '../support/mounts.ts';
-import { needs } from '../support/needs.ts';
+import { needs, needsNamespaces } from '../support/needs.ts';
 import { awsScene } from '../support/places.ts';
 import { freePort, output } from '../support/processes.ts';
 import { scene } from '../support/scene.ts';
@@ -81,7 +80,7 @@ needs(
       const http = `access_log off; ${temporary.join(' ')} server { listen 127.0.0.1:${port} ssl; ${certificates} }`;
       fs.writeFileSync(
         stage.path('nginx.conf'),
-        `daemon off; worker_processes 2; pid ${stage.path('pid')}; events {} http { ${http} }`,
+        `${process.getuid() === 0 ? 'user root;' : ''} daemon off; worker_processes 2; pid ${stage.path('pid')}; events {} http { ${http} }`,
       );
       return ['-c', stage.path('nginx.conf'), '-e', 'stderr'];
     });

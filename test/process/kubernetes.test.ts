@@ -1,10 +1,9 @@
-import { mkdirSync, realpathSync, writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { HOUR, issue, newCa, tlsFields } from '../support/certs.ts';
 import { generationOf } from '../support/folders.ts';
 import { mayRead } from '../support/kube.ts';
-import { needsNamespaces, privateMounts } from '../support/mounts.ts';
-import { needs } from '../support/needs.ts';
+import { asInCluster } from '../support/mounts.ts';
+import { needs, needsNamespaces } from '../support/needs.ts';
 import { kubeScene } from '../support/places.ts';
 import { quietSpell, scene } from '../support/scene.ts';
 import { secretValue } from '../support/secrets.ts';
@@ -114,22 +113,9 @@ needs('kube-apiserver')('a Secret, under a Role for that one name', () => {
   needsNamespaces()('inside a cluster', () => {
     it.each(['127.0.0.1', '::1'])('uses the mounted token, with the API server at %s', async (host) => {
       const { stage, namespace, account, proxy } = await kubeScene({ host });
-      const mounts = await privateMounts(stage);
-      await mounts.mount('-t', 'tmpfs', 'tmpfs', '/var/run');
-      const folder = mounts.inside(`${realpathSync('/var/run')}/secrets/kubernetes.io/serviceaccount`);
-      mkdirSync(folder, { recursive: true });
-      const files = { token: account.token, 'ca.crt': proxy.ca, namespace: namespace.name };
-      for (const [name, content] of Object.entries(files)) writeFileSync(`${folder}/${name}`, content);
+      const inPod = await asInCluster(stage, { ...account, server: proxy.url, ca: proxy.ca });
       await namespace.putSecret('web-tls', { a: 'b' });
-
-      const env = {
-        KUBECONFIG: undefined,
-        KUBERNETES_SERVICE_HOST: host,
-        KUBERNETES_SERVICE_PORT: new URL(proxy.url).port,
-      };
-      expect(await stage.once('init', { source, env, wrapper: mounts.wrapper, timeout: '20s' })).toMatchObject({
-        code: 0,
-      });
+      expect(await stage.once('init', { source, ...inPod, timeout: '20s' })).toMatchObject({ code: 0 });
       expect(stage.files()).toEqual({ a: 'b' });
     });
   });

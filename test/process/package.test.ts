@@ -11,7 +11,6 @@ import { tool } from '../support/tools.ts';
 it('loads parsers, formats and sources only when they are used, and runs with no node_modules', async () => {
   const stage = scene();
   fs.cpSync(join(ROOT, 'dist'), stage.path('dist'), { recursive: true });
-  fs.writeFileSync(stage.path('package.json'), '{"type": "module"}');
   const telltales = ['GetSecretValue', 'allowWatchBookmarks', 'Too few bytes to parse DER', 'BLOCK_AS_IMPLICIT_KEY'];
   const removed = telltales.map((word) =>
     fs.readdirSync(stage.path('dist')).filter((name) => fs.readFileSync(stage.path('dist', name)).includes(word)),

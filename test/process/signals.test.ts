@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { expect, it } from 'vitest';
 import { uniqueName } from '../support/kube.ts';
-import { needsNamespaces } from '../support/mounts.ts';
+import { needsNamespaces } from '../support/needs.ts';
 import { quietSpell, scene } from '../support/scene.ts';
 
 /** A volume that `init` has filled, so that the sidecar starts with nothing to say. */

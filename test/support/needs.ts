@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { describe } from 'vitest';
 import { hasTool } from './tools.ts';
 
@@ -8,3 +9,9 @@ export function describeIf(available, lack) {
 }
 
 export const needs = (...programs) => describeIf(programs.every(hasTool), `${programs.join(' or ')} is missing`);
+
+export const needsNamespaces = () =>
+  describeIf(
+    spawnSync('unshare', ['-rm', 'mount', '-n', '-t', 'tmpfs', 'tmpfs', '/mnt']).status === 0,
+    'user namespaces are not allowed here',
+  );
