@@ -45,9 +45,11 @@ rbac:
 # How long a pod waits for its first files before the kubelet restarts the sidecar.
 startupSeconds: 300
 
+# The request covers a few bundles of any kind, and the limit a thousand; see docs/performance.md.
+# There is no CPU limit, since throttling would only delay the pod's start.
 resources:
-  requests: { cpu: 5m, memory: 64Mi }
-  limits: { memory: 256Mi }
+  requests: { cpu: 5m, memory: 32Mi }
+  limits: { memory: 384Mi }
 
 # The volume is in memory. It holds up to seven generations while changes come in a burst.
 volumeSizeLimit: 64Mi

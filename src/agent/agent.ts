@@ -1,18 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Options } from '../config/options.ts';
-import { Backoff } from '../core/backoff.ts';
-import type { Cancel } from '../core/clock.ts';
 import { explain } from '../core/errors.ts';
 import type { BundleSpec } from '../core/spec.ts';
 import { STATUS_SCHEMA, type Status } from '../core/status.ts';
 import { Couriers } from '../notify/courier.ts';
-import { volumeFault } from '../volume/layout.ts';
-import { bundlesIn, clearAside, removeBundle } from '../volume/removal.ts';
-import { join } from 'node:path';
+import { allBundlesHaveFiles } from '../volume/bundles.ts';
 import { Complaint } from './complaint.ts';
 import { specsIn, type ConfigFile } from './config-file.ts';
 import { Feeds, type Subscription } from './feeds.ts';
 import { BundleRunner, type Crew } from './runner.ts';
+import { Sweeper } from './sweeper.ts';
 import type { World } from './world.ts';
 
 // Longer than every deadline and back-off within a round, added up.
@@ -21,7 +18,7 @@ const ROUND_ALLOWANCE = 10 * 60_000;
 export interface AgentHooks {
   readonly notifies: boolean;
   readonly onProgress?: () => void;
-  /** The config file is wrong and there is no earlier one to keep. */
+  /** The config file is wrong and there is neither an earlier one nor its files to keep. */
   readonly onWrongSettings: (error: unknown) => void;
 }
 
@@ -32,9 +29,7 @@ export class Agent {
   readonly #crew: Crew;
   readonly #runners = new Map<string, BundleRunner>();
   readonly #configError: Complaint;
-  readonly #removalError: Complaint;
-  readonly #removalRetries: Backoff;
-  #cancelRemoval?: Cancel;
+  readonly #sweeper: Sweeper;
   #config?: Subscription;
   #loading = Promise.resolve();
   #configured = false;
@@ -46,8 +41,7 @@ export class Agent {
     const couriers = hooks.notifies ? new Couriers(world) : undefined;
     this.#crew = { world, feeds: new Feeds(world), couriers, onProgress: () => hooks.onProgress?.() };
     this.#configError = new Complaint((message) => world.log.error({}, message));
-    this.#removalError = new Complaint((message) => world.log.error({}, message));
-    this.#removalRetries = new Backoff(500, 15_000, world.random);
+    this.#sweeper = new Sweeper(options.dir, world);
   }
 
   start(): void {
@@ -61,7 +55,7 @@ export class Agent {
   stop(): void {
     this.#stopped = true;
     this.#config?.end();
-    this.#cancelRemoval?.();
+    this.#sweeper.stop();
     for (const runner of this.#runners.values()) runner.stop();
   }
 
@@ -80,7 +74,12 @@ export class Agent {
   }
 
   get ready(): boolean {
-    return this.runners?.every((runner) => !runner.spec.required || runner.hasFiles) ?? false;
+    return this.runners?.every((runner) => !runner.spec.required || runner.hasFiles) ?? this.#isResuming;
+  }
+
+  /** A sidecar that restarts over its files must not take its pod out of service for want of a usable config. */
+  get #isResuming(): boolean {
+    return this.#hooks.notifies && allBundlesHaveFiles(this.#crew.world.disk, this.#options.dir);
   }
 
   /** False when a source's loop has stopped turning, which is the one fault that only a restart cures. */
@@ -108,7 +107,7 @@ export class Agent {
     } catch (error) {
       // A ConfigMap may be created after the pod, as a Secret may.
       const mayAppear = reading.state === 'absent' && config.reference.origin.kind === 'configmap';
-      if (!this.#configured && !mayAppear) this.#hooks.onWrongSettings(error);
+      if (!this.#configured && !mayAppear && !this.#isResuming) this.#hooks.onWrongSettings(error);
       else this.#configError.raise(`${explain(error)}${this.#configured ? ' (the last good config stays)' : ''}`);
       return;
     }
@@ -116,7 +115,7 @@ export class Agent {
     this.#configError.clear();
     this.#crew.world.log.info({ bundles: specs.length }, 'loaded the config');
     this.#apply(specs);
-    this.#removeUnwanted();
+    this.#sweeper.keepOnly(new Set(this.#runners.keys()));
   }
 
   #apply(specs: readonly BundleSpec[]): void {
@@ -133,23 +132,5 @@ export class Agent {
     }
     this.#configured = true;
     this.#crew.onProgress();
-  }
-
-  /** It goes by the folders, so it also finds a bundle that was removed while certferry was down. */
-  #removeUnwanted(): void {
-    const { disk, clock, log } = this.#crew.world;
-    const { dir } = this.#options;
-    this.#cancelRemoval?.();
-    try {
-      clearAside(disk, dir);
-      for (const name of bundlesIn(disk, dir).filter((found) => !this.#runners.has(found))) {
-        removeBundle(disk, join(dir, name));
-        log.info({ bundle: name }, 'removed the bundle and its files');
-      }
-      if (this.#removalError.clear()) this.#removalRetries.reset();
-    } catch (error) {
-      this.#removalError.raise(volumeFault(dir, error).message);
-      this.#cancelRemoval = clock.after(this.#removalRetries.next(), () => this.#removeUnwanted());
-    }
   }
 }

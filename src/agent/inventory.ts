@@ -4,7 +4,7 @@ import { SOLE_BUNDLE } from '../config/options.ts';
 import { isoTime } from '../core/clock.ts';
 import type { CertificateStatus } from '../core/status.ts';
 import type { Disk } from '../volume/disk.ts';
-import { bundlesIn } from '../volume/removal.ts';
+import { bundlesIn } from '../volume/bundles.ts';
 import { Volume } from '../volume/volume.ts';
 import { describeHoldings } from './holdings.ts';
 

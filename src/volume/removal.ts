@@ -3,19 +3,6 @@ import type { Disk } from './disk.ts';
 import { ASIDE, DATA_LINK, NEXT_LINK, STATE_FOLDER, asidePath, isGeneration, ownLinks } from './layout.ts';
 import { statePath } from './state.ts';
 
-/** The bundles that have a folder under `root`. The state folder is what marks one as certferry's. */
-export function bundlesIn(disk: Disk, root: string): string[] {
-  const isBundle = (name: string): boolean => {
-    try {
-      return disk.targetOf(join(root, name)) === undefined && disk.modeOf(join(root, name, STATE_FOLDER)) !== undefined;
-    } catch {
-      // A folder that this user cannot enter is somebody else's.
-      return false;
-    }
-  };
-  return disk.list(root).filter((name) => !name.startsWith('..') && isBundle(name));
-}
-
 /**
  * Removes a bundle's folder, but no file that somebody else put there.
  *

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import { until } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';
-import { NODE, atMost, memoryOf, newFields, now, report, settle } from './rig.ts';
+import { NODE, atMost, median, memoryOf, newFields, now, report, settle } from './rig.ts';
 import { NODE_FLAGS } from '../support/image.ts';
 import { startVault } from './vault.ts';
 
@@ -64,11 +64,13 @@ export async function growth(rig) {
   async function exercise(rounds) {
     for (let round = 0; round < rounds; round++)
       await Promise.all([sleep(1100), ...names.map((name) => rig.rotate(name))]);
-    await settle();
+    // The polls go on, and memory rises and falls with each collection, so one sample would be luck.
+    const samples = [];
+    while (samples.length < 30) samples.push(await sleep(1000).then(() => memoryOf(sidecar)));
     const { bundles: states } = await (await sidecar.get('/status')).json();
     await sleep(100);
     return {
-      memory: memoryOf(sidecar),
+      memory: median(samples),
       swaps: states.reduce((total, { swaps }) => total + swaps, 0),
       polls: proxy.seen('GetSecretValue').length,
       descriptors: fs.readdirSync(`/proc/${sidecar.pid}/fd`).length,
@@ -77,7 +79,7 @@ export async function growth(rig) {
       ).length,
     };
   }
-  const [warm, end] = [await exercise(5), await exercise(50)];
+  const [warm, end] = [await exercise(15), await exercise(50)];
   proxy.close();
   const [grown, swaps, polls, descriptors, generations] = Object.keys(warm).map((key) => end[key] - warm[key]);
   report(

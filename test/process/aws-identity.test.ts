@@ -77,7 +77,14 @@ needs('moto_server')('AWS identity, on the emulator', () => {
     const { stage, own, values, ways } = await twoAccounts();
     const sidecar = await stage.run({ source, env: await ways[way]() });
     await expect.poll(stage.files).toEqual(values.own);
-    await expect.poll(() => sidecar.logged(/^reading AWS/)[0]?.identity).toContain(own.id);
+    await expect.poll(() => sidecar.logged(/^reading AWS/).at(-1)?.identity).toContain(own.id);
+  });
+
+  it('reads as the pod itself though STS never answers', async () => {
+    const { stage, own, proxy, values } = await twoAccounts();
+    proxy.fault = ({ action }) => action === 'GetCallerIdentity';
+    await stage.once('init', { source, env: own.keys, timeout: '14s' });
+    expect(stage.files()).toEqual(values.own);
   });
 
   it.each(WAYS)('reads nothing when the role is refused, and names both identities, from %s', async (way) => {

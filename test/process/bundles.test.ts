@@ -66,6 +66,21 @@ it.each(['run', 'init', 'check'])('%s exits 2 if the config is wrong from the st
   ]);
 });
 
+it('stays ready when it restarts over its files with a config that is invalid, and takes the next good one', async () => {
+  const stage = scene();
+  const source = stage.folder({ a: '1' });
+  const settings = { source: source.reference, config: stage.config({ web: {} }) };
+  await stage.once('init', settings);
+  stage.config('bundles: [');
+  const sidecar = await stage.run(settings);
+  await expect
+    .poll(() => sidecar.status())
+    .toMatchObject({ ready: true, config: { error: expect.stringMatching(/not valid YAML/) } });
+  source.set({ a: '2' });
+  stage.config({ web: {} });
+  await expect.poll(() => stage.files('web')).toEqual({ a: '2' });
+});
+
 it('waits only for required bundles, and lets no failure hold back another', async () => {
   const stage = scene();
   const good = { source: stage.folder({ a: '1' }).reference };
@@ -110,5 +125,10 @@ needs('kube-apiserver')('a config in a ConfigMap', () => {
     await namespace.putConfigMap('teams', { 'config.yaml': yaml({ a, b: { source: 'secret://web-tls#b' } }) });
     await expect.poll(() => stage.files('b')).toEqual({ b: '2' });
     expect(proxy.seen('list').filter(({ url }) => url.includes('secrets'))).toHaveLength(1);
+
+    await sidecar.stop();
+    proxy.close();
+    const cutOff = await stage.run({ config: 'configmap://teams#config.yaml' });
+    expect((await cutOff.get('/readyz')).code).toBe(200);
   });
 });

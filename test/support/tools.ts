@@ -15,6 +15,7 @@ const SETS = {
     programs: ['nginx', 'postgres', 'initdb', 'java', 'keytool', 'openssl', 'actionlint'],
   },
   bench: { packages: ['vault'], programs: ['vault'] },
+  node24: { packages: ['nodejs=24'], programs: ['node'] },
 };
 
 const folderOf = (set) => join(process.env.TEST_TOOLS ?? join(ROOT, '.tools'), set);

@@ -1,5 +1,5 @@
 import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
-import { withDeadline } from '../../core/clock.ts';
+import { sleep, withDeadline } from '../../core/clock.ts';
 import { Fault } from '../../core/errors.ts';
 import type { Role } from '../../core/spec.ts';
 import type { SourceContext } from '../source.ts';
@@ -7,6 +7,8 @@ import { explainAws, isDenied } from './errors.ts';
 import { choosePodIdentity, sessionName, type PodIdentity } from './pod-identity.ts';
 import { Session, type Credentials } from './session.ts';
 import { AWS_DEADLINE, type ClientConfig } from './transport.ts';
+
+const NAME_WAIT = 1000;
 
 type Way = 'itself' | 'exchange' | 'assume';
 
@@ -74,8 +76,8 @@ export class Reader {
     const { roleArn } = this.#role;
     try {
       const credentials = await (roleArn ? this.#become(roleArn, pod) : pod.fetch());
-      // Without a role, the name costs a call to STS, and reading must not depend on that.
-      void this.#log(credentials);
+      // Without a role, the name costs a call to STS. Reading must not depend on that, so it waits only a moment.
+      await Promise.race([this.#log(credentials), sleep(this.#context.clock, NAME_WAIT)]);
       return credentials;
     } catch (error) {
       if (isDenied(error)) this.#way = undefined;

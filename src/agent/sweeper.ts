@@ -1,0 +1,44 @@
+import { join } from 'node:path';
+import { Backoff } from '../core/backoff.ts';
+import type { Cancel } from '../core/clock.ts';
+import { bundlesIn } from '../volume/bundles.ts';
+import { volumeFault } from '../volume/layout.ts';
+import { clearAside, removeBundle } from '../volume/removal.ts';
+import { Complaint } from './complaint.ts';
+import type { World } from './world.ts';
+
+/** Removes bundles that the config no longer has. It goes by the folders, so it also finds one that left while certferry was down. */
+export class Sweeper {
+  readonly #root: string;
+  readonly #world: World;
+  readonly #failure: Complaint;
+  readonly #retries: Backoff;
+  #cancelRetry?: Cancel;
+
+  constructor(root: string, world: World) {
+    this.#root = root;
+    this.#world = world;
+    this.#failure = new Complaint((message) => world.log.error({}, message));
+    this.#retries = new Backoff(500, 15_000, world.random);
+  }
+
+  keepOnly(wanted: ReadonlySet<string>): void {
+    const { disk, clock, log } = this.#world;
+    this.stop();
+    try {
+      clearAside(disk, this.#root);
+      for (const name of bundlesIn(disk, this.#root).filter((found) => !wanted.has(found))) {
+        removeBundle(disk, join(this.#root, name));
+        log.info({ bundle: name }, 'removed the bundle and its files');
+      }
+      if (this.#failure.clear()) this.#retries.reset();
+    } catch (error) {
+      this.#failure.raise(volumeFault(this.#root, error).message);
+      this.#cancelRetry = clock.after(this.#retries.next(), () => this.keepOnly(wanted));
+    }
+  }
+
+  stop(): void {
+    this.#cancelRetry?.();
+  }
+}

@@ -1,0 +1,21 @@
+import { join } from 'node:path';
+import type { Disk } from './disk.ts';
+import { DATA_LINK, STATE_FOLDER } from './layout.ts';
+
+/** The bundles that have a folder under `root`. The state folder is what marks one as certferry's. */
+export function bundlesIn(disk: Disk, root: string): string[] {
+  const isBundle = (name: string): boolean => {
+    try {
+      return disk.targetOf(join(root, name)) === undefined && disk.modeOf(join(root, name, STATE_FOLDER)) !== undefined;
+    } catch {
+      // A folder that this user cannot enter is somebody else's.
+      return false;
+    }
+  };
+  return disk.list(root).filter((name) => !name.startsWith('..') && isBundle(name));
+}
+
+export function allBundlesHaveFiles(disk: Disk, root: string): boolean {
+  const names = bundlesIn(disk, root);
+  return names.length > 0 && names.every((name) => disk.targetOf(join(root, name, DATA_LINK)) !== undefined);
+}
