@@ -17,8 +17,14 @@ const SYNTAX_HINTS: Readonly<Record<string, string>> = {
   TAB_AS_INDENT: 'indent with spaces, not tabs',
   MULTIPLE_DOCS: 'keep one document in the file',
   BLOCK_AS_IMPLICIT_KEY: 'check the indentation, and quote a value that holds ": "',
+  MULTILINE_IMPLICIT_KEY: 'this line is not "name: value"',
   MISSING_CHAR: 'a quote, bracket or colon is missing',
 };
+
+function invisibleCause(line: string): string | undefined {
+  if (line.includes('\u00a0')) return 'it has a no-break space; type a plain one';
+  return /\r./.test(line) ? 'its lines end in a bare CR; save it with LF or CRLF' : undefined;
+}
 
 /** Refuses what would exhaust the parser's memory or stack, before it runs. */
 function checkBulk(text: string): void {
@@ -126,8 +132,12 @@ export function parseYaml(bytes: Buffer): Entry {
   const [error] = document.errors;
   if (error?.code === 'RESOURCE_EXHAUSTION') enforce('nesting', Infinity);
   if (error) {
-    const hint = SYNTAX_HINTS[error.code] ?? error.code.toLowerCase().replaceAll('_', ' ');
-    throw new Fault('settings', `line ${lines.linePos(error.pos[0]).line}: this is not valid YAML: ${hint}`);
+    const { line } = lines.linePos(error.pos[0]);
+    const hint =
+      invisibleCause(text.split('\n')[line - 1] ?? '') ??
+      SYNTAX_HINTS[error.code] ??
+      error.code.toLowerCase().replaceAll('_', ' ');
+    throw new Fault('settings', `line ${line}: this is not valid YAML: ${hint}`);
   }
   return new TreeBuilder(lines).build(document.contents, 0);
 }

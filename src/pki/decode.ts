@@ -1,5 +1,6 @@
 import { createPrivateKey } from 'node:crypto';
 import { fromBase64 } from '../core/base64.ts';
+import { Fault } from '../core/errors.ts';
 import type { Budget } from '../core/limits.ts';
 import { addCertificate, addKey, locked, type Decoding, type Material } from './material.ts';
 import { looksLikePem, pemBlocks, toPem, type PemBlock } from './pem.ts';
@@ -48,6 +49,7 @@ function looksLikeDer(bytes: Buffer): boolean {
 /** The certificates and keys in a value, in whichever form it has them. A value that is something else has none. */
 export async function decodeMaterial(value: Buffer, passphrases: readonly Buffer[], budget: Budget): Promise<Material> {
   const decoding: Decoding = { found: { certificates: [], keys: [] }, passphrases, budget };
+  if (value.includes('-----BEGIN', 0, 'utf16le')) throw new Fault('refused', 'its PEM is in UTF-16. Save it as UTF-8');
   const bytes = looksLikePem(value) || looksLikeDer(value) ? value : (fromBase64(value.toString()) ?? value);
   if (looksLikePem(bytes)) for (const block of pemBlocks(bytes.toString())) await addBlock(block, decoding);
   else if (looksLikeDer(bytes)) await (await binaryForms()).addDer(bytes, decoding);

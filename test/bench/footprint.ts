@@ -4,8 +4,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import { until } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';
-import { NODE, atMost, median, memoryOf, newFields, now, report, settle } from './rig.ts';
-import { NODE_FLAGS } from '../support/image.ts';
+import { atMost, median, memoryOf, newFields, now, report, settle } from './rig.ts';
+import { NODE, NODE_FLAGS } from '../support/image.ts';
 import { startVault } from './vault.ts';
 
 export const mib = (value) => `${value.toFixed(1)} MiB`;

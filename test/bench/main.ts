@@ -1,12 +1,12 @@
 // `npm run bench [-- NAME...]` measures certferry and its peers in one run.
 import { cpus } from 'node:os';
 import build from '../support/build.ts';
-import { NODE_FLAGS } from '../support/image.ts';
+import { NODE, NODE_FLAGS } from '../support/image.ts';
 import { output } from '../support/processes.ts';
 import { installTools, tool } from '../support/tools.ts';
 import { growth, idle, memory } from './footprint.ts';
 import { pod } from './pod.ts';
-import { NODE, startRig } from './rig.ts';
+import { startRig } from './rig.ts';
 import { bundles, herd } from './scale.ts';
 import { init, latency, parsers } from './speed.ts';
 

@@ -7,13 +7,11 @@ import { variableOf } from '../../src/config/settings.ts';
 import { startApiServer } from '../support/api-server.ts';
 import { PROGRAM } from '../support/build.ts';
 import { issue, newCa, newKey, tlsFields } from '../support/certs.ts';
-import { NODE_FLAGS } from '../support/image.ts';
+import { NODE, NODE_FLAGS } from '../support/image.ts';
 import { newNamespace, toData, writeKubeconfig } from '../support/kube.ts';
 import { asInCluster } from '../support/mounts.ts';
 import { awsAccount, startMoto } from '../support/moto.ts';
 import { launch, until } from '../support/processes.ts';
-
-export const NODE = process.env.TEST_NODE ?? process.execPath;
 
 export const now = () => Number(process.hrtime.bigint()) / 1e6;
 export const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1];

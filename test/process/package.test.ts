@@ -5,7 +5,8 @@ import { ROOT } from '../support/build.ts';
 import { needs } from '../support/needs.ts';
 import { output } from '../support/processes.ts';
 import { issue, tlsFields } from '../support/certs.ts';
-import { NODE, scene } from '../support/scene.ts';
+import { NODE } from '../support/image.ts';
+import { scene } from '../support/scene.ts';
 import { tool } from '../support/tools.ts';
 
 it('loads parsers, formats and sources only when they are used, and runs with no node_modules', async () => {

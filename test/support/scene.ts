@@ -9,13 +9,11 @@ import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { variableOf } from '../../src/config/settings.ts';
 import { PROGRAM } from './build.ts';
 import { filesIn, mount, replaceFile } from './folders.ts';
-import { NODE_FLAGS } from './image.ts';
+import { NODE, NODE_FLAGS } from './image.ts';
 import { uniqueName } from './kube.ts';
 import { launch, until } from './processes.ts';
 import { startProxy } from './proxy.ts';
 import { leaksIn } from './secrets.ts';
-
-export const NODE = process.env.TEST_NODE ?? process.execPath;
 
 /** Longer than the pause between swaps, so whatever was going to happen has had its chance. */
 export const quietSpell = () => sleep(1300);

@@ -102,6 +102,8 @@ it.each([
     'bundles:\n  a:\n    ca: secret://a\n    templates:\n      t: x{{ a | html }}',
     'line 5, bundles.a.templates."t": unknown filter "html"',
   ],
+  ['bundles:\r  a:\r    ca: secret://a\r', 'bare CR'],
+  ['bundles:\n  a:\n    ca:\u00a0secret://a\n    splay: 1s', 'line 3: this is not valid YAML: it has a no-break space'],
   [Buffer.from('\ufeffbundles: {}', 'utf16le'), 'save it as UTF-8'],
 ])('refuses the config %j', (text, message) => expect(() => load(text)).toThrow(message));
 

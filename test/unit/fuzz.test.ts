@@ -103,3 +103,10 @@ it('finds the same members in any JSON object as JSON.parse does', () => {
 it.each(['{not json', '[1]', '"a"', ' 12 ', ''])('takes %j from AWS as one field', (value) => {
   expect(fieldsOf('prod/db', value)).toEqual(new Map([['db', Buffer.from(value)]]));
 });
+
+it.each(['```json\n{"a": "b"}\n```', '// exported\r\n{\n "a": "b"}', "{'a': 'b'}", '{"a": "b"', '{"a": 1, "a": 2}'])(
+  'refuses %j from AWS, not taking it for one field',
+  (value) => {
+    expect(() => fieldsOf('prod/db', value)).toThrow(/JSON/);
+  },
+);

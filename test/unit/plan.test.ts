@@ -98,6 +98,11 @@ describe('the leaf', () => {
       { 'tls.crt': pem(middle, leaf).slice(40), 'tls.key': leaf.key },
       /END line has no BEGIN/,
     ],
+    [
+      'PEM in UTF-16',
+      { ...tlsFields(leaf), 'tls.crt': Buffer.from(`\ufeff${leaf.cert}`, 'utf16le') },
+      /Save it as UTF-8/,
+    ],
     ['junk for a CA', { ...tlsFields(leaf), 'ca.crt': 'junk' }, /"ca.crt": it holds no certificate/],
   ])('is refused with %s', async (_, a, reason) => {
     expect((await planned({ source }, { a })).reason).toMatch(reason);

@@ -49,6 +49,9 @@ export function fieldsOf(secretName: string, value: string | Uint8Array): Fields
   const whole = (): Fields => new Map([[secretName.split('/').findLast(Boolean) ?? secretName, Buffer.from(value)]]);
   if (typeof value !== 'string') return whole();
   const text = value.trim();
+  if (/^(```|\/\/).*\r?\n\{\s*"/.test(text)) {
+    throw new Fault('refused', 'its JSON has a comment or a Markdown fence before it. Remove that');
+  }
   if (!text.startsWith('{')) return whole();
   if (!isJson(text)) {
     // A password may start with a brace. But a broken object, taken as one field, would replace the working files.
