@@ -112,7 +112,9 @@ export function judge(status: Status, name: string | undefined, conditions: read
     const lack = conditions
       .map((condition) => (condition.concerns(bundle) ? condition.lack(bundle) : undefined))
       .find(Boolean);
-    const reason = lack ?? (bundle.taken ? undefined : `it is at the stage "${bundle.stage}"`);
+    const reason =
+      (bundle.stage === 'waiting' ? 'it has no files' : lack) ??
+      (bundle.taken ? undefined : `it is at the stage "${bundle.stage}"`);
     if (reason)
       return `${bundles.length > 1 ? `bundle ${bundle.name}: ` : ''}${reason}${bundle.error ? `: ${bundle.error}` : ''}`;
   }

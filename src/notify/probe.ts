@@ -43,7 +43,7 @@ export const probeLeaf: Probe = async ({ protocol, host, port }, serverName, sig
     if (protocol === 'postgres') await askPostgresForTls(socket, signal);
     return await handshake(socket, serverName ?? (isIP(host) ? undefined : host));
   } catch (error) {
-    if (codeOf(error) === 'ECONNREFUSED') throw new Fault('not-running', 'nothing listens there yet');
+    if (codeOf(error) === 'ECONNREFUSED') throw new Fault('not-running', 'nothing listens there');
     throw new Fault('failed', `the TLS handshake fails (${explain(error)})`);
   } finally {
     socket.destroy();

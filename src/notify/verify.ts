@@ -43,7 +43,7 @@ export async function verifyServed(task: Verification, { clock, random }: Runtim
       task.onDoubt(
         new Fault(
           overdue ? 'failed' : 'not-running',
-          `${showAddress(address)} does not serve the new leaf: ${explain(error)}`,
+          `${showAddress(address)} does not serve the new leaf${overdue ? '' : ' yet'}: ${explain(error)}`,
         ),
       );
       if (overdue) {

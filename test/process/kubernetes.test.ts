@@ -1,3 +1,5 @@
+import { connect } from 'node:net';
+import { pipeline } from 'node:stream';
 import { expect, it } from 'vitest';
 import { HOUR, issue, newCa, tlsFields } from '../support/certs.ts';
 import { generationOf } from '../support/folders.ts';
@@ -108,6 +110,21 @@ needs('kube-apiserver')('a Secret, under a Role for that one name', () => {
     await namespace.grant('web', [{ ...mayRead('secrets', 'web-tls'), verbs: ['watch'] }]);
     sidecar.child.kill('SIGHUP');
     await expect.poll(() => sidecar.error()).toBe('');
+  });
+
+  it("goes through the kubeconfig's proxy-url", async () => {
+    const { stage, namespace, proxy, connectAs } = await kubeScene();
+    await namespace.putSecret('web-tls', { a: 'b' });
+    const tunnelled = [];
+    const tunnel = await stage.server();
+    tunnel.server.on('connect', ({ url }, client) => {
+      tunnelled.push(url);
+      client.write('HTTP/1.1 200 OK\r\n\r\n');
+      pipeline(client, connect(new URL(proxy.url).port, '127.0.0.1'), client, () => {});
+    });
+    connectAs({ proxyUrl: tunnel.url });
+    await stage.once('init', { source });
+    expect([stage.files(), tunnelled[0]]).toEqual([{ a: 'b' }, new URL(proxy.url).host]);
   });
 
   needsNamespaces()('inside a cluster', () => {

@@ -60,7 +60,7 @@ it('only waits while the connection is refused', async () => {
     reloadUrl: hook.url,
     verifyAddress: `:${port}`,
   });
-  await expect.poll(() => sidecar.error()).toMatch(/nothing listens there yet/);
+  await expect.poll(() => sidecar.error()).toMatch(/does not serve the new leaf yet: nothing listens there/);
   for (let spell = 0; spell < 4; spell++) await quietSpell();
   await stage.app({ dir: stage.dir, port });
   await sidecar.settled();

@@ -23,11 +23,16 @@ export async function adminCall({ server, ca, token }, method, path, body) {
 export const toData = (fields) =>
   Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, Buffer.from(value).toString('base64')]));
 
-export function writeKubeconfig(path, { server, ca, token, namespace, user = { token } }) {
+export function writeKubeconfig(path, { server, ca, token, namespace, proxyUrl, user = { token } }) {
   const config = {
     apiVersion: 'v1',
     kind: 'Config',
-    clusters: [{ name: 'test', cluster: { server, 'certificate-authority-data': Buffer.from(ca).toString('base64') } }],
+    clusters: [
+      {
+        name: 'test',
+        cluster: { server, 'proxy-url': proxyUrl, 'certificate-authority-data': Buffer.from(ca).toString('base64') },
+      },
+    ],
     users: [{ name: 'test', user }],
     contexts: [{ name: 'test', context: { cluster: 'test', user: 'test', namespace } }],
     'current-context': 'test',

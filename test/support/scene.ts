@@ -151,7 +151,7 @@ export function scene() {
       });
       await once(server.listen(port, '127.0.0.1'), 'listening');
       cleanups.push(() => server.close().closeAllConnections());
-      return { calls, port: server.address().port, url: `http://127.0.0.1:${server.address().port}` };
+      return { server, calls, port: server.address().port, url: `http://127.0.0.1:${server.address().port}` };
     },
 
     async proxy(upstream, options) {
