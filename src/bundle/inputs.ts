@@ -24,12 +24,14 @@ export function storedFields(reference: Reference, readings: Readings): Field[] 
     if (optional) return [];
     throw refuse(`${label} does not exist, or was deleted. Create it, or add ?optional`);
   }
+  // A placeholder, or a Secret that was emptied by mistake, must not pass for a set of no files.
+  if (reading.fields.size === 0 && !optional) throw refuse(`${label} is not ready: it has no fields`);
   if (field === undefined) return [...reading.fields].map(([name, bytes]) => ({ reference, name, bytes }));
   const bytes = reading.fields.get(field);
   if (bytes) return [{ reference, name: field, bytes }];
   if (optional) return [];
   const names = [...reading.fields.keys()].slice(0, 20).map(quote).join(', ');
-  const hint = field.includes('?') ? 'Options go before the "#"' : `It has ${names || 'none'}`;
+  const hint = field.includes('?') ? 'Options go before the "#"' : `It has ${names}`;
   throw refuse(`${label} has no field ${quote(field)}. ${hint}`);
 }
 

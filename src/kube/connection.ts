@@ -42,8 +42,8 @@ export async function connect(environment: Environment, context?: string): Promi
   const config = loadConfig(environment, context);
   const server = config.getCurrentCluster()?.server.replace(/\/$/, '');
   const options = await credentialsOf(config);
-  // A list and the watch after it then share one TLS handshake.
-  const agent = Object.assign(options.agent as Agent, { keepAlive: true });
+  // A list and the watch after it then share one TLS handshake. Node's default would probe the idle watch each second.
+  const agent = Object.assign(options.agent as Agent, { keepAlive: true, keepAliveMsecs: 30_000 });
   return {
     namespace: config.getContextObject(config.currentContext)?.namespace?.trim() || 'default',
     send({ path, query, method = 'GET', body, signal }) {

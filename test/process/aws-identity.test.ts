@@ -160,6 +160,7 @@ needs('moto_server')('AWS identity, on the emulator', () => {
     const old = proxy.seen('GetSecretValue')[0].headers['x-amz-security-token'];
     proxy.fault = ({ headers }, response) =>
       headers['x-amz-security-token'] === old && awsError(response, 400, 'ExpiredTokenException');
+    await expect.poll(() => proxy.seen('AssumeRole')).toHaveLength(2);
     const db = secretValue();
     await declared.put('prod/db', db);
     await expect.poll(stage.files).toEqual({ db });

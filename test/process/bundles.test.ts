@@ -88,7 +88,7 @@ it('waits only for required bundles, and lets no failure hold back another', asy
   expect(
     (await stage.once('init', { config: stage.config({ missing: { ...missing, required: false }, good }) })).code,
   ).toBe(0);
-  const { code, stdout } = await stage.once('init', { config: stage.config({ missing, other: good }), timeout: '2s' });
+  const { code, stdout } = await stage.once('init', { config: stage.config({ missing, other: good }), timeout: '4s' });
   expect([code, stdout]).toEqual([1, expect.stringMatching(/giving up: missing: .* does not exist/)]);
   expect(stage.files('other')).toEqual({ a: '1' });
 

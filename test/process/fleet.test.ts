@@ -6,6 +6,7 @@ import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { mayRead } from '../support/kube.ts';
 import { needs } from '../support/needs.ts';
 import { kubeScene } from '../support/places.ts';
+import { freePort } from '../support/processes.ts';
 import { reply } from '../support/proxy.ts';
 
 const LIST_PODS = { resources: ['pods'], verbs: ['list'] };
@@ -87,14 +88,13 @@ needs('kube-apiserver')('fleet', () => {
     });
     const sidecar = await stage.run({ source: stage.folder({ a: '1' }).reference });
     await sidecar.settled();
-    const stopped = await stage.run({ source: 'file:///none', dir: stage.path('other') });
-    await stopped.stop();
+    const closed = await freePort();
     await Promise.all([
       addPod('fine', sidecar.port),
-      addPod('blocked', stopped.port),
+      addPod('blocked', closed),
       addPod('starting', sidecar.port, 'Pending'),
     ]);
-    await Promise.all([addPod('done', stopped.port, 'Succeeded'), addPod('leaving', sidecar.port)]);
+    await Promise.all([addPod('done', closed, 'Succeeded'), addPod('leaving', sidecar.port)]);
     await namespace.call('DELETE', `${namespace.core}/pods/leaving`);
     expect(await reasons()).toEqual({
       fine: null,

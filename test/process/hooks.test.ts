@@ -48,8 +48,8 @@ it('retries hooks that fail or hang, with back-off, and delays no other bundle',
     working: { reloadUrl: working.url },
   });
   await stage.once('init', { source: source.reference, config });
-  const sidecar = await stage.run({ source: source.reference, config });
   source.set({ a: '2' });
+  const sidecar = await stage.run({ source: source.reference, config });
   await sidecar.settled('working');
   expect(await sidecar.bundle('hanging')).toMatchObject({ stage: 'written', error: null });
 

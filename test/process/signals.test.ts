@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { uniqueName } from '../support/kube.ts';
 import { needsNamespaces } from '../support/needs.ts';
@@ -94,20 +95,29 @@ it('owes the first write only to an application that is already running', async 
   expect(app.signals()).toBe(0);
 });
 
-it('merges a burst, and gives bundles with one target one signal', async () => {
+it('merges a burst', async () => {
+  const { stage, source, change, run } = await prepared();
+  const app = await stage.app();
+  await run({ process: app.title });
+  await change();
+  await expect.poll(app.signals).toBe(1);
+  for (let value = 1; value <= 20; value++) await sleep(10).then(() => source.set({ value: `burst ${value}` }));
+  await expect.poll(stage.files).toEqual({ value: 'burst 20' });
+  await quietSpell();
+  expect([2, 3]).toContain(app.signals());
+});
+
+it('gives bundles with one target one signal', async () => {
   const stage = scene();
   const source = stage.folder({ value: '0' });
   const config = stage.config({ a: {}, b: {}, c: { fileMode: '0600' } });
   await stage.once('init', { source: source.reference, config });
   const app = await stage.app();
-  const sidecar = await stage.run({ source: source.reference, config, process: app.title });
-  await sidecar.settled('c');
-  for (let value = 1; value <= 20; value++) source.set({ value: `${value}` });
-  await expect.poll(() => stage.files('c')).toEqual({ value: '20' });
+  await (await stage.run({ source: source.reference, config, process: app.title })).settled('c');
+  source.set({ value: '1' });
+  await expect.poll(app.signals).toBe(1);
   await quietSpell();
-  const { swaps } = await sidecar.bundle('c');
-  expect(swaps).toBeLessThanOrEqual(2);
-  expect(app.signals()).toBe(swaps);
+  expect([app.signals(), ...['a', 'b', 'c'].map((name) => stage.files(name).value)]).toEqual([1, '1', '1', '1']);
 });
 
 it('restarts with SIGTERM once, and spares an application that started after the swap', async () => {

@@ -88,6 +88,7 @@ describe('the leaf', () => {
   });
 
   it.each([
+    ['no fields at all', {}, /not ready: it has no fields/],
     ['no key', { 'tls.crt': leaf.cert }, /holds no private key/],
     ['no certificate', { 'tls.key': leaf.key }, /no certificate yet/],
     ['two keys', { 'tls.crt': leaf.cert, 'tls.key': leaf.key + root.key }, /several different private keys/],
