@@ -1,4 +1,5 @@
 // YAML as a tree of text. No number is ever made of a scalar, so the mode 0440 stays "0440".
+import { isUtf8 } from 'node:buffer';
 import { CST, Lexer, LineCounter, isAlias, isMap, isScalar, isSeq, parseDocument, type Node } from 'yaml';
 import { Fault, quote, within } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
@@ -116,8 +117,8 @@ class TreeBuilder {
 
 export function parseYaml(bytes: Buffer): Entry {
   enforce('configBytes', bytes.length);
+  if (!isUtf8(bytes) || bytes.includes(0)) throw new Fault('settings', 'it is not UTF-8 text; save it as UTF-8');
   const text = new TextDecoder().decode(bytes);
-  if (text.includes('\0')) throw new Fault('settings', 'it is not UTF-8 text; save it as UTF-8');
   checkBulk(text);
   const lines = new LineCounter();
   // The parser's check for repeated keys takes quadratic time; the builder makes its own.

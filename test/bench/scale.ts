@@ -49,21 +49,24 @@ export async function herd(rig) {
   await rig.namespace.putSecret('herd', fields);
   const converged = () => sidecars.filter(({ dir }) => filesIn(dir)['tls.crt'] === fields['tls.crt']).length;
   await until('the herd', () => converged() === 50, { interval: 100 }).catch(() => {});
-  const times = proxy
-    .seen('watch')
-    .map(({ at }) => at)
-    .slice(-50);
-  const busiest = Math.max(
-    ...times.map((start) => times.filter((time) => time >= start && time < start + 1000).length),
-  );
   report(
     '50 sidecars, API server restarted',
     `${converged()} converged in ${((Date.now() - back) / 1000).toFixed(1)} s`,
     { met: converged() === 50, target: 'all' },
   );
-  report(
-    '  reconnections',
-    `over ${((times.at(-1) - times[0]) / 1000).toFixed(1)} s, at most ${busiest} in one second`,
-  );
+  // A server that is starting holds some lists and answers them together, so their watches may bunch up.
+  for (const action of ['list', 'watch']) {
+    const times = proxy
+      .seen(action)
+      .map(({ at }) => at)
+      .slice(-50);
+    const busiest = Math.max(
+      ...times.map((start) => times.filter((time) => time >= start && time < start + 1000).length),
+    );
+    report(
+      `  the last 50 requests to ${action}`,
+      `over ${((times.at(-1) - times[0]) / 1000).toFixed(1)} s, at most ${busiest} in one second`,
+    );
+  }
   proxy.close();
 }

@@ -58,7 +58,10 @@ export async function init(rig) {
   );
 }
 
-/** Eight times the input takes 8x the time if the parser is linear, and 64x if it is quadratic. */
+// Wide, so that the size at which garbage collection sets in does not pass for growth.
+const SPAN = 64;
+
+/** The exponent is 1 for a linear parser and 2 for a quadratic one. */
 export async function parsers() {
   async function timeOf(parse, input) {
     const times = [];
@@ -73,16 +76,19 @@ export async function parsers() {
     return Math.max(0.2, Math.min(...times));
   }
   for (const [name, { parse, worst }] of Object.entries(PARSERS)) {
-    const [small, large] = [worst(32_000), worst(256_000)];
-    let [growth, longest] = [0, 0];
+    // The config's sizes stay within its limit.
+    const size = name === 'config' ? 256_000 : 1_024_000;
+    const [small, large] = [worst(size / SPAN), worst(size)];
+    let [exponent, longest] = [0, 0];
     for (const [index, input] of large.entries()) {
       const time = await timeOf(parse, input);
-      [growth, longest] = [Math.max(growth, time / (await timeOf(parse, small[index]))), Math.max(longest, time)];
+      exponent = Math.max(exponent, Math.log(time / (await timeOf(parse, small[index]))) / Math.log(SPAN));
+      longest = Math.max(longest, time);
     }
     report(
-      `${name}, worst input made 8x longer`,
-      `${growth.toFixed(1)}x the time, ${ms(longest)} for 256 kB`,
-      atMost(growth, 16),
+      `${name}, worst input`,
+      `time grows as size^${exponent.toFixed(2)}, ${ms(longest)} for ${size / 1000} kB`,
+      atMost(exponent, 1.33, ''),
     );
   }
 }

@@ -104,6 +104,7 @@ it.each([
   ],
   ['bundles:\r  a:\r    ca: secret://a\r', 'bare CR'],
   ['bundles:\n  a:\n    ca:\u00a0secret://a\n    splay: 1s', 'line 3: this is not valid YAML: it has a no-break space'],
+  [Buffer.from('bundles: {} # Zoë', 'latin1'), 'save it as UTF-8'],
   [Buffer.from('\ufeffbundles: {}', 'utf16le'), 'save it as UTF-8'],
 ])('refuses the config %j', (text, message) => expect(() => load(text)).toThrow(message));
 
