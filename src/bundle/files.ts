@@ -1,5 +1,13 @@
 import type { X509Certificate } from 'node:crypto';
-import { CA_FILE, CERT_FILE, KEY_FILE, fileNameProblem, type Fields, type OutputFile } from '../core/data.ts';
+import {
+  CA_FILE,
+  CERT_FILE,
+  KEY_FILE,
+  PEM_FILES,
+  fileNameProblem,
+  type Fields,
+  type OutputFile,
+} from '../core/data.ts';
 import { quote, within } from '../core/errors.ts';
 import { Budget } from '../core/limits.ts';
 import type { BundleSpec } from '../core/spec.ts';
@@ -92,7 +100,7 @@ export function planFiles(spec: BundleSpec, contents: Contents, warnings: string
   const budget = new Budget();
   for (const { bytes } of files) budget.spend('bundleBytes', bytes.length);
 
-  const cleanPem = parsed.filter(({ name }) => [CERT_FILE, KEY_FILE, CA_FILE].includes(name));
+  const cleanPem = parsed.filter(({ name }) => PEM_FILES.includes(name));
   files.push(
     ...textFiles(spec, new Map([...copies, ...cleanPem.map(({ name, bytes }) => [name, bytes] as const)]), budget),
   );

@@ -1,6 +1,6 @@
 // Decides which fields are the certificate, the key and the CAs, and which are copied.
 import type { KeyObject, X509Certificate } from 'node:crypto';
-import { CA_FILE, CERT_FILE, KEY_FILE } from '../core/data.ts';
+import { CA_FILE, CERT_FILE, KEY_FILE, PEM_FILES } from '../core/data.ts';
 import { isFault, quote, within } from '../core/errors.ts';
 import { Budget } from '../core/limits.ts';
 import type { BundleSettings, Reference } from '../core/spec.ts';
@@ -22,7 +22,6 @@ export interface Gathered extends Material {
   readonly copies: Field[];
 }
 
-const PARSED_NAMES = [CERT_FILE, KEY_FILE, CA_FILE];
 const NOUNS = { certificates: 'certificate', keys: 'private key' } as const;
 const FORMS = 'as PEM, DER, PKCS#7 or PKCS#12';
 
@@ -154,7 +153,7 @@ export async function gather(spec: BundleSettings, readings: Readings): Promise<
   const source = byName(
     spec.source.flatMap((reference) => gatherer.stored(reference)).filter(({ name }) => !replaced.includes(name)),
   );
-  const [certField, keyField = certField, caField] = PARSED_NAMES.map((name) => source.get(name));
+  const [certField, keyField = certField, caField] = PEM_FILES.map((name) => source.get(name));
 
   const certificates = certField
     ? await gatherer.take('certificates', certField)
@@ -177,6 +176,6 @@ export async function gather(spec: BundleSettings, readings: Readings): Promise<
     certificates,
     keys,
     cas,
-    copies: [...source.values()].filter(({ name }) => !PARSED_NAMES.includes(name)).map(decoded),
+    copies: [...source.values()].filter(({ name }) => !PEM_FILES.includes(name)).map(decoded),
   };
 }

@@ -1,7 +1,7 @@
 // How each kind of setting is written. Every parser gets trimmed, non-empty input.
 import { resolve } from 'node:path';
 import { fileNameProblem } from '../core/data.ts';
-import { Fault, quote } from '../core/errors.ts';
+import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { Address, Reference, VerifyAddress, Workload } from '../core/spec.ts';
 import { KUBERNETES_NAME, labelOf, parseReference, splitOnce } from './reference.ts';
@@ -16,14 +16,12 @@ export interface Kind<T> {
   readonly parse: (input: Input) => T;
 }
 
-const wrong = (message: string): Fault => new Fault('settings', message);
-
 function single<T>(hint: string, parse: (text: string) => T): Kind<T> {
   return {
     hint,
     shape: 'text',
     parse(input) {
-      if (typeof input !== 'string') throw wrong('write one value, not a list');
+      if (typeof input !== 'string') throw wrongSetting('write one value, not a list');
       return parse(input);
     },
   };
@@ -36,7 +34,7 @@ function list<T>(hint: string, parse: (items: readonly string[]) => T): Kind<T> 
 
 function choose<T extends string>(choices: readonly T[], text: string): T {
   const choice = choices.find((name) => name.toLowerCase() === text.toLowerCase());
-  if (choice === undefined) throw wrong(`${quote(text)} is not known; use one of ${choices.join(', ')}`);
+  if (choice === undefined) throw wrongSetting(`${quote(text)} is not known; use one of ${choices.join(', ')}`);
   return choice;
 }
 
@@ -48,7 +46,7 @@ export const someOf = <T extends string>(hint: string, choices: readonly T[]): K
 
 export const matching = (hint: string, pattern: RegExp, fix: string): Kind<string> =>
   single(hint, (text) => {
-    if (!pattern.test(text)) throw wrong(fix);
+    if (!pattern.test(text)) throw wrongSetting(fix);
     return text;
   });
 
@@ -58,7 +56,7 @@ export const boolean: Kind<boolean> = {
   ...single('boolean', (text) => {
     if (/^(true|yes|on|1)$/i.test(text)) return true;
     if (/^(false|no|off|0)$/i.test(text)) return false;
-    throw wrong(`${quote(text)} is neither true nor false; write one of those`);
+    throw wrongSetting(`${quote(text)} is neither true nor false; write one of those`);
   }),
   shape: 'boolean',
 };
@@ -74,15 +72,17 @@ export const duration = (shortest = 0): Kind<number> =>
         total += Number(n) * (UNITS[unit] ?? NaN);
         return '';
       });
-    if (rest !== '' && text !== '0') throw wrong(`${quote(text)} is not a duration; write 500ms, 30s, 5m, 7d or 1h30m`);
-    if (total < shortest) throw wrong(`${quote(text)} is too short; write at least ${shortest}ms`);
-    if (total > 3650 * 86_400_000) throw wrong(`${quote(text)} is too long; write at most 3650d`);
+    if (rest !== '' && text !== '0')
+      throw wrongSetting(`${quote(text)} is not a duration; write 500ms, 30s, 5m, 7d or 1h30m`);
+    if (total < shortest) throw wrongSetting(`${quote(text)} is too short; write at least ${shortest}ms`);
+    if (total > 3650 * 86_400_000) throw wrongSetting(`${quote(text)} is too long; write at most 3650d`);
     return Math.round(total);
   });
 
 export const mode: Kind<number> = single('mode', (text) => {
   const digits = /^(?:0o?)?([4-7][0-7]{2})$/i.exec(text)?.[1];
-  if (!digits) throw wrong(`${quote(text)} is not an octal mode that lets the owner read; write one such as 0640`);
+  if (!digits)
+    throw wrongSetting(`${quote(text)} is not an octal mode that lets the owner read; write one such as 0640`);
   return parseInt(digits, 8);
 });
 
@@ -100,7 +100,7 @@ export const configLocation: Kind<Reference> = single('location', (text) => {
   }
   const parsed = parseReference(text);
   if (!['configmap', 'file'].includes(parsed.origin.kind) || parsed.optional || parsed.base64) {
-    throw wrong('write a path or configmap://NAME#FIELD, with no options');
+    throw wrongSetting('write a path or configmap://NAME#FIELD, with no options');
   }
   return parsed;
 });
@@ -109,10 +109,10 @@ export const renames: Kind<ReadonlyMap<string, string>> = list('pairs', (items) 
   const pairs = new Map<string, string>();
   for (const item of items) {
     const [from, to] = splitOnce(item, '=');
-    if (!from || !to) throw wrong(`${quote(item)} is not a pair; write old=new, with no spaces`);
+    if (!from || !to) throw wrongSetting(`${quote(item)} is not a pair; write old=new, with no spaces`);
     const problem = fileNameProblem(to);
-    if (problem) throw wrong(`${quote(to)} cannot be a file name, as ${problem}; choose another`);
-    if (pairs.has(from)) throw wrong(`${quote(from)} is renamed twice; keep one`);
+    if (problem) throw wrongSetting(`${quote(to)} cannot be a file name, as ${problem}; choose another`);
+    if (pairs.has(from)) throw wrongSetting(`${quote(from)} is renamed twice; keep one`);
     pairs.set(from, to);
   }
   return pairs;
@@ -134,39 +134,40 @@ function parseAddress(text: string): Address | undefined {
 
 export const listenAddress: Kind<Address | 'off'> = single('address', (text) => {
   const address = text.toLowerCase() === 'off' ? 'off' : parseAddress(/^\d+$/.test(text) ? `:${text}` : text);
-  if (!address) throw wrong(`${quote(text)} is not an address; write :9753, 127.0.0.1:9753, [::1]:9753 or off`);
+  if (!address) throw wrongSetting(`${quote(text)} is not an address; write :9753, 127.0.0.1:9753, [::1]:9753 or off`);
   return address;
 });
 
 export const verifyAddress: Kind<VerifyAddress> = single('address', (text) => {
   const rest = text.replace(/^postgres(ql)?:\/\//i, '');
   const address = parseAddress(rest);
-  if (!address?.port) throw wrong('write host:port or postgres://host:port');
+  if (!address?.port) throw wrongSetting('write host:port or postgres://host:port');
   return { protocol: rest === text ? 'tls' : 'postgres', host: address.host || '127.0.0.1', port: address.port };
 });
 
 export const url: Kind<string> = single('url', (text) => {
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text))
-    throw wrong('write a URL such as http://127.0.0.1:8080/reload');
+    throw wrongSetting('write a URL such as http://127.0.0.1:8080/reload');
   return text;
 });
 
 export const workload: Kind<Workload> = single('workload', (text) => {
   const [kind, name] = splitOnce(text, '/');
-  if (!name || !KUBERNETES_NAME.test(name)) throw wrong('write deployment/NAME, statefulset/NAME or daemonset/NAME');
+  if (!name || !KUBERNETES_NAME.test(name))
+    throw wrongSetting('write deployment/NAME, statefulset/NAME or daemonset/NAME');
   return { kind: choose(['deployment', 'statefulset', 'daemonset'], kind), name };
 });
 
 function commandWords(text: string): unknown {
   if (!text.startsWith('[')) {
     if (/["']/.test(text))
-      throw wrong('quotes mean nothing without a shell; write a JSON array: ["prog", "an argument"]');
+      throw wrongSetting('quotes mean nothing without a shell; write a JSON array: ["prog", "an argument"]');
     return text.split(/\s+/);
   }
   try {
     return JSON.parse(text);
   } catch {
-    throw wrong('this is not valid JSON; write an array such as ["prog", "an argument"]');
+    throw wrongSetting('this is not valid JSON; write an array such as ["prog", "an argument"]');
   }
 }
 
@@ -176,7 +177,7 @@ export const command: Kind<readonly [string, ...string[]]> = {
   parse(input) {
     const words = typeof input === 'string' ? commandWords(input) : input;
     if (!Array.isArray(words) || !words[0] || words.some((word) => typeof word !== 'string' || word.includes('\0'))) {
-      throw wrong('write a program and its arguments, each a string');
+      throw wrongSetting('write a program and its arguments, each a string');
     }
     return words as [string, ...string[]];
   },

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { Fault, quote } from '../core/errors.ts';
+import { quote, wrongSetting } from '../core/errors.ts';
 import type { AwsOrigin, KubernetesOrigin, Origin, Reference } from '../core/spec.ts';
 import { nearest } from './suggest.ts';
 
@@ -12,8 +12,6 @@ export const KUBERNETES_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 
 type Options = ReadonlyMap<string, string | undefined>;
 
-const wrong = (message: string): Fault => new Fault('settings', message);
-
 export function splitOnce(text: string, separator: string): [string, string | undefined] {
   const index = text.indexOf(separator);
   return index < 0 ? [text, undefined] : [text.slice(0, index), text.slice(index + separator.length)];
@@ -24,10 +22,11 @@ function parseOptions(query: string | undefined, known: readonly string[]): Opti
   for (const part of query?.split('&') ?? []) {
     const [typed, value] = splitOnce(part, '=');
     const name = typed.toLowerCase();
-    if (!known.includes(name)) throw wrong(`unknown option ${quote(typed)}; did you mean "${nearest(name, known)}"?`);
-    if (options.has(name)) throw wrong(`the option "${name}" is given twice`);
+    if (!known.includes(name))
+      throw wrongSetting(`unknown option ${quote(typed)}; did you mean "${nearest(name, known)}"?`);
+    if (options.has(name)) throw wrongSetting(`the option "${name}" is given twice`);
     if (FLAGS.includes(name) ? value !== undefined : !value) {
-      throw wrong(`write the option as ?${name}${FLAGS.includes(name) ? ', with no value' : '=VALUE'}`);
+      throw wrongSetting(`write the option as ?${name}${FLAGS.includes(name) ? ', with no value' : '=VALUE'}`);
     }
     options.set(name, value);
   }
@@ -37,7 +36,7 @@ function parseOptions(query: string | undefined, known: readonly string[]): Opti
 function kubernetesOrigin(kind: KubernetesOrigin['kind'], path: string): KubernetesOrigin {
   const [first, second] = splitOnce(path, '/');
   if (!KUBERNETES_NAME.test(first) || !KUBERNETES_NAME.test(second ?? first)) {
-    throw wrong(`${quote(path)} is not NAME or NAMESPACE/NAME; use lower-case letters, digits, "-" and "."`);
+    throw wrongSetting(`${quote(path)} is not NAME or NAMESPACE/NAME; use lower-case letters, digits, "-" and "."`);
   }
   return second === undefined ? { kind, name: first } : { kind, namespace: first, name: second };
 }
@@ -45,19 +44,19 @@ function kubernetesOrigin(kind: KubernetesOrigin['kind'], path: string): Kuberne
 function awsOrigin(id: string, options: Options): AwsOrigin {
   const arnRegion = SECRET_ARN.exec(id)?.[1];
   if (arnRegion === undefined && !/^[\w/+=.@!-]{1,512}$/.test(id)) {
-    throw wrong(`${quote(id)} is neither a secret's name nor arn:aws:secretsmanager:REGION:ACCOUNT:secret:NAME`);
+    throw wrongSetting(`${quote(id)} is neither a secret's name nor arn:aws:secretsmanager:REGION:ACCOUNT:secret:NAME`);
   }
   const region = options.get('region')?.toLowerCase() ?? arnRegion;
-  if (region !== undefined && !/^[a-z0-9-]{1,40}$/.test(region)) throw wrong('write a region such as eu-west-1');
-  if (arnRegion !== undefined && region !== arnRegion) throw wrong(`the ARN is in ${arnRegion}; remove ?region`);
+  if (region !== undefined && !/^[a-z0-9-]{1,40}$/.test(region)) throw wrongSetting('write a region such as eu-west-1');
+  if (arnRegion !== undefined && region !== arnRegion) throw wrongSetting(`the ARN is in ${arnRegion}; remove ?region`);
   return { kind: 'aws', id, region, stage: options.get('stage'), version: options.get('version') };
 }
 
 function parseOrigin(scheme: string, path: string, options: Options): Origin {
   if (scheme === 'secret' || scheme === 'configmap') return kubernetesOrigin(scheme, path);
   if (scheme === 'aws-sm') return awsOrigin(path, options);
-  if (scheme !== 'file') throw wrong(`unknown kind of source ${quote(scheme)}; ${FORMS}`);
-  if (!path.startsWith('/') || path.includes('\0')) throw wrong('write an absolute path: file:///PATH');
+  if (scheme !== 'file') throw wrongSetting(`unknown kind of source ${quote(scheme)}; ${FORMS}`);
+  if (!path.startsWith('/') || path.includes('\0')) throw wrongSetting('write an absolute path: file:///PATH');
   return { kind: 'file', path: posix.resolve(path) };
 }
 
@@ -76,8 +75,8 @@ export function parseReference(text: string): Reference {
   const [address, query] = splitOnce(head, '?');
   const [typed, path] = splitOnce(address.startsWith('arn:') ? `aws-sm://${address}` : address, '://');
   // The text is not shown: it may be a secret that was pasted where its reference belongs.
-  if (path === undefined) throw wrong(`this is not a reference; ${FORMS}`);
-  if (field === '') throw wrong('name a field after "#", or remove the "#"');
+  if (path === undefined) throw wrongSetting(`this is not a reference; ${FORMS}`);
+  if (field === '') throw wrongSetting('name a field after "#", or remove the "#"');
   const scheme = typed.toLowerCase();
   const options = parseOptions(query, scheme === 'aws-sm' ? [...FLAGS, ...AWS_OPTIONS] : FLAGS);
   const origin = parseOrigin(scheme, path, options);

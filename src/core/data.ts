@@ -27,6 +27,8 @@ export interface Finding {
 export const CERT_FILE = 'tls.crt';
 export const KEY_FILE = 'tls.key';
 export const CA_FILE = 'ca.crt';
+/** The files that are parsed and written as clean PEM, never copied. */
+export const PEM_FILES: readonly string[] = [CERT_FILE, KEY_FILE, CA_FILE];
 
 /** Why a name cannot be a file in the volume, if it cannot. */
 export function fileNameProblem(name: string): string | undefined {

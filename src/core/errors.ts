@@ -20,6 +20,8 @@ export class Fault extends Error {
   }
 }
 
+export const wrongSetting = (message: string): Fault => new Fault('settings', message);
+
 export function isFault(error: unknown, code: FaultCode): error is Fault {
   return error instanceof Fault && error.code === code;
 }

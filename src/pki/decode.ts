@@ -5,11 +5,12 @@ import type { Budget } from '../core/limits.ts';
 import { addCertificate, addKey, locked, type Decoding, type Material } from './material.ts';
 import { looksLikePem, pemBlocks, toPem, type PemBlock } from './pem.ts';
 
-const KEY_LABELS: ReadonlyMap<string, string> = new Map(
-  ['PRIVATE KEY', 'RSA PRIVATE KEY', 'EC PRIVATE KEY'].map((label) => [label.replaceAll(' ', ''), label]),
-);
+const KEY_FORMS = [
+  { label: 'PRIVATE KEY', type: 'pkcs8' },
+  { label: 'RSA PRIVATE KEY', type: 'pkcs1' },
+  { label: 'EC PRIVATE KEY', type: 'sec1' },
+] as const;
 const CONTAINERS = ['ENCRYPTEDPRIVATEKEY', 'PKCS7', 'PKCS#7SIGNEDDATA', 'CMS', 'PKCS12'];
-const KEY_TYPES = { PRIVATEKEY: 'pkcs8', RSAPRIVATEKEY: 'pkcs1', ECPRIVATEKEY: 'sec1' } as const;
 
 // Clean PEM, which is what most pods get, needs no ASN.1 parser.
 const binaryForms = (): Promise<typeof import('./binary.ts')> => import('./binary.ts');
@@ -30,10 +31,10 @@ function addTraditionalKey(label: string, { der, dekInfo }: PemBlock, decoding: 
 
 async function addBlock(block: PemBlock, decoding: Decoding): Promise<void> {
   const { type, der } = block;
-  const keyLabel = KEY_LABELS.get(type);
+  const keyForm = KEY_FORMS.find(({ label }) => label.replaceAll(' ', '') === type);
   if (type === 'CERTIFICATE' || type === 'X509CERTIFICATE') addCertificate(der, decoding);
-  else if (keyLabel && block.dekInfo) addTraditionalKey(keyLabel, block, decoding);
-  else if (keyLabel) addKey({ key: der, format: 'der', type: KEY_TYPES[type as keyof typeof KEY_TYPES] }, decoding);
+  else if (keyForm && block.dekInfo) addTraditionalKey(keyForm.label, block, decoding);
+  else if (keyForm) addKey({ key: der, format: 'der', type: keyForm.type }, decoding);
   else if (type === 'TRUSTEDCERTIFICATE') (await binaryForms()).addTrustedCertificate(der, decoding);
   else if (CONTAINERS.includes(type)) await (await binaryForms()).addDer(der, decoding);
 }
