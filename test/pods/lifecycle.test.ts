@@ -30,7 +30,7 @@ it.each(['native', 'init'])(
       certferry: { mode, settings: { source } },
     });
     await expect.poll(async () => (await cluster.get('job', 'job')).status.succeeded).toBe(1);
-    const [pod] = await cluster.pods('app=job');
+    const [pod] = (await cluster.get('pods', '-l', 'app=job')).items;
     expect(await cluster.logs(pod, 'app')).toBe(`65532:65533 640\n${leaf.key}`);
     expect(pod.status.initContainerStatuses[0].state.terminated.exitCode).toBe(0);
   },

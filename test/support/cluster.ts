@@ -40,7 +40,9 @@ export async function clusterNamespace() {
     metadata: { name, labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } },
   });
 
-  const pods = async (selector) => (await get('pods', '-l', selector)).items;
+  /** A replaced pod is still listed for a moment after its containers have ended. One that is terminating counts. */
+  const pods = async (selector) =>
+    (await get('pods', '-l', selector)).items.filter(({ status }) => !['Succeeded', 'Failed'].includes(status.phase));
   const isReady = ({ metadata, status }) =>
     !metadata.deletionTimestamp &&
     status.conditions?.some(({ type, status: value }) => type === 'Ready' && value === 'True');
