@@ -1,6 +1,6 @@
 // The certificates in a volume. They are read back from it, so that they are known after a restart too.
 import type { X509Certificate } from 'node:crypto';
-import type { Trust } from '../bundle/overlap.ts';
+import type { Past } from '../bundle/plan.ts';
 import { isoTime } from '../core/clock.ts';
 import type { CertificateStatus } from '../core/status.ts';
 import { certificatesFromPem, describeCertificate } from '../pki/certificate.ts';
@@ -17,9 +17,9 @@ function certificatesIn(volume: Volume, file: 'certFile' | 'caFile'): X509Certif
 
 export const leafIn = (volume: Volume): X509Certificate | undefined => certificatesIn(volume, 'certFile')[0];
 
-export const trustIn = (volume: Volume): Trust => ({
-  cas: certificatesIn(volume, 'caFile'),
-  retiring: volume.current?.retiring ?? {},
+export const pastOf = (volume: Volume): Past => ({
+  trust: () => ({ cas: certificatesIn(volume, 'caFile'), retiring: volume.current?.retiring ?? {} }),
+  leafSource: volume.current?.leafSource ?? undefined,
 });
 
 // Parsing a whole root store for each scrape would cost more than all other work together.

@@ -1,7 +1,7 @@
 // `certferry check`: tries everything that a bundle needs, and changes nothing.
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { planBundle } from '../bundle/plan.ts';
+import { planBundle, type Past } from '../bundle/plan.ts';
 import type { Options } from '../config/options.ts';
 import { withDeadline } from '../core/clock.ts';
 import type { Finding } from '../core/data.ts';
@@ -11,7 +11,7 @@ import { stickyWarning, volumeFault } from '../volume/layout.ts';
 import { Volume } from '../volume/volume.ts';
 import { specsIn } from './config-file.ts';
 import { Feeds, readingsOf, versionOf, type Feed } from './feeds.ts';
-import { leafIn } from './holdings.ts';
+import { leafIn, pastOf } from './holdings.ts';
 import type { World } from './world.ts';
 
 export interface BundleFinding extends Finding {
@@ -89,12 +89,22 @@ class Preflight {
     const findings = sources.flatMap((source) => source.findings);
     const readings = readingsOf(sources.map(({ feed }) => feed));
     if (!readings) return findings;
-    const plan = await planBundle(spec, readings, () => ({ cas: [], retiring: {} }), this.#world.clock.now());
+    const plan = await planBundle(spec, readings, this.#pastIn(spec.dir), this.#world.clock.now());
     const verdict =
       plan.verdict === 'refused'
         ? finding('fail', 'content', plan.reason)
         : finding('ok', 'content', `gives ${plan.files.map(({ name }) => name).join(', ') || 'no files'}`);
     return [...findings, verdict, ...plan.warnings.map((warning) => finding('warn', 'content', warning))];
+  }
+
+  /** So that the verdict is the running sidecar's. */
+  #pastIn(dir: string): Past {
+    try {
+      return pastOf(new Volume(this.#world.disk, dir, this.#world.clock.now()));
+    } catch {
+      // The check of the folder says why it cannot be read.
+      return { trust: () => ({ cas: [], retiring: {} }) };
+    }
   }
 
   async #served({ verifyAddress, verifyServerName, dir }: BundleSpec, signal: AbortSignal): Promise<Finding[]> {

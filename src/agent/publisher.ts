@@ -11,14 +11,12 @@ const SWAP_SPACING = 1000;
 // For a reader that has resolved `..data` and not yet opened its file.
 const KEEP_PREVIOUS = 5000;
 
-export interface Offer {
+export interface WantedSet {
   readonly spec: BundleSpec;
   readonly files: readonly PlannedFile[];
   readonly retiring: Retiring;
   readonly versions: Generation['versions'];
-  readonly owed: Debt;
-  /** Whether the bundle was stopped while a keystore was being made. */
-  readonly isWithdrawn: () => boolean;
+  readonly leafSource?: string;
 }
 
 export type Publication =
@@ -38,13 +36,16 @@ export class Publisher {
     this.#onError = onError;
   }
 
-  async publish({ spec, files, retiring, versions, owed, isWithdrawn }: Offer): Promise<Publication> {
+  /** `isWithdrawn` says whether the bundle was stopped or edited while a keystore was being made. */
+  async publish(wanted: WantedSet, owed: Debt, isWithdrawn: () => boolean): Promise<Publication> {
+    const { spec, files, retiring, versions, leafSource = null } = wanted;
     const [volume, { clock }] = [this.#volume, this.#world];
     const previous = volume.current;
     const digest = volume.digest(files);
     const facts = {
       versions,
       retiring,
+      leafSource,
       certFile: spec.rename.get(CERT_FILE) ?? CERT_FILE,
       caFile: spec.rename.get(CA_FILE) ?? CA_FILE,
     };

@@ -1,4 +1,3 @@
-import { planBundle } from '../bundle/plan.ts';
 import { Backoff } from '../core/backoff.ts';
 import { at, isoTime, type Cancel } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
@@ -11,8 +10,9 @@ import { Volume } from '../volume/volume.ts';
 import { Complaint } from './complaint.ts';
 import { Delivery } from './delivery.ts';
 import { watchExpiry } from './expiry.ts';
-import { readingsOf, versionOf, type Feed, type Feeds, type Subscription } from './feeds.ts';
-import { describeHoldings, leafIn, trustIn } from './holdings.ts';
+import { readingsOf, type Feed, type Feeds, type Subscription } from './feeds.ts';
+import { describeHoldings, leafIn } from './holdings.ts';
+import { Planner } from './planner.ts';
 import { Publisher } from './publisher.ts';
 import type { World } from './world.ts';
 
@@ -30,14 +30,13 @@ export class BundleRunner {
   readonly #log: Log;
   readonly #sinceStartUp: boolean;
   readonly #delivery?: Delivery;
-  readonly #refusal: Complaint;
+  readonly #planner: Planner;
   readonly #volumeError: Complaint;
   readonly #retries: Backoff;
   readonly #timers = new Map<'plan' | 'swap' | 'retry' | 'expiry', Cancel>();
   #spec: BundleSpec;
   #subscriptions: Subscription[] = [];
   #folder?: { readonly volume: Volume; readonly publisher: Publisher };
-  #warned: readonly string[] = [];
   #announced?: { readonly generation: string; readonly spec: BundleSpec };
   #needsRepair = true;
   #dirty = false;
@@ -45,7 +44,6 @@ export class BundleRunner {
   #upToDate = false;
   #stopped = false;
   #swaps = 0;
-  #refusals = 0;
 
   /** `sinceStartUp` is false for a bundle that an edit adds while the application runs. */
   constructor(spec: BundleSpec, crew: Crew, sinceStartUp: boolean) {
@@ -56,10 +54,7 @@ export class BundleRunner {
     this.#delivery = crew.couriers && new Delivery(crew.world, crew.couriers, log);
     this.#retries = new Backoff(500, 15_000, crew.world.random);
     this.#volumeError = new Complaint((message) => log.error({}, message));
-    this.#refusal = new Complaint((message) => {
-      this.#refusals++;
-      log.warn({}, `refused, and the volume stays as it is: ${message}`);
-    });
+    this.#planner = new Planner(crew.world.clock, log);
     this.configure(spec);
   }
 
@@ -79,7 +74,7 @@ export class BundleRunner {
   get error(): string | undefined {
     return (
       this.#volumeError.message ??
-      this.#refusal.message ??
+      this.#planner.refusal ??
       this.#feeds.find(({ error }) => error)?.error ??
       this.#delivery?.error
     );
@@ -120,7 +115,7 @@ export class BundleRunner {
       certificates: volume ? describeHoldings(volume) : [],
       sources: this.#feeds.map((feed) => ({ ...feed.status(), appliedVersion: current?.versions[feed.label] ?? null })),
       swaps: this.#swaps,
-      refusals: this.#refusals,
+      refusals: this.#planner.refusals,
       notifications: this.#delivery?.counts ?? [],
     };
   }
@@ -156,24 +151,20 @@ export class BundleRunner {
     const readings = readingsOf(this.#feeds);
     if (!readings) return;
 
-    const plan = await planBundle(spec, readings, () => trustIn(volume), clock.now());
+    const { wanted, lookAgainAt } = await this.#planner.decide({ spec, readings }, volume, isWithdrawn);
     if (isWithdrawn()) return;
-    this.#setTimer('plan', plan.lookAgainAt === undefined ? undefined : at(clock, plan.lookAgainAt, this.#lookAgain));
-    for (const warning of plan.warnings) if (!this.#warned.includes(warning)) this.#log.warn({}, warning);
-    this.#warned = plan.warnings;
-    if (plan.verdict === 'refused') return this.#refusal.raise(plan.reason);
-    this.#refusal.clear();
+    this.#setTimer('plan', lookAgainAt === undefined ? undefined : at(clock, lookAgainAt, this.#lookAgain));
+    if (!wanted) return;
 
-    const versions = Object.fromEntries([...readings].map(([label, reading]) => [label, versionOf(reading)]));
-    const publication = await publisher.publish({ ...plan, spec, versions, owed: this.#debtFor(volume), isWithdrawn });
+    const publication = await publisher.publish(wanted, this.#debtFor(volume), isWithdrawn);
     if (publication.result === 'too-soon')
       return this.#setTimer('swap', clock.after(publication.wait, this.#lookAgain));
     if (publication.result === 'withdrawn' || this.#stopped) return;
-    this.#upToDate = !this.#dirty;
+    this.#upToDate = !this.#dirty && !this.#planner.refusal;
     if (!this.#needsRepair && this.#volumeError.clear()) this.#retries.reset();
     if (publication.result === 'unchanged') return;
     this.#swaps++;
-    this.#log.info({ files: volume.current?.files, versions }, 'wrote a new set of files');
+    this.#log.info({ files: volume.current?.files, versions: wanted.versions }, 'wrote a new set of files');
     this.#announce(volume);
   }
 

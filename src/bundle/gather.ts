@@ -20,6 +20,7 @@ import {
 export interface Gathered extends Material {
   readonly cas: X509Certificate[];
   readonly copies: Field[];
+  readonly leafSource?: string;
 }
 
 const NOUNS = { certificates: 'certificate', keys: 'private key' } as const;
@@ -176,6 +177,7 @@ export async function gather(spec: BundleSettings, readings: Readings): Promise<
     certificates,
     keys,
     cas,
+    leafSource: certField?.reference.label,
     copies: [...source.values()].filter(({ name }) => !PEM_FILES.includes(name)).map(decoded),
   };
 }

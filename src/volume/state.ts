@@ -22,6 +22,8 @@ export interface Generation {
   /** The version of each source that the files reflect; null for one that is absent. */
   readonly versions: Readonly<Record<string, string | null>>;
   readonly retiring: Retiring;
+  /** The source whose tls.crt gave the leaf, if one in SOURCE did. */
+  readonly leafSource?: string | null;
   readonly owed: Debt;
   /** A time since boot that is no earlier than the swap. */
   readonly swapTicks?: number;
@@ -48,7 +50,7 @@ const isTableOf = (table: unknown, test: (value: unknown) => boolean): boolean =
 function isValidGeneration(record: Generation): boolean {
   return (
     isGeneration(record.name) &&
-    isText(record.digest) &&
+    [record.digest, record.leafSource ?? ''].every(isText) &&
     [record.certFile, record.caFile].every(isFileName) &&
     record.files.every(isFileName) &&
     isTime(record.writtenAt) &&

@@ -121,9 +121,7 @@ export class Volume {
   }
 
   /** Amends the record of the current files. The change holds in memory even if it cannot be saved. */
-  amend(
-    change: Partial<Pick<Generation, 'owed' | 'swapTicks' | 'versions' | 'retiring' | 'certFile' | 'caFile'>>,
-  ): void {
+  amend(change: Partial<Omit<Description, 'digest' | 'writtenAt'>>): void {
     if (!this.#current) return;
     this.#current = { ...this.#current, ...change };
     this.#save(this.#current);

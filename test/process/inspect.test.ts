@@ -99,6 +99,15 @@ it('check says what to fix', async () => {
   expect(code).toBe(1);
 });
 
+it('check judges a source against the files in the volume, as the sidecar does', async () => {
+  const stage = scene();
+  const source = stage.folder(tlsFields(issue()));
+  await stage.once('init', { source: source.reference });
+  source.set({ note: secretValue() });
+  const { code, lines } = await check(stage, { source: source.reference });
+  expect([code, lines]).toEqual([1, expect.stringMatching(/fail content: .* no longer has tls.crt/)]);
+});
+
 needs('kube-apiserver', 'moto_server')('check, with servers', () => {
   it('names each missing Kubernetes verb', async () => {
     const { stage, namespace } = await kubeScene({ rules: [{ ...mayRead('secrets', 'web-tls'), verbs: ['list'] }] });

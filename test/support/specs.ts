@@ -16,7 +16,7 @@ export async function planned(
   { now = Date.now(), previous = { cas: [], retiring: {} }, ...extra } = {},
 ) {
   const readings = new Map(Object.entries(secrets).map(([name, fields]) => [`secret://${name}`, present(fields)]));
-  const plan = await planBundle(specOf(settings, extra), readings, () => previous, now);
+  const plan = await planBundle(specOf(settings, extra), readings, { trust: () => previous }, now);
   return {
     ...plan,
     files: plan.files && Object.fromEntries(plan.files.map(({ name, bytes }) => [name, bytes.toString()])),

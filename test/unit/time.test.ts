@@ -5,22 +5,11 @@ import { Backoff } from '../../src/core/backoff.ts';
 import { systemClock } from '../../src/core/clock.ts';
 import { HOUR, issue, tlsFields } from '../support/certs.ts';
 import { memoryDisk } from '../support/memory-disk.ts';
-import { Pod, ROOT } from '../support/simulation/pod.ts';
-import { specOf } from '../support/specs.ts';
+import { podWith } from '../support/simulation/pod.ts';
 import { recordingLog, virtualClock } from '../support/virtual-clock.ts';
 
 const DAY = 24 * HOUR;
 afterEach(() => vi.useRealTimers());
-
-async function podWith(leaf, settings) {
-  const pod = new Pod(() => 0.5);
-  pod.configure([specOf({ source: 'secret://tls', process: 'app', ...settings }, { name: 'web', dir: `${ROOT}/web` })]);
-  pod.put('tls', tlsFields(leaf));
-  pod.startApp();
-  pod.start();
-  await pod.clock.advance(5000);
-  return pod;
-}
 
 it('runs a timer of a hundred days on time', () => {
   vi.useFakeTimers();
@@ -40,7 +29,7 @@ it('backs off with jitter up to a ceiling, however long the failure lasts', () =
 
 it('installs a held leaf when the clock jumps to its start, and not when it jumps back', async () => {
   const leaf = issue({ from: Date.now() + HOUR, to: Date.now() + 90 * DAY });
-  const pod = await podWith(leaf);
+  const pod = await podWith(tlsFields(leaf));
   pod.clock.jump(-40 * DAY);
   await pod.clock.advance(2 * HOUR);
   expect(pod.files('web')).toEqual({});
@@ -50,7 +39,7 @@ it('installs a held leaf when the clock jumps to its start, and not when it jump
 });
 
 it('takes the next change at once after the clock is set back', async () => {
-  const pod = await podWith(issue());
+  const pod = await podWith(tlsFields(issue()));
   const next = tlsFields(issue({ from: 0 }));
   pod.clock.jump(-DAY);
   pod.put('tls', next);
@@ -62,7 +51,7 @@ it.each([
   [90, 18],
   [1000, 30],
 ])('warns of a leaf of %i days when %i are left', async (life, left) => {
-  const pod = await podWith(issue({ from: Date.now() - 1000, to: Date.now() + life * DAY }));
+  const pod = await podWith(tlsFields(issue({ from: Date.now() - 1000, to: Date.now() + life * DAY })));
   const warnings = () => pod.log.lines.filter((line) => line.includes('no successor'));
   pod.clock.jump((life - left) * DAY - HOUR);
   await pod.clock.advance(HOUR / 2);
@@ -72,7 +61,7 @@ it.each([
 });
 
 it('waits out the splay before it notifies, but not before it writes', async () => {
-  const pod = await podWith(issue(), { splay: '60s' });
+  const pod = await podWith(tlsFields(issue()), { splay: '60s' });
   const next = tlsFields(issue());
   pod.put('tls', next);
   await pod.clock.advance(29_000);

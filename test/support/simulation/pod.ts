@@ -5,7 +5,7 @@ import { sleep } from '../../../src/core/clock.ts';
 import { Fault } from '../../../src/core/errors.ts';
 import { certificatesFromPem } from '../../../src/pki/certificate.ts';
 import { diskError, interruptible, memoryDisk } from '../memory-disk.ts';
-import { present } from '../specs.ts';
+import { present, specOf } from '../specs.ts';
 import { recordingLog, virtualClock } from '../virtual-clock.ts';
 
 export const ROOT = '/volume';
@@ -148,4 +148,18 @@ export class Pod {
     };
     return { kind: 'signal', key, target: key, repeatable: true, deliver };
   }
+}
+
+export const webBundle = (settings) =>
+  specOf({ source: 'secret://tls', process: 'app', ...settings }, { name: 'web', dir: `${ROOT}/web` });
+
+/** A running pod whose bundle "web" has been filled from the Secret "tls". */
+export async function podWith(fields, settings) {
+  const pod = new Pod(() => 0.5);
+  pod.configure([webBundle(settings)]);
+  pod.put('tls', fields);
+  pod.startApp();
+  pod.start();
+  await pod.clock.advance(5000);
+  return pod;
 }
