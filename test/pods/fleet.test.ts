@@ -25,14 +25,14 @@ it('rotates a root CA by the documented steps with no failed handshake, where on
     await cluster.installWorkload(name, { container: nodeContainer('peer.mjs'), certferry: { bundles } });
   }
 
-  const logs = new Map();
+  const logs = new Set();
   const replaced = [];
   let mesh;
   /** There is no DNS or Service to rely on, so the pods learn each other's addresses from a ConfigMap. */
   async function introduce() {
     const pods = await cluster.ready('group=test', NAMES.length);
-    for (const pod of pods) if (!logs.has(pod.metadata.uid)) logs.set(pod.metadata.uid, cluster.follow(pod, 'app'));
-    mesh = pods.map(({ metadata, status }) => ({ host: status.podIP, log: logs.get(metadata.uid) }));
+    mesh = pods.map((pod) => ({ host: pod.status.podIP, log: cluster.follow(pod, 'app') }));
+    for (const { log } of mesh) logs.add(log);
     await cluster.putConfigMap('peers', { addresses: mesh.map(({ host }) => host).join(' ') });
   }
   async function expectFullMesh(issuer) {
@@ -42,7 +42,7 @@ it('rotates a root CA by the documented steps with no failed handshake, where on
   }
   // A call to a pod that has just been deleted finds nobody, which is no fault of a certificate.
   const isFailure = ({ failure, host }) => failure && !(replaced.includes(host) && GONE.includes(failure));
-  const failures = () => [...logs.values()].flatMap(({ lines }) => lines.filter(isFailure));
+  const failures = () => [...logs].flatMap(({ lines }) => lines.filter(isFailure));
   await cluster.ready('group=test', NAMES.length);
   expect(await fleet('-l', 'group=test', '--wait')).toMatchObject({ code: 0 });
   await introduce();

@@ -1,15 +1,16 @@
 // Serves mutual TLS, and calls every address in the bundle "peers" without pause. It prints a JSON line for each event.
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, createSecureContext, createServer } from 'node:tls';
 
-const read = (name) => readFileSync(`/var/run/certferry/certs/${name}`, 'utf8');
-const load = () => ({
-  cert: read('tls/..data/tls.crt'),
-  key: read('tls/..data/tls.key'),
-  ca: read('tls/..data/ca.crt'),
-});
+const CERTS = '/var/run/certferry/certs';
+
+function load() {
+  const generation = realpathSync(`${CERTS}/tls/..data`);
+  const [cert, key, ca] = ['tls.crt', 'tls.key', 'ca.crt'].map((name) => readFileSync(`${generation}/${name}`));
+  return { cert, key, ca };
+}
 const say = (details) => console.log(JSON.stringify(details));
 
 let secureContext = createSecureContext(load());
@@ -18,6 +19,8 @@ const server = createServer({ ...load(), requestCert: true }, (socket) =>
 ).listen(8443);
 
 process.title = 'peer';
+// To a caller, dying between the handshake and the greeting would look like a rejected certificate.
+process.on('SIGTERM', () => server.close(() => process.exit()));
 process.on('SIGHUP', () => {
   if (process.env.DEAF && !existsSync('/tmp/listen')) return;
   const files = load();
@@ -27,7 +30,7 @@ process.on('SIGHUP', () => {
 
 const calling = new Set();
 const peers = () =>
-  existsSync('/var/run/certferry/certs/peers') ? read('peers/addresses').split(' ').filter(Boolean) : [];
+  existsSync(`${CERTS}/peers`) ? readFileSync(`${CERTS}/peers/addresses`, 'utf8').split(' ').filter(Boolean) : [];
 
 async function keepCalling(host) {
   let issuerSeen;

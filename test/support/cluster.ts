@@ -26,14 +26,18 @@ export const nodeContainer = (script, env = {}) => ({
 });
 export const shellContainer = (script) => ({ image: required('TEST_NGINX_IMAGE'), command: ['/bin/sh', '-c', script] });
 
-export async function clusterNamespace() {
+const hasSidecar = ({ spec }) =>
+  [...(spec.initContainers ?? []), ...spec.containers].some(({ name }) => name === 'certferry');
+
+/** With `eavesdrop`, sidecars log at their most verbose, and their logs are kept for `transcript`. */
+export async function clusterNamespace({ eavesdrop = false } = {}) {
   const name = uniqueName('certferry-');
   const kubeconfig = required('TEST_KUBECONFIG');
   const flags = ['--kubeconfig', kubeconfig, '--namespace', name];
   const kubectl = (args, input) => output('kubectl', [...flags, ...args], { input });
   const apply = (object) => kubectl(['apply', '-f', '-'], typeof object === 'string' ? object : JSON.stringify(object));
   const get = async (...args) => JSON.parse(await kubectl(['get', ...args, '-o', 'json']));
-  const followers = [];
+  const followers = new Map();
   await apply({
     apiVersion: 'v1',
     kind: 'Namespace',
@@ -49,8 +53,17 @@ export async function clusterNamespace() {
 
   function helm(release, chart, { certferry, ...values }) {
     const [, repository, tag] = /^(.*):([^:]+)$/.exec(required('TEST_IMAGE'));
-    const input = JSON.stringify({ ...values, certferry: { image: { repository, tag }, ...certferry } });
+    const settings = { ...(eavesdrop && { logLevel: 'trace' }), ...certferry?.settings };
+    const input = JSON.stringify({ ...values, certferry: { image: { repository, tag }, ...certferry, settings } });
     return output('helm', [...flags, 'upgrade', '--install', release, chart, '-f', '-'], { cwd: ROOT, input });
+  }
+
+  /** Keeps a container's log, also after its pod is gone. */
+  function follow({ metadata }, container) {
+    const key = `${metadata.uid}/${container}`;
+    if (!followers.has(key))
+      followers.set(key, launch('kubectl', [...flags, 'logs', '-f', metadata.name, '-c', container]));
+    return followers.get(key);
   }
 
   return {
@@ -60,6 +73,7 @@ export async function clusterNamespace() {
     apply,
     get,
     pods,
+    follow,
     putSecret: (secret, fields) =>
       apply({ apiVersion: 'v1', kind: 'Secret', metadata: { name: secret }, data: toData(fields) }),
     putConfigMap: (configMap, data) =>
@@ -73,20 +87,36 @@ export async function clusterNamespace() {
     async ready(selector, count = 1) {
       let seen;
       const found = async () => (seen = await pods(selector)).filter(isReady).length === count && seen.filter(isReady);
-      return until(() => `${count} ready pods: ${JSON.stringify(seen.map(({ status }) => status))}`, found, {
-        timeout: 180_000,
-        interval: 300,
-      });
+      const ready = await until(
+        () => `${count} ready pods: ${JSON.stringify(seen.map(({ status }) => status))}`,
+        found,
+        {
+          timeout: 180_000,
+          interval: 300,
+        },
+      );
+      if (eavesdrop) for (const pod of ready.filter(hasSidecar)) follow(pod, 'certferry');
+      return ready;
     },
 
-    /** Keeps a container's log, also after its pod is gone. */
-    follow(pod, container) {
-      followers.push(launch('kubectl', [...flags, 'logs', '-f', pod.metadata.name, '-c', container]));
-      return followers.at(-1);
+    /** The logs of every pod that was seen ready, and all that the present sidecars show. */
+    async transcript() {
+      const shown = (await get('pods')).items
+        .filter(hasSidecar)
+        .flatMap(({ metadata }) => [
+          kubectl(['logs', metadata.name, '-c', 'certferry']),
+          ...['status', 'metrics'].map((route) =>
+            kubectl(['get', '--raw', `/api/v1/namespaces/${name}/pods/${metadata.name}:9753/proxy/${route}`]),
+          ),
+        ]);
+      // A sidecar that has ended answers no more.
+      const answers = (await Promise.allSettled(shown)).map(({ value = '' }) => value);
+      const followed = [...followers].filter(([key]) => key.endsWith('/certferry')).map(([, { stdout }]) => stdout);
+      return [...answers, ...followed].join('\n');
     },
 
     async remove() {
-      await Promise.all(followers.map((follower) => follower.stop()));
+      await Promise.all([...followers.values()].map((follower) => follower.stop()));
       await kubectl(['delete', 'namespace', name, '--wait=false']);
     },
   };

@@ -4,16 +4,16 @@ import { clusterNamespace } from './cluster.ts';
 import { scene } from './scene.ts';
 import { leaksIn } from './secrets.ts';
 
-/** A scene with a namespace of real pods, whose sidecars' logs are searched for leaks too. */
+/** A scene with a namespace of real pods, whose sidecars' logs, status and metrics are searched for leaks too. */
 export async function podScene() {
   const stage = scene();
-  const cluster = await clusterNamespace();
+  const cluster = await clusterNamespace({ eavesdrop: true });
   stage.env.KUBECONFIG = cluster.kubeconfig;
   stage.after(async () => {
-    const { items } = await cluster.get('pods');
-    const logs = await Promise.all(items.map((pod) => cluster.logs(pod, 'certferry').catch(() => '')));
+    const said = await cluster.transcript();
     await cluster.remove();
-    expect(leaksIn(logs.join())).toEqual([]);
+    expect(said, 'something to search').toContain('wrote a new set of files');
+    expect(leaksIn(said)).toEqual([]);
   });
   return {
     cluster,
