@@ -5,6 +5,7 @@ import { Fault, codeOf, quote } from '../core/errors.ts';
 import type { Environment } from '../core/runtime.ts';
 import { send } from '../net/http.ts';
 import { loadConfig } from './config.ts';
+import type { FullUser } from './user.ts';
 
 export interface ApiRequest {
   readonly path: string;
@@ -22,12 +23,13 @@ export interface Connection {
 }
 
 async function credentialsOf(config: KubeConfig): Promise<RequestOptions> {
-  const options: RequestOptions = {};
+  const user: FullUser | null = config.getCurrentUser();
+  const options: RequestOptions = { headers: { ...user?.impersonation } };
   try {
     await config.applyToHTTPSOptions(options);
     return options;
   } catch (error) {
-    const plugin = (config.getCurrentUser()?.exec as { command?: string } | undefined)?.command;
+    const plugin = (user?.exec as { command?: string } | undefined)?.command;
     const cause = codeOf(error) ? ` (${codeOf(error)})` : '';
     throw new Fault(
       'failed',

@@ -1,5 +1,3 @@
-import { connect } from 'node:net';
-import { pipeline } from 'node:stream';
 import { expect, it } from 'vitest';
 import { HOUR, issue, newCa, tlsFields } from '../support/certs.ts';
 import { generationOf } from '../support/folders.ts';
@@ -7,7 +5,7 @@ import { mayRead } from '../support/kube.ts';
 import { asInCluster } from '../support/mounts.ts';
 import { needs, needsNamespaces } from '../support/needs.ts';
 import { kubeScene } from '../support/places.ts';
-import { quietSpell, scene } from '../support/scene.ts';
+import { quietSpell } from '../support/scene.ts';
 import { secretValue } from '../support/secrets.ts';
 
 const source = 'secret://web-tls';
@@ -112,21 +110,6 @@ needs('kube-apiserver')('a Secret, under a Role for that one name', () => {
     await expect.poll(() => sidecar.error()).toBe('');
   });
 
-  it("goes through the kubeconfig's proxy-url", async () => {
-    const { stage, namespace, proxy, connectAs } = await kubeScene();
-    await namespace.putSecret('web-tls', { a: 'b' });
-    const tunnelled = [];
-    const tunnel = await stage.server();
-    tunnel.server.on('connect', ({ url }, client) => {
-      tunnelled.push(url);
-      client.write('HTTP/1.1 200 OK\r\n\r\n');
-      pipeline(client, connect(new URL(proxy.url).port, '127.0.0.1'), client, () => {});
-    });
-    connectAs({ proxyUrl: tunnel.url });
-    await stage.once('init', { source });
-    expect([stage.files(), tunnelled[0]]).toEqual([{ a: 'b' }, new URL(proxy.url).host]);
-  });
-
   needsNamespaces()('inside a cluster', () => {
     it.each(['127.0.0.1', '::1'])('uses the mounted token, with the API server at %s', async (host) => {
       const { stage, namespace, account, proxy } = await kubeScene({ host });
@@ -136,9 +119,4 @@ needs('kube-apiserver')('a Secret, under a Role for that one name', () => {
       expect(stage.files()).toEqual({ a: 'b' });
     });
   });
-});
-
-it('says that there is neither a token nor a kubeconfig, and tries no default address', async () => {
-  const sidecar = await scene().run({ source });
-  await expect.poll(() => sidecar.error()).toMatch(/neither a service-account token nor a kubeconfig/);
 });

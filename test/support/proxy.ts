@@ -34,7 +34,14 @@ export async function startProxy(upstream, { ca: upstreamCa, host = '127.0.0.1' 
     /** Passes the request on, and gives the real reply. */
     const forward = () =>
       new Promise((resolve, reject) => {
-        const options = { method, headers, ca: upstreamCa, servername: 'localhost', agent: false };
+        const repeated = Object.entries(incoming.headersDistinct).filter(([, values]) => values.length > 1);
+        const options = {
+          method,
+          headers: { ...headers, ...Object.fromEntries(repeated) },
+          ca: upstreamCa,
+          servername: 'localhost',
+          agent: false,
+        };
         const outgoing = protocol.request(`${upstream}${url}`, options, resolve).on('error', reject);
         response.on('close', () => outgoing.destroy());
         outgoing.end(body);
