@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect, inject, it } from 'vitest';
@@ -8,6 +9,11 @@ import { awsError, reply, stsError } from '../support/proxy.ts';
 import { secretValue } from '../support/secrets.ts';
 
 const source = 'aws-sm://prod/db';
+
+const profileKeys = ({ keys }) =>
+  Object.entries(keys)
+    .map(([name, value]) => `${name.toLowerCase()}=${value}\n`)
+    .join('');
 
 /** Two accounts that each hold a secret of the same name, so the value shows who read it. */
 async function twoAccounts() {
@@ -36,12 +42,19 @@ async function twoAccounts() {
   const node = await stage.server(({ url }, response) => response.end(url.endsWith('/pod') ? issued() : 'pod'));
   const ways = {
     keys: () => own.keys,
-    profile: () =>
-      profile(
-        `[default]\n${Object.entries(own.keys)
-          .map(([name, value]) => `${name.toLowerCase()}=${value}\n`)
-          .join('')}`,
-      ),
+    profile: () => profile(`[default]\n${profileKeys(own)}`),
+    'an SSO profile': () => {
+      const [start, accessToken] = ['https://sso.invalid/start', secretValue()];
+      profile(`[default]\nsso_start_url=${start}\nsso_region=eu-west-1\nsso_account_id=${own.id}\nsso_role_name=a+b\n`);
+      mkdirSync(stage.path('.aws/sso/cache'), { recursive: true });
+      const cache = stage.path(`.aws/sso/cache/${createHash('sha1').update(start).digest('hex')}.json`);
+      writeFileSync(cache, JSON.stringify({ accessToken, expiresAt: new Date(Date.now() + 3_600_000) }));
+      // moto has no SSO portal.
+      proxy.fault = ({ url }, response) =>
+        url.split(/[?&]/).sort().join() === `/federation/credentials,account_id=${own.id},role_name=a%2Bb` &&
+        reply(response, 200, { roleCredentials: { ...own.credentials, expiration: Date.now() + 3_600_000 } });
+      return {};
+    },
     'web identity': () => ({ AWS_WEB_IDENTITY_TOKEN_FILE: tokenFile, AWS_ROLE_ARN: own.roleArn }),
     'container credentials': async (lifetime) => {
       const { url } = await stage.server((_, response) => response.end(issued(lifetime)));
@@ -58,10 +71,10 @@ async function twoAccounts() {
 const WAYS = ['keys', 'profile', 'web identity', 'container credentials'];
 
 needs('moto_server')('AWS identity, on the emulator', () => {
-  it.each(WAYS)('reads only as the declared role, from %s', async (way) => {
+  it.each([...WAYS, 'an SSO profile'])('reads only as the declared role, from %s', async (way) => {
     const { stage, declared, proxy, values, ways } = await twoAccounts();
     const env = { ...(await ways[way]()), POD_NAMESPACE: 'shop', POD_NAME: 'web-0' };
-    const { code, stdout } = await stage.once('init', { source, roleArn: declared.roleArn, env });
+    const { code, stdout } = await stage.once('init', { source, roleArn: declared.roleArn, env, timeout: '20s' });
     expect(stage.files()).toEqual(values.declared);
     expect(code).toBe(0);
     expect(stdout).toContain(`reading AWS secrets as ${declared.roleArn}`);
@@ -184,6 +197,16 @@ needs('moto_server')('AWS identity, on the emulator', () => {
     await sidecar.stop();
     await stage.once('init', { source, allowNodeRole: 'true', env: ways.node() });
     expect(stage.files()).toEqual(values.own);
+  });
+
+  it.each([
+    ['keys', (own) => `source_profile=base\n[profile base]\n${profileKeys(own)}`],
+    ['a web identity token', (_, tokenFile) => `web_identity_token_file=${tokenFile}`],
+  ])("takes a profile's own role from %s, when only the reference names a region", async (_, origin) => {
+    const { stage, own, declared, values, tokenFile, profile } = await twoAccounts();
+    profile(`[default]\nrole_arn=${declared.roleArn}\n${origin(own, tokenFile)}`);
+    await stage.once('init', { source: `${source}?region=us-east-1`, env: { AWS_REGION: undefined }, timeout: '20s' });
+    expect(stage.files()).toEqual(values.declared);
   });
 
   it("does not reach the node's role through a profile", async () => {

@@ -69,11 +69,9 @@ function profileIdentity(profile: Profile, context: SourceContext, clientConfig:
       throw failure(`${origin} uses the node's role. To allow that, set CERTFERRY_ALLOW_NODE_ROLE`);
     checkNodeRoleIsReachable(context.environment);
   }
-  return {
-    kind: 'profile',
-    origin,
-    fetch: () => fromIni({ profile: profile.name, ignoreCache: true, clientConfig })(),
-  };
+  // The secret's region is only the fallback: an SSO portal has a region of its own.
+  const configs = { clientConfig: { ...clientConfig, region: undefined }, parentClientConfig: { ...clientConfig } };
+  return { kind: 'profile', origin, fetch: () => fromIni({ profile: profile.name, ignoreCache: true, ...configs })() };
 }
 
 function webIdentity(environment: Environment, clientConfig: ClientConfig): PodIdentity {

@@ -8,6 +8,7 @@ interface SdkRequest {
   readonly hostname: string;
   readonly port?: number;
   readonly path: string;
+  readonly query?: Record<string, string>;
   readonly method: string;
   readonly headers: Record<string, string>;
   readonly body?: string | Uint8Array;
@@ -20,20 +21,18 @@ export interface ClientConfig {
   readonly requestHandler: { handle(request: SdkRequest): Promise<{ response: object }> };
 }
 
+function urlOf({ protocol, hostname, port, path, query = {} }: SdkRequest): URL {
+  const url = new URL(`${protocol}//${hostname}${port ? `:${port}` : ''}${path}`);
+  url.search = new URLSearchParams(query).toString();
+  return url;
+}
+
 /** Settings for every SDK client. The SDK's own handler has no deadline and no bound on a reply. */
 export function clientConfig(region: string, clock: Clock): ClientConfig {
-  const handle = ({
-    protocol,
-    hostname,
-    port,
-    path,
-    method,
-    headers,
-    body,
-  }: SdkRequest): Promise<{ response: object }> =>
+  const handle = (request: SdkRequest): Promise<{ response: object }> =>
     withDeadline(clock, AWS_DEADLINE, async (signal) => {
-      const url = new URL(`${protocol}//${hostname}${port ? `:${port}` : ''}${path}`);
-      const reply = await send(url, { method, headers, signal }, body);
+      const { method, headers, body } = request;
+      const reply = await send(urlOf(request), { method, headers, signal }, body);
       return { response: { statusCode: reply.statusCode, headers: reply.headers, body: await readBody(reply) } };
     });
   // Retries are the poll loop's job, and the defaults mode "auto" would ask the node's metadata service.
