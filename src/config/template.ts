@@ -2,6 +2,9 @@ import { Fault, quote } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import { FILTERS, type Filter, type Template } from '../core/spec.ts';
 
+// As in Go's templates, which are what a rendered file most often has to hold.
+const LITERAL_BRACES = '"{{"';
+
 function parseFilter(typed: string): Filter {
   const filter = FILTERS.find((name) => name === typed.toLowerCase());
   if (!filter) throw new Fault('settings', `unknown filter ${quote(typed)}; use ${FILTERS.join(', ')}`);
@@ -23,7 +26,8 @@ export function parseTemplate(text: string): Template {
       .map((word) => word.trim());
     if (!field) throw new Fault('settings', 'an expression is empty; write {{ FIELD }}');
     enforce('filters', filters.length);
-    parts.push(text.slice(position, open), { field, filters: filters.map(parseFilter) });
+    const isLiteral = field === LITERAL_BRACES && filters.length === 0;
+    parts.push(text.slice(position, open), isLiteral ? '{{' : { field, filters: filters.map(parseFilter) });
     position = close + 2;
   }
   return [...parts, text.slice(position)];

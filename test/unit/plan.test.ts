@@ -195,6 +195,10 @@ describe('templates', () => {
     await fc.assert(property, SEEDED);
   });
 
+  it('can hold the braces of another template language', async () => {
+    expect((await render('{{ "{{" }} .Name }}={{value}}{{"{{"}}', 'x')).files.out).toBe('{{ .Name }}=x{{');
+  });
+
   it('refuse a missing name, and binary data in a text filter', async () => {
     expect((await render('{{ valeu }}', 'x')).reason).toBe('template "out": the bundle has no field "valeu"');
     expect((await render('{{ value | shell }}', 'a\0')).reason).toMatch(/is binary/);
