@@ -28,7 +28,8 @@ function single<T>(hint: string, parse: (text: string) => T): Kind<T> {
 }
 
 function list<T>(hint: string, parse: (items: readonly string[]) => T): Kind<T> {
-  const split = (input: Input): readonly string[] => (typeof input === 'string' ? input.split(/[\s,]+/) : input);
+  const split = (input: Input): readonly string[] =>
+    typeof input === 'string' ? input.split(/[\s,]+/) : input.map((item) => item.trim());
   return { hint, shape: 'list', parse: (input) => parse(split(input).filter(Boolean)) };
 }
 

@@ -44,6 +44,12 @@ it.each(
   expect(specOf({ source: 'secret://a', splay }).splay).toBe(milliseconds),
 );
 
+it('ignores stray spaces around the items of a YAML list', () => {
+  expect(load('bundles: { a: { source: [" secret://a ", " "], formats: ["env "] } }')).toEqual(
+    load('bundles: { a: { source: secret://a, formats: env } }'),
+  );
+});
+
 const CONFIG = `bundles:
   web: &web
     source: secret://a, secret://b
