@@ -74,7 +74,8 @@ export class Agent {
   }
 
   get ready(): boolean {
-    return this.runners?.every((runner) => !runner.spec.required || runner.hasFiles) ?? this.#isResuming;
+    // From the end, since bundles fill in order and each look at a filled one is a system call.
+    return this.runners?.toReversed().every((runner) => !runner.spec.required || runner.hasFiles) ?? this.#isResuming;
   }
 
   /** A sidecar that restarts over its files must not take its pod out of service for want of a usable config. */

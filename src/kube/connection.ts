@@ -1,5 +1,7 @@
 import type { Agent, IncomingMessage } from 'node:http';
 import type { RequestOptions } from 'node:https';
+import { createSecureContext, type SecureContext } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { Fault, codeOf, quote } from '../core/errors.ts';
 import type { Environment } from '../core/runtime.ts';
@@ -22,12 +24,22 @@ export interface Connection {
   close(): void;
 }
 
+let lastTrust: { readonly inputs: object; readonly context: SecureContext } | undefined;
+
+/** Each source has a connection of its own, but they share this for as long as the CA and the client's key stay. */
+function secureContextFor({ ca, cert, key }: RequestOptions): SecureContext {
+  const inputs = { ca, cert, key };
+  if (!lastTrust || !isDeepStrictEqual(inputs, lastTrust.inputs))
+    lastTrust = { inputs, context: createSecureContext(inputs) };
+  return lastTrust.context;
+}
+
 async function credentialsOf(config: KubeConfig): Promise<RequestOptions> {
   const user: FullUser | null = config.getCurrentUser();
   const options: RequestOptions = { headers: { ...user?.impersonation } };
   try {
     await config.applyToHTTPSOptions(options);
-    return options;
+    return Object.assign(options, { secureContext: secureContextFor(options) });
   } catch (error) {
     const plugin = (user?.exec as { command?: string } | undefined)?.command;
     const cause = codeOf(error) ? ` (${codeOf(error)})` : '';

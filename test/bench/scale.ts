@@ -9,19 +9,25 @@ import { delaysOf, ms } from './speed.ts';
 
 /** Each bundle has a Secret of its own, and so a watch of its own. */
 export async function bundles(rig) {
-  const names = Array.from({ length: 1000 }, (_, index) => `team-${index}`);
+  const names = Array.from({ length: 2000 }, (_, index) => `team-${index}`);
   for (const name of names) await rig.namespace.putSecret(name, newFields());
   const results = [];
-  for (const count of [1, 10, 100, 1000]) {
+  for (const count of [1, 10, 100, 1000, 2000]) {
     const config = rig.file(
       `bundles:\n${names
         .slice(0, count)
         .map((name) => `  ${name}: { source: secret://${name} }\n`)
         .join('')}`,
     );
-    const started = now();
-    const sidecar = await rig.sidecar({ config });
-    const startUp = now() - started;
+    const startUps = [];
+    let sidecar;
+    while (startUps.length < 5) {
+      await rig.clear();
+      const started = now();
+      sidecar = await rig.sidecar({ config });
+      startUps.push(now() - started);
+    }
+    const startUp = median(startUps);
     await sleep(10_000);
     const delay = median((await delaysOf(rig, names[0], [await rig.timer(join(sidecar.dir, names[0]))], 21))[0]);
     const [first = { delay }] = results;

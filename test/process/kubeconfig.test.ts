@@ -4,7 +4,8 @@ import fs from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 import { expect, inject, it } from 'vitest';
-import { adminCall, mayRead, uniqueName } from '../support/kube.ts';
+import { issue, newCa } from '../support/certs.ts';
+import { adminCall, mayRead, toData, uniqueName } from '../support/kube.ts';
 import { needs } from '../support/needs.ts';
 import { kubeScene } from '../support/places.ts';
 import { reply } from '../support/proxy.ts';
@@ -33,6 +34,32 @@ needs('kube-apiserver')('a kubeconfig', () => {
     await expect.poll(() => sidecar.error()).toContain(`cannot read the token file ${stage.path('kube/token')}`);
     fs.writeFileSync(stage.path('kube/token'), `${account.token}\r\n`);
     await expect.poll(stage.files).toEqual({ a: 'b' });
+  });
+
+  it('may have a client certificate, which is read again for each connection', async () => {
+    const { stage, namespace, account, connectAs } = await withSecret();
+    const issuer = newCa('cluster', { key: account.caKey });
+    function certify(name) {
+      const { cert, key } = issue({ name: `system:serviceaccount:${namespace.name}:${name}`, issuer });
+      connectAs({
+        server: account.server,
+        ca: account.ca,
+        user: toData({ 'client-certificate-data': cert, 'client-key-data': key }),
+      });
+    }
+    certify('stranger');
+    const sidecar = await stage.run({ source });
+    await expect.poll(() => sidecar.error()).toContain('/stranger may not "list" it');
+    certify('web');
+    await expect.poll(stage.files).toEqual({ a: 'b' });
+  });
+
+  it('sends nothing to a server that its CA does not vouch for', async () => {
+    const { stage, proxy, connectAs } = await withSecret();
+    connectAs({ ca: newCa().cert });
+    const sidecar = await stage.run({ source });
+    await expect.poll(() => sidecar.error()).toContain('UNABLE_TO_VERIFY_LEAF_SIGNATURE');
+    expect(proxy.requests).toEqual([]);
   });
 
   it('may impersonate a user and groups', async () => {

@@ -36,6 +36,16 @@ needs('kube-apiserver')('a faulty way to the API server', () => {
     expect(await sidecar.error()).toBe('');
   });
 
+  it('connects a source that comes after a hundred that get no answer, before any of those gives up', async () => {
+    const { stage, namespace, proxy } = await kubeScene();
+    await namespace.putSecret('web-tls', { a: 'b' });
+    proxy.fault = ({ url }) => url.includes('stalled');
+    const stalled = Array.from({ length: 100 }, (_, index) => [`s${index}`, { source: `secret://stalled-${index}` }]);
+    const sidecar = await stage.run({ config: stage.config({ ...Object.fromEntries(stalled), web: { source } }) });
+    await expect.poll(() => sidecar.logged(/^wrote|no answer/)[0]).toMatchObject({ bundle: 'web' });
+    expect(stage.files('web')).toEqual({ a: 'b' });
+  });
+
   it('does not count a silent watch as contact', async () => {
     const { proxy, sidecar } = await started();
     const lastContact = async () => Date.parse((await sidecar.bundle()).sources[0].lastContact);

@@ -13,8 +13,14 @@ export async function startApiServer() {
   const [clientPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];
   const ca = newCa('cluster');
   const serving = issue({ name: 'api', issuer: ca });
-  const cluster = { server: `https://127.0.0.1:${port}`, ca: ca.cert, token: randomBytes(16).toString('hex') };
+  const cluster = {
+    server: `https://127.0.0.1:${port}`,
+    ca: ca.cert,
+    caKey: ca.key,
+    token: randomBytes(16).toString('hex'),
+  };
   const files = {
+    'ca.crt': ca.cert,
     'api.crt': serving.cert,
     'api.key': serving.key,
     'sa.key': newKey('rsa'),
@@ -47,6 +53,7 @@ export async function startApiServer() {
       'service-cluster-ip-range': '10.0.0.0/24',
       'tls-cert-file': 'api.crt',
       'tls-private-key-file': 'api.key',
+      'client-ca-file': 'ca.crt',
       'token-auth-file': 'tokens',
       'authorization-mode': 'RBAC',
       'service-account-key-file': 'sa.key',
