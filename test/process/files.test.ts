@@ -36,6 +36,55 @@ it('follows one file of a mounted Secret, and a link to a folder that is pointed
   await expect.poll(stage.files).toEqual({ a: '2', b: '2' });
 });
 
+it('follows a link to a file in another folder, when that file is rewritten or replaced', async () => {
+  const stage = scene();
+  const target = stage.path('elsewhere/real');
+  fs.mkdirSync(stage.path('elsewhere'));
+  fs.writeFileSync(target, 'first');
+  fs.symlinkSync(target, stage.path('token'));
+  await (await stage.run({ source: `file://${stage.path('token')}` })).settled();
+  for (const [token, change] of [fs.writeFileSync, replaceFile, fs.writeFileSync].entries()) {
+    change(target, String(token));
+    await expect.poll(stage.files).toEqual({ token: String(token) });
+  }
+});
+
+it('follows sources that share a folder, when it is moved away and made anew and when one of them is dropped', async () => {
+  const stage = scene();
+  const folder = stage.path('shared');
+  const write = (value) => {
+    fs.mkdirSync(folder, { recursive: true });
+    for (const name of ['a', 'b']) replaceFile(`${folder}/${name}`, value);
+  };
+  write('first');
+  const [a, b, all] = ['/a', '/b', ''].map((name) => ({ source: `file://${folder}${name}` }));
+  await stage.run({ config: stage.config({ a, b, all }) });
+  const expectEverywhere = (value) =>
+    expect
+      .poll(() => ['a', 'b', 'all'].map((name) => stage.files(name)))
+      .toEqual([{ a: value }, { b: value }, { a: value, b: value }]);
+  await expectEverywhere('first');
+  fs.renameSync(folder, stage.path('old'));
+  for (const value of ['remade', 'again']) {
+    write(value);
+    await expectEverywhere(value);
+  }
+  stage.config({ b });
+  await expect.poll(() => fs.readdirSync(stage.dir)).toEqual(['b']);
+  write('alone');
+  await expect.poll(() => stage.files('b')).toEqual({ b: 'alone' });
+});
+
+it('follows 500 sibling folders within the heap cap', async () => {
+  const stage = scene();
+  const sources = Array.from({ length: 500 }, (_, index) => stage.folder({ n: String(index) }, `teams/t${index}`));
+  const bundles = Object.fromEntries(sources.map(({ reference }, index) => [`t${index}`, { source: reference }]));
+  const sidecar = await stage.run({ config: stage.config(bundles) });
+  await expect.poll(async () => (await sidecar.get('/readyz')).code, { timeout: 90_000, interval: 250 }).toBe(200);
+  sources[499].set({ n: 'changed' });
+  await expect.poll(() => stage.files('t499')).toEqual({ n: 'changed' });
+});
+
 it('lets an optional source take its files with it', async () => {
   const stage = scene();
   const [kept, extra] = [stage.folder({ a: '1' }), stage.folder({ b: '2' }, 'extra')];

@@ -13,11 +13,11 @@ const MOST_WAITS = 40;
 export function fileSource({ path }: FileOrigin, { clock, log, random, resyncInterval }: SourceContext): Source {
   const backoff = new Backoff(100, Math.min(5000, resyncInterval), random);
   let changed = new AbortController();
-  const watcher = new PathWatcher(
-    path,
-    () => changed.abort(),
-    (error) => log.warn({ path }, `cannot watch ${path} (${explain(error)}); changes are found by the resync only`),
-  );
+  const watcher = new PathWatcher(path, {
+    onEvent: () => changed.abort(),
+    onError: (error) =>
+      log.warn({ path }, `cannot watch ${path} (${explain(error)}); changes are found by the resync only`),
+  });
 
   return {
     async round(observer, interrupt) {
@@ -44,6 +44,6 @@ export function fileSource({ path }: FileOrigin, { clock, log, random, resyncInt
       if (!interrupt.aborted) await sleep(clock, delay, changed.signal);
     },
     check: () => Promise.resolve([]),
-    close: () => void watcher.close(),
+    close: () => watcher.close(),
   };
 }

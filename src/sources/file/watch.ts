@@ -1,24 +1,19 @@
 import { realpathSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { watch, type FSWatcher } from 'chokidar';
+import { isDeepStrictEqual } from 'node:util';
 import { Fault } from '../../core/errors.ts';
-
-interface Spot {
-  readonly folder: string;
-  /** Tells a folder that was made anew from the one that is watched. */
-  readonly identity: string;
-  /** The entries that matter, if not all do. */
-  readonly only?: readonly string[];
-}
+import { SharedWatch, type Listener, type Spot } from './shared-watch.ts';
 
 function spotAt(path: string, only?: readonly string[]): Spot[] {
   try {
     const stats = statSync(path);
-    return stats.isDirectory()
-      ? [{ folder: realpathSync(path), identity: `${stats.ino}@${stats.birthtimeMs}`, only }]
-      : [];
+    if (stats.isDirectory())
+      return [{ folder: realpathSync(path), identity: `${stats.ino}@${stats.birthtimeMs}`, only }];
+    // The path may be a link, and a write is heard only where the file really is.
+    const real = realpathSync(path);
+    return only ? [] : spotAt(dirname(real), [basename(real)]);
   } catch {
-    // A folder that cannot be seen cannot be watched. The read reports why.
+    // What cannot be seen cannot be watched. The read reports why.
     return [];
   }
 }
@@ -30,44 +25,32 @@ function spotAbove(path: string): Spot[] {
   return found.length > 0 ? found : spotAbove(dirname(path));
 }
 
+const spotsFor = (path: string): Spot[] => [...spotAbove(path), ...spotAt(path)];
+
 /** Says "look again" when anything happens to a path, which need not exist. */
 export class PathWatcher {
   readonly #path: string;
-  readonly #onEvent: () => void;
-  readonly #onError: (error: unknown) => void;
-  #watchers: FSWatcher[] = [];
-  #watched = '';
+  readonly #listener: Listener;
+  #joined: SharedWatch[] = [];
 
-  constructor(path: string, onEvent: () => void, onError: (error: unknown) => void) {
+  constructor(path: string, listener: Listener) {
     this.#path = path;
-    this.#onEvent = onEvent;
-    this.#onError = onError;
+    this.#listener = listener;
+    if (path.includes('\\')) listener.onError(new Fault('failed', 'chokidar reads a backslash as a slash'));
   }
 
-  /** Moves the watch if folders have come or gone. */
+  /** Moves the watch if files or folders have come or gone. */
   async aim(): Promise<void> {
-    const spots = [...spotAbove(this.#path), ...spotAt(this.#path)];
-    if (JSON.stringify(spots) === this.#watched) return;
-    await this.close();
-    this.#watched = JSON.stringify(spots);
-    await Promise.all(spots.map((spot) => this.#watch(spot)));
+    const spots = spotsFor(this.#path);
+    const joined = spots.map((spot) => SharedWatch.join(spot, this.#listener));
+    for (const old of this.#joined) if (!joined.includes(old)) old.leave(this.#listener);
+    this.#joined = joined;
+    await Promise.all(joined.map(({ ready }) => ready));
+    // What came or went while the watches were starting has raised no event.
+    if (!isDeepStrictEqual(spots, spotsFor(this.#path))) this.#listener.onEvent();
   }
 
-  async close(): Promise<void> {
-    await Promise.all(this.#watchers.splice(0).map((watcher) => watcher.close()));
-  }
-
-  #watch({ folder, only }: Spot): Promise<void> {
-    if (this.#path.includes('\\')) this.#onError(new Fault('failed', 'chokidar reads a backslash as a slash'));
-    const matters = (path: string): boolean => path === folder || !only || only.includes(basename(path));
-    const options = { depth: 0, followSymlinks: false, ignoreInitial: true, atomic: false };
-    const watcher = watch(folder, { ...options, ignored: (path) => !matters(path) });
-    this.#watchers.push(watcher);
-    watcher.on('all', this.#onEvent).on('error', this.#onError);
-    // Raw events are neither throttled nor delayed.
-    watcher.on('raw', (_, name) => {
-      if (!name || matters(name)) this.#onEvent();
-    });
-    return new Promise((resolve) => watcher.once('ready', resolve).once('error', () => resolve()));
+  close(): void {
+    for (const shared of this.#joined) shared.leave(this.#listener);
   }
 }
