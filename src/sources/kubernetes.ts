@@ -1,4 +1,3 @@
-import { setImmediate } from 'node:timers/promises';
 import { Backoff } from '../core/backoff.ts';
 import { fromBase64 } from '../core/base64.ts';
 import { sleep, withDeadline } from '../core/clock.ts';
@@ -12,22 +11,11 @@ import { ApiError, garbled, hasStatus } from '../kube/request.ts';
 import { listOne, watchOne, type Target } from '../kube/watch.ts';
 import { explainNetwork } from '../net/errors.ts';
 import { readingOf, type Observer, type Source, type SourceContext } from './source.ts';
+import { ownTurn } from './turn.ts';
 
 const LIST_DEADLINE = 15_000;
 // A watch that lived this long was healthy, so its end starts the back-off afresh.
 const STABLE_WATCH = 10_000;
-
-const STARTS_PER_TURN = 32;
-let [lastTurn, starts] = [Promise.resolve(), 0];
-
-/**
- * Lets a few sources connect in each turn of the event loop. Thousands at once would hold all their handshakes in
- * memory and run into deadlines. None waits for another's answer, so a stalled source holds nobody back.
- */
-async function ownTurn(): Promise<void> {
-  if (++starts % STARTS_PER_TURN === 0) lastTurn = lastTurn.then(() => setImmediate());
-  await lastTurn;
-}
 
 function decodeFields(data: unknown, decode: (text: string) => Buffer | undefined): [string, Buffer][] {
   if (data !== undefined && (typeof data !== 'object' || Array.isArray(data))) throw garbled();

@@ -5,6 +5,7 @@ import type { Reading } from '../../core/data.ts';
 import { Fault } from '../../core/errors.ts';
 import type { AwsOrigin, Role } from '../../core/spec.ts';
 import { readingOf, type Source, type SourceContext } from '../source.ts';
+import { ownTurn } from '../turn.ts';
 import { explainAws, isDeleted, isDenied, isStale, mentions } from './errors.ts';
 import { fieldsOf } from './fields.ts';
 import { readProfile } from './profile.ts';
@@ -64,6 +65,7 @@ export function awsSource(origin: AwsOrigin, role: Role, context: SourceContext)
 
   return {
     async round(observer, interrupt) {
+      await ownTurn();
       const asOf = clock.now();
       let delay: number;
       try {
