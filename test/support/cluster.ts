@@ -26,8 +26,12 @@ export const nodeContainer = (script, env = {}) => ({
 });
 export const shellContainer = (script) => ({ image: required('TEST_NGINX_IMAGE'), command: ['/bin/sh', '-c', script] });
 
-const hasSidecar = ({ spec }) =>
-  [...(spec.initContainers ?? []), ...spec.containers].some(({ name }) => name === 'certferry');
+/** The names of a pod's sidecar and init container, if it has them. */
+const ownContainers = ({ spec }) =>
+  [...(spec.initContainers ?? []), ...spec.containers]
+    .map(({ name }) => name)
+    .filter((name) => name.startsWith('certferry'));
+const hasSidecar = (pod) => ownContainers(pod).includes('certferry');
 
 /** With `eavesdrop`, sidecars log at their most verbose, and their logs are kept for `transcript`. */
 export async function clusterNamespace({ eavesdrop = false } = {}) {
@@ -101,15 +105,13 @@ export async function clusterNamespace({ eavesdrop = false } = {}) {
 
     /** The logs of every pod that was seen ready, and all that the present sidecars show. */
     async transcript() {
-      const shown = (await get('pods')).items
-        .filter(hasSidecar)
-        .flatMap(({ metadata }) => [
-          kubectl(['logs', metadata.name, '-c', 'certferry']),
-          ...['status', 'metrics'].map((route) =>
-            kubectl(['get', '--raw', `/api/v1/namespaces/${name}/pods/${metadata.name}:9753/proxy/${route}`]),
-          ),
-        ]);
-      // A sidecar that has ended answers no more.
+      const ask = ({ metadata }, route) =>
+        kubectl(['get', '--raw', `/api/v1/namespaces/${name}/pods/${metadata.name}:9753/proxy/${route}`]);
+      const shown = (await get('pods')).items.flatMap((pod) => [
+        ...ownContainers(pod).map((container) => kubectl(['logs', pod.metadata.name, '-c', container])),
+        ...(hasSidecar(pod) && isReady(pod) ? [ask(pod, 'status'), ask(pod, 'metrics')] : []),
+      ]);
+      // A pod may go meanwhile.
       const answers = (await Promise.allSettled(shown)).map(({ value = '' }) => value);
       const followed = [...followers].filter(([key]) => key.endsWith('/certferry')).map(([, { stdout }]) => stdout);
       return [...answers, ...followed].join('\n');
