@@ -6,7 +6,7 @@ import { describeScopeFinding, podNames } from '../src/fleet/pod-names.ts';
 import { queryFrom, type FleetFlags, type FleetQuery } from '../src/fleet/fleet-query.ts';
 import { askFleet } from '../src/fleet/fleet-run.ts';
 import type { FleetReport } from '../src/fleet/judge/fleet-report.ts';
-import { printable } from '../src/observe/table.ts';
+import { printable } from '../src/observe/text-table.ts';
 import { jsonReport } from './fleet/json-report.ts';
 import { progressPrinter } from './fleet/progress-printer.ts';
 import { causesOf, certificateTable, forcedLine, podTable, podTables, warningLines } from './fleet/text-report.ts';

@@ -14,7 +14,7 @@ async function modeFor(dir: string, deadline: number, clock: Clock, stop: AbortS
     const lock = await lockFolder(dir);
     lock?.on('connection', (socket) => socket.destroy());
     if (lock) return 'init';
-    const { requestRefresh } = await import('../src/inspect/sidecar.ts');
+    const { requestRefresh } = await import('../src/inspect/sidecar-client.ts');
     if ((await requestRefresh(dir)) || clock.elapsed() > deadline || stop.aborted) return 'follow';
     await sleep(clock, LOCK_PAUSE);
   }

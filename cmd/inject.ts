@@ -3,7 +3,7 @@ import { codeOf, explain, quote, wrongSetting } from '../src/core/errors.ts';
 import { LIMITS } from '../src/core/limits.ts';
 import { decode } from '../src/inject/manifests/documents.ts';
 import { filterManifests, type Input } from '../src/inject/manifests/filter.ts';
-import type { FilterOptions } from '../src/inject/manifests/workload.ts';
+import type { FilterOptions } from '../src/inject/manifests/inject-workload.ts';
 import type { Flags } from './start.ts';
 
 interface InjectFlags {

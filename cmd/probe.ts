@@ -4,7 +4,7 @@ import { get } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { explain, wrongSetting } from '../src/core/errors.ts';
-import type { BundleStatus, Status } from '../src/core/status.ts';
+import type { BundleStatus, Status } from '../src/core/status-schema.ts';
 
 /** A healthy start ends within the first probe, which then leaves no warning on the pod. */
 const PATIENCE = 3000;

@@ -1,6 +1,6 @@
 import { systemClock as clock } from '../src/core/clock.ts';
 import { queryFrom } from '../src/fleet/fleet-query.ts';
-import { printable } from '../src/observe/table.ts';
+import { printable } from '../src/observe/text-table.ts';
 import { runReissue } from '../src/rotate-ca/reissue.ts';
 import { rotationFrom, type RotationFlags } from '../src/rotate-ca/rotation-request.ts';
 import { Rotation } from '../src/rotate-ca/rotation.ts';

@@ -4,7 +4,7 @@ import { Agent } from '../src/agent/agent.ts';
 import { whatIsMissing } from '../src/agent/waiting.ts';
 import { sleep, type Clock } from '../src/core/clock.ts';
 import { Fault } from '../src/core/errors.ts';
-import { createRouteServer, listen } from '../src/observe/server.ts';
+import { createRouteServer, listen } from '../src/observe/route-server.ts';
 import { writeTerminationMessage } from '../src/observe/termination.ts';
 import { lockFolder } from '../src/volume/lock.ts';
 import { start, stopSignal, withEvents, type Flags } from './start.ts';

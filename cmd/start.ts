@@ -19,7 +19,7 @@ export async function withEvents(
   dependencies: Dependencies,
 ): Promise<Dependencies & { flushEvents?: () => Promise<void> }> {
   if (!options.events) return dependencies;
-  const recorder = new (await import('../src/observe/events.ts')).EventRecorder(dependencies, process.env);
+  const recorder = new (await import('../src/observe/event-recorder.ts')).EventRecorder(dependencies, process.env);
   return { ...dependencies, recordEvent: recorder.record, flushEvents: () => recorder.flush() };
 }
 

@@ -3,9 +3,9 @@ import { PROCESS_SETTINGS } from '../src/config/settings.ts';
 import type { Warning } from '../src/core/conditions.ts';
 import { Fault, within } from '../src/core/errors.ts';
 import { showAppSettings } from '../src/inspect/app-settings.ts';
-import { sidecarStatus } from '../src/inspect/sidecar.ts';
+import { sidecarStatus } from '../src/inspect/sidecar-client.ts';
 import { reportBundles, type BundleReport } from '../src/inspect/bundle-reports.ts';
-import { expiryCell, renderTable, wantsColour, type Cell } from '../src/observe/table.ts';
+import { expiryCell, renderTable, wantsColour, type Cell } from '../src/observe/text-table.ts';
 import { realDisk } from '../src/volume/disk.ts';
 import type { Flags } from './start.ts';
 

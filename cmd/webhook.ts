@@ -5,12 +5,12 @@ import { systemClock } from '../src/core/clock.ts';
 import { within } from '../src/core/errors.ts';
 import { showAddress, type Address } from '../src/core/spec.ts';
 import { admission } from '../src/inject/webhook/admit.ts';
-import { ServingCertificate } from '../src/inject/webhook/certificate.ts';
+import { ServingCertificate } from '../src/inject/webhook/serving-certificate.ts';
 import { openCluster } from '../src/inject/webhook/cluster.ts';
 import { healthServer } from '../src/inject/webhook/health.ts';
-import { WebhookMetrics } from '../src/inject/webhook/metrics.ts';
-import { readWebhookOptions } from '../src/inject/webhook/options.ts';
-import { AdmissionServer } from '../src/inject/webhook/server.ts';
+import { WebhookMetrics } from '../src/inject/webhook/webhook-metrics.ts';
+import { readWebhookOptions } from '../src/inject/webhook/webhook-options.ts';
+import { AdmissionServer } from '../src/inject/webhook/admission-server.ts';
 import { createLogger } from '../src/observe/logger.ts';
 import type { Flags } from './start.ts';
 

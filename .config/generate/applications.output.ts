@@ -1,4 +1,4 @@
-import { APPLICATIONS, clientOf, type Application } from '../../src/apps/table.ts';
+import { APPLICATIONS, clientOf, type Application } from '../../src/apps/known-servers.ts';
 import { filled, markdownTable } from './markdown.ts';
 
 const PAGE = 'docs/tasks/recipes.md';

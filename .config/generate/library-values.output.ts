@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
-import { APPLICATIONS, clientOf, type Application } from '../../src/apps/table.ts';
-import { KUBERNETES_NAME } from '../../src/config/reference.ts';
+import { APPLICATIONS, clientOf, type Application } from '../../src/apps/known-servers.ts';
+import { KUBERNETES_NAME } from '../../src/config/parse-reference.ts';
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS } from '../../src/config/settings.ts';
 import { WORKLOAD_KINDS } from '../../src/core/workload.ts';
 import { takesReferences } from '../../src/inject/mount-access.ts';

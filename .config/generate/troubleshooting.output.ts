@@ -1,4 +1,4 @@
-import { REASON_GROUPS } from '../../src/core/reasons/index.ts';
+import { REASON_GROUPS } from '../../src/core/reasons/reason-table.ts';
 import { filled, markdownTable } from './markdown.ts';
 
 const cell = (text: string): string => text.replaceAll('|', '\\|');

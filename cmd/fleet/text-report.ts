@@ -4,7 +4,7 @@ import { someOf, type Finding } from '../../src/fleet/judge/finding.ts';
 import { describeScopeFinding, placeOf, podNames, showsNamespace, spansClusters } from '../../src/fleet/pod-names.ts';
 import type { FleetQuery } from '../../src/fleet/fleet-query.ts';
 import type { FleetReport, PodReport } from '../../src/fleet/judge/fleet-report.ts';
-import { expiryCell, printable, renderTable, wantsColour, type Cell } from '../../src/observe/table.ts';
+import { expiryCell, printable, renderTable, wantsColour, type Cell } from '../../src/observe/text-table.ts';
 
 const SCREENFUL = 40;
 

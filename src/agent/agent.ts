@@ -5,16 +5,16 @@ import type { Options } from '../config/options.ts';
 import { every, onClockJump, type Cancel } from '../core/clock.ts';
 import { pending, type StepResult, type Warning } from '../core/conditions.ts';
 import type { BundleSpec } from '../core/spec.ts';
-import { STATUS_SCHEMA, type LazyStatus } from '../core/status.ts';
+import { STATUS_SCHEMA, type LazyStatus } from '../core/status-schema.ts';
 import { WorkQueue } from '../core/work-queue.ts';
 import { NotifyQueue } from '../notify/queue.ts';
 import type { Dependencies, Mode, ReconcileContext } from '../reconcile/dependencies.ts';
 import { Reconciler } from '../reconcile/loop.ts';
 import { SourceRegistry } from '../sources/registry.ts';
-import { allBundlesHaveFiles, someBundleHasFiles } from '../volume/bundles.ts';
+import { allBundlesHaveFiles, someBundleHasFiles } from '../volume/bundle-folders.ts';
 import { BundleListWatcher } from './bundle-list.ts';
-import type { Discovery } from './discovery.ts';
-import { Sweeper } from './sweeper.ts';
+import type { Discovery } from '../discovery/discovery.ts';
+import { Sweeper } from '../volume/sweeper.ts';
 
 // Longer than every deadline and back-off within a round, added up.
 const ROUND_ALLOWANCE = 10 * 60_000;
@@ -222,7 +222,7 @@ export class Agent {
 
   /** It starts after the config, which decides whose a folder is, and from then on it does the sweeping. */
   async #discover(options: DiscoveryOptions): Promise<void> {
-    const { Discovery } = await import('./discovery.ts');
+    const { Discovery } = await import('../discovery/discovery.ts');
     if (this.#stopped) return;
     const { dir, resyncInterval } = this.#options;
     const host = {

@@ -4,7 +4,7 @@ import { isBug, reportBug } from '../core/bugs.ts';
 import { failed, pending, type StepResult } from '../core/conditions.ts';
 import { explain } from '../core/errors.ts';
 import type { BundleSpec } from '../core/spec.ts';
-import type { SourceStatus } from '../core/status.ts';
+import type { SourceStatus } from '../core/status-schema.ts';
 import type { Dependencies } from '../reconcile/dependencies.ts';
 import type { SourceRegistry, Subscription } from '../sources/registry.ts';
 import { specsIn, type ConfigFile } from './config-file.ts';

@@ -8,7 +8,7 @@ import { withOverlap } from './overlap.ts';
 import { idOf, type CaRecord, type Provenance } from './provenance.ts';
 import type { Remarks } from './remarks.ts';
 import { caNotReady, type CaSource } from './ca-sources.ts';
-import type { VolumeContents } from './types.ts';
+import type { VolumeContents } from './plan-types.ts';
 
 export interface SettledCas {
   /** Those of the sources. */

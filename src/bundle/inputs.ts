@@ -1,7 +1,7 @@
 import { fromBase64 } from '../core/base64.ts';
 import type { Reading } from '../core/data.ts';
 import { Fault, quote, within } from '../core/errors.ts';
-import type { Reason } from '../core/reasons/index.ts';
+import type { Reason } from '../core/reasons/reason-table.ts';
 import type { Reference } from '../core/spec.ts';
 import { matches } from './match.ts';
 

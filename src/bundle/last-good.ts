@@ -6,7 +6,7 @@ import { isBlank, refuse, storedFields, type Field, type Readings } from './inpu
 import { matches } from './match.ts';
 import type { Provenance, SourceRecord } from './provenance.ts';
 import type { Remarks } from './remarks.ts';
-import type { VolumeContents } from './types.ts';
+import type { VolumeContents } from './plan-types.ts';
 
 interface WholeValue {
   readonly label: string;

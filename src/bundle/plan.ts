@@ -27,7 +27,7 @@ import { profileOf, regressionsOf } from './regressions.ts';
 import { Remarks } from './remarks.ts';
 import { recordReplicated, refuseOlderVersions } from './replicas.ts';
 import { trustToPublish, withValidIssuers } from './publishable-cas.ts';
-import type { AcceptedPlan, Plan, VolumeContents } from './types.ts';
+import type { AcceptedPlan, Plan, VolumeContents } from './plan-types.ts';
 
 async function accept(
   givenSpec: BundleSpec,
@@ -64,7 +64,8 @@ async function accept(
     { identity, loneKey, cas, copies, storePassword: () => storePassword(spec, readings) },
     remarks,
   );
-  if (variableSourcesOf(spec).length > 0) files.push(...(await import('./variables.ts')).variableFiles(spec, readings));
+  if (variableSourcesOf(spec).length > 0)
+    files.push(...(await import('./variable-files.ts')).variableFiles(spec, readings));
   const [chain, sources] = [identity?.chain ?? [], recordSources(spec, readings, gathered.fields)];
   const profile = profileOf(chain);
   const regressions = regressionsOf(spec, readings, { previous, before }, { chain, cas, profile, copies, sources });

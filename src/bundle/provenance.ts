@@ -1,7 +1,7 @@
 // What one plan leaves for the next, through the state file. It holds names and fingerprints, never a value.
 import type { X509Certificate } from 'node:crypto';
 import type { Warning } from '../core/conditions.ts';
-import { WARNING_REASONS } from '../core/reasons/warnings.ts';
+import { WARNING_REASONS } from '../core/reasons/warning-reasons.ts';
 
 export interface SourceRecord {
   readonly label: string;

@@ -9,7 +9,7 @@ import { publicSource } from './ca-sources.ts';
 import type { Identity } from './leaf-and-key.ts';
 import { refuse } from './inputs.ts';
 import type { Remarks } from './remarks.ts';
-import type { AcceptedPlan } from './types.ts';
+import type { AcceptedPlan } from './plan-types.ts';
 
 const untrusted = (leaf: X509Certificate, problem: string): Error =>
   refuse(`PUBLISH_CA cannot make the certificate ${quote(nameOf(leaf))} trusted: ${problem}`, 'LeafUntrusted');

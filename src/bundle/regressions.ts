@@ -12,7 +12,7 @@ import { usageProblem } from '../pki/usage.ts';
 import { showNames, type Readings } from './inputs.ts';
 import { changedKeyType, changedRoot, issuerIdOf, missingIntermediate } from './issuer-changes.ts';
 import type { Provenance, Regression, SourceRecord } from './provenance.ts';
-import type { VolumeContents } from './types.ts';
+import type { VolumeContents } from './plan-types.ts';
 
 type Certificates = readonly X509Certificate[];
 

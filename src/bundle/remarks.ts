@@ -1,5 +1,5 @@
 import type { Warning } from '../core/conditions.ts';
-import type { WARNING_REASONS } from '../core/reasons/warnings.ts';
+import type { WARNING_REASONS } from '../core/reasons/warning-reasons.ts';
 
 /** What is learnt on the way to a plan, whether or not the set is refused. */
 export class Remarks {

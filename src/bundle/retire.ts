@@ -12,7 +12,7 @@ import { storePassword } from './password.ts';
 import { idOf, readProvenance, type Provenance } from './provenance.ts';
 import { Remarks } from './remarks.ts';
 import { trustToPublish } from './publishable-cas.ts';
-import type { AcceptedPlan, VolumeContents } from './types.ts';
+import type { AcceptedPlan, VolumeContents } from './plan-types.ts';
 
 /** The files of the volume, by their names before RENAME. */
 function readBack(previous: VolumeContents, rename: Provenance['rename']): Fields {

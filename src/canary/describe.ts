@@ -2,7 +2,7 @@
 import { isoTime } from '../core/clock.ts';
 import { failed, passed, pending, type StepResult } from '../core/conditions.ts';
 import { hasStatus } from '../kube/request.ts';
-import { explainNetwork } from '../net/errors.ts';
+import { explainNetwork } from '../net/network-errors.ts';
 import type { Standing } from './standing.ts';
 
 export function describeStanding(standing: Standing): StepResult {

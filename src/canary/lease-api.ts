@@ -3,7 +3,7 @@ import type { Finding } from '../core/data.ts';
 import type { Environment } from '../core/runtime.ts';
 import { checkAccess } from '../kube/access.ts';
 import { withConnection } from '../kube/connection.ts';
-import { asObject } from '../kube/events.ts';
+import { asObject } from '../kube/watch-events.ts';
 import { objectApi } from '../kube/object-api.ts';
 import { call } from '../kube/request.ts';
 import { listOne, pathOf, type Target } from '../kube/watch.ts';

@@ -2,14 +2,14 @@
 import { Backoff } from '../core/backoff.ts';
 import { withDeadline, type Cancel } from '../core/clock.ts';
 import type { StepResult } from '../core/conditions.ts';
-import type { PodIdentity } from '../core/pod.ts';
-import type { KubeObject } from '../kube/events.ts';
+import type { PodIdentity } from '../core/pod-identity.ts';
+import type { KubeObject } from '../kube/watch-events.ts';
 import type { ListWatchContext } from '../kube/list-watch.ts';
 import type { ObjectApi } from '../kube/object-api.ts';
 import { ObjectWatcher } from '../kube/object-watcher.ts';
 import { hasStatus } from '../kube/request.ts';
 import { ServerClock } from '../kube/server-clock.ts';
-import { explainNetwork } from '../net/errors.ts';
+import { explainNetwork } from '../net/network-errors.ts';
 import { leaseFailure, missingLease } from './describe.ts';
 import type { Time, Write } from './protocol.ts';
 import { CANARY_ANNOTATION, formatRecords, parseRecords, type SetRecord } from './records.ts';

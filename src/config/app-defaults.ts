@@ -1,5 +1,5 @@
 // APP: a row of the table becomes defaults for other settings, written as a user would write them.
-import { clientIn, clientOf, rowOf, type Application } from '../apps/table.ts';
+import { clientIn, clientOf, rowOf, type Application } from '../apps/known-servers.ts';
 import type { BundleSettings } from '../core/spec.ts';
 import { parseTable, type Given } from './given.ts';
 import type { Input } from './kinds.ts';

@@ -1,4 +1,4 @@
-import { APP_NAMES } from '../apps/table.ts';
+import { APP_NAMES } from '../apps/known-servers.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { single, type Kind } from './kinds.ts';
 import { nearest } from './suggest.ts';

@@ -4,7 +4,7 @@ import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { Reference } from '../core/spec.ts';
 import { list, type Kind } from './kinds.ts';
-import { parseReference } from './reference.ts';
+import { parseReference } from './parse-reference.ts';
 
 const DNS_NAME = /^(?![\d.]+$)(\*\.)?([\w-]{1,63}\.)*[\w-]{1,63}$/;
 

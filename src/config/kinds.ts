@@ -5,7 +5,7 @@ import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import { PROTOCOLS, type Address, type Reference, type VerifyAddress } from '../core/spec.ts';
 import { WORKLOAD_KINDS, type Workload } from '../core/workload.ts';
-import { KUBERNETES_NAME, labelOf, parseReference, splitOnce } from './reference.ts';
+import { KUBERNETES_NAME, labelOf, parseReference, splitOnce } from './parse-reference.ts';
 
 /** Text, or the items of a list in the config file. */
 export type Input = string | readonly string[];

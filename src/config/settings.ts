@@ -2,11 +2,11 @@
 import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from '../core/spec.ts';
 import { appName } from './app-name.ts';
 import { caTargets } from './ca-targets.ts';
-import { labelSelector, namespaces } from './discovery.ts';
+import { labelSelector, namespaces } from './selector-syntax.ts';
 import { expectedFields, caReferences, expectedNames } from './expectations.ts';
 import * as kinds from './kinds.ts';
 import { headers, leaseName, upstreams } from './trials.ts';
-import { fedVariables, watchedVariables } from './variables.ts';
+import { fedVariables, watchedVariables } from './variable-syntax.ts';
 
 export interface Setting<T = unknown> {
   readonly kind: kinds.Kind<T>;

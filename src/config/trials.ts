@@ -4,7 +4,7 @@ import { wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { BundleSettings, Upstream } from '../core/spec.ts';
 import { list, matching, verifyAddress, type Kind } from './kinds.ts';
-import { KUBERNETES_NAME, splitOnce } from './reference.ts';
+import { KUBERNETES_NAME, splitOnce } from './parse-reference.ts';
 
 function parseHeader(line: string): [string, string] {
   const [name, value] = splitOnce(line, ':').map((part) => part?.trim());

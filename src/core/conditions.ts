@@ -1,5 +1,5 @@
 // A bundle's progress, in Kubernetes' form.
-import { REASONS, type Reason } from './reasons/index.ts';
+import { REASONS, type Reason } from './reasons/reason-table.ts';
 
 /** In the order of the steps. */
 export const CONDITION_TYPES = [

@@ -1,4 +1,4 @@
-import type { Reason } from './reasons/index.ts';
+import type { Reason } from './reasons/reason-table.ts';
 
 export type FaultCode =
   /** A variable, flag or config file is wrong. */

@@ -1,5 +1,5 @@
 // What each file of a bundle holds, judged by its content and never by its name.
-import type { CertificateStatus } from './status.ts';
+import type { CertificateStatus } from './status-schema.ts';
 
 /** Why a file may hold certificates that are not listed. */
 export type Opacity =

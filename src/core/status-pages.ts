@@ -1,6 +1,6 @@
 import { Fault } from './errors.ts';
 import { LIMITS } from './limits.ts';
-import type { Status } from './status.ts';
+import type { Status } from './status-schema.ts';
 
 // A page holds at least one bundle, and bundles may come and go between pages.
 const MOST_PAGES = 2 * LIMITS.bundles.most;

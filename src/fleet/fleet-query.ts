@@ -3,7 +3,7 @@ import type { X509Certificate } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { wrongAt } from '../config/given.ts';
 import { duration } from '../config/kinds.ts';
-import { KUBERNETES_NAME, parseReference } from '../config/reference.ts';
+import { KUBERNETES_NAME, parseReference } from '../config/parse-reference.ts';
 import { Fault, explain, quote, wrongSetting } from '../core/errors.ts';
 import { Budget, enforce } from '../core/limits.ts';
 import type { Origin } from '../core/spec.ts';

@@ -5,8 +5,8 @@ import { restartsBySignal } from '../core/variables.ts';
 import { cannotAdopt, type Adoption } from './adopt.ts';
 import { annotationOf } from './annotations.ts';
 import { bundleOf, type Plan } from './sidecar-plan.ts';
-import { TOKEN_PATH, isLasting, isNamedLike, isUnder } from './pod.ts';
-import type { Container, Mount, PodSpec } from './types.ts';
+import { TOKEN_PATH, isLasting, isNamedLike, isUnder } from './pod-spec.ts';
+import type { Container, Mount, PodSpec } from './pod-types.ts';
 
 const MOUNT_POINTS = '/var/run/certferry-mount-points';
 

@@ -7,7 +7,7 @@ import { editDistance, nearest } from '../config/suggest.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { REFRESH_ANNOTATION } from '../core/refresh-mark.ts';
 import { FORCE_ANNOTATION, ROLLOUT_ANNOTATION } from '../core/spec.ts';
-import { ACCESSES, MODES, type Access, type Annotations, type Mode } from './types.ts';
+import { ACCESSES, MODES, type Access, type Annotations, type Mode } from './pod-types.ts';
 
 export const PREFIX = 'certferry/';
 export const INJECTED = 'certferry/injected';

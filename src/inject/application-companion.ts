@@ -2,16 +2,16 @@
 import { posix } from 'node:path';
 import { clientVariables } from '../apps/clients.ts';
 import { companionCommand } from '../apps/companion-script.ts';
-import { clientIn, rowOf } from '../apps/table.ts';
+import { clientIn, rowOf } from '../apps/known-servers.ts';
 import { wrongAt } from '../config/given.ts';
 import { quote } from '../core/errors.ts';
 import { annotationOf } from './annotations.ts';
 import { containerNamed, serverAmong } from './application.ts';
 import type { Plan } from './sidecar-plan.ts';
-import { containersOf, deepCopy, freeName, isUnder, literal } from './pod.ts';
+import { containersOf, deepCopy, freeName, isUnder, literal } from './pod-spec.ts';
 import { resourcesFor } from './resources.ts';
 import type { Assembly } from './steps.ts';
-import type { Container, Variable } from './types.ts';
+import type { Container, Variable } from './pod-types.ts';
 
 type Bundle = Plan['bundles'][number] & { readonly inheritsVerifyAddress?: boolean };
 

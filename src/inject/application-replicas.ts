@@ -4,9 +4,9 @@ import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { ANY_POD, forPod, namesPod } from '../config/pod-name.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { bundleTree, isSet } from './bundles.ts';
+import { bundleTree, isSet } from './bundle-settings.ts';
 import type { Draft } from './steps.ts';
-import type { Rule } from './types.ts';
+import type { Rule } from './pod-types.ts';
 
 interface Workload {
   readonly kind?: string;

@@ -1,14 +1,14 @@
 // certferry/app: what the row of an application cannot know, and the pod's spec can.
-import { rowOf, type Application } from '../apps/table.ts';
+import { rowOf, type Application } from '../apps/known-servers.ts';
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { nearest } from '../config/suggest.ts';
 import { quote } from '../core/errors.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { bundleTree, isSet, withEachBundle } from './bundles.ts';
-import { containersOf, effective, isLasting } from './pod.ts';
+import { bundleTree, isSet, withEachBundle } from './bundle-settings.ts';
+import { containersOf, effective, isLasting } from './pod-spec.ts';
 import type { Draft } from './steps.ts';
-import type { Container, PodSpec } from './types.ts';
+import type { Container, PodSpec } from './pod-types.ts';
 
 const TLS_PORT_NAME = /(^|-)(https|tls|ssl|secure|mqtts|rediss)(-|$)/;
 const OTHER_PORT_NAME = /metrics|monitor|health/;

@@ -8,8 +8,8 @@ import { annotationOf } from './annotations.ts';
 import { SOURCES_FOLDER } from './mount-access.ts';
 import { readersOf } from './mounts.ts';
 import type { Plan } from './sidecar-plan.ts';
-import { applicationOf, isUnder, mountHolding } from './pod.ts';
-import type { Container, Mount, PodSpec, Variable } from './types.ts';
+import { applicationOf, isUnder, mountHolding } from './pod-spec.ts';
+import type { Container, Mount, PodSpec, Variable } from './pod-types.ts';
 
 /** An identity that a container's author gave it. */
 const OWN_IDENTITY =

@@ -1,5 +1,5 @@
 // The Lease of a canary: its manifest, and the commands that make it where `inject` does not.
-import type { Rule } from './types.ts';
+import type { Rule } from './pod-types.ts';
 
 export const LEASES = { group: 'coordination.k8s.io', resource: 'leases', verbs: ['get', 'list', 'watch', 'patch'] };
 

@@ -3,10 +3,10 @@
 import { quote } from '../core/errors.ts';
 import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adopt.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { withEachBundle } from './bundles.ts';
+import { withEachBundle } from './bundle-settings.ts';
 import { bundleOf, type Plan } from './sidecar-plan.ts';
-import { effective, isLasting, isNamedLike } from './pod.ts';
-import type { Container, PodSpec } from './types.ts';
+import { effective, isLasting, isNamedLike } from './pod-spec.ts';
+import type { Container, PodSpec } from './pod-types.ts';
 
 const [OWNER, GROUP_READ, WORLD_READ] = [0o700, 0o040, 0o004];
 const POSTGRES = /postgres|postgis|pgvector|timescaledb/;

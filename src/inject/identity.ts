@@ -11,8 +11,8 @@ import {
   type AdoptedVolume,
 } from './file-access.ts';
 import type { Plan } from './sidecar-plan.ts';
-import { applicationOf, containersOf, effective, isLasting, isNamedLike } from './pod.ts';
-import type { Container, PodSpec } from './types.ts';
+import { applicationOf, containersOf, effective, isLasting, isNamedLike } from './pod-spec.ts';
+import type { Container, PodSpec } from './pod-types.ts';
 
 /** The user and group of certferry's image. */
 const IMAGE_ID = 65532;

@@ -2,8 +2,8 @@
 import { ANY_POD } from '../config/pod-name.ts';
 import { isAws } from '../core/reference.ts';
 import { sourcesOf } from '../core/spec.ts';
-import type { Parsed } from './bundles.ts';
-import type { Container, PodSpec } from './types.ts';
+import type { Parsed } from './bundle-settings.ts';
+import type { Container, PodSpec } from './pod-types.ts';
 
 const PROXIES = ['istio-proxy', 'linkerd-proxy', 'kuma-sidecar', 'consul-dataplane'];
 /** These only check the redirection that the mesh's CNI plugin set up before any container ran. */

@@ -2,13 +2,13 @@
 import type { V1VolumeProjection } from '@kubernetes/client-node';
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
-import { parseReference } from '../config/reference.ts';
+import { parseReference } from '../config/parse-reference.ts';
 import { SETTINGS } from '../config/settings.ts';
 import { REFRESH_ANNOTATION, REFRESH_MARK } from '../core/refresh-mark.ts';
 import type { KubernetesOrigin } from '../core/spec.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { bundleTree, isSet } from './bundles.ts';
-import type { Volume } from './types.ts';
+import { bundleTree, isSet } from './bundle-settings.ts';
+import type { Volume } from './pod-types.ts';
 
 export const SOURCES_FOLDER = '/var/run/certferry-sources';
 

@@ -6,11 +6,11 @@ import { nearest } from '../config/suggest.ts';
 import { quote } from '../core/errors.ts';
 import { addMountPoints, checkChangesArrive, moveMounts } from './adopted-mounts.ts';
 import { annotationOf, type Request } from './annotations.ts';
-import { isSet, type Parsed } from './bundles.ts';
+import { isSet, type Parsed } from './bundle-settings.ts';
 import { SOURCES_FOLDER } from './mount-access.ts';
 import type { Plan } from './sidecar-plan.ts';
-import { TOKEN_PATH, applicationOf, containersOf, isUnder } from './pod.ts';
-import type { Container, Mount, PodSpec } from './types.ts';
+import { TOKEN_PATH, applicationOf, containersOf, isUnder } from './pod-spec.ts';
+import type { Container, Mount, PodSpec } from './pod-types.ts';
 
 /** What the sidecar needs of its own image and mounts. */
 const SIDECAR_PATHS = [

@@ -1,8 +1,8 @@
 // `certferry/injected`: what was chosen for a pod. `fleet` reads it, and it makes a second injection change nothing.
 import { createHash } from 'node:crypto';
 import { INJECTED, askingAnnotations } from './annotations.ts';
-import { containersOf } from './pod.ts';
-import { ACCESSES, type Access, type Annotations, type Mode, type Pod } from './types.ts';
+import { containersOf } from './pod-spec.ts';
+import { ACCESSES, type Access, type Annotations, type Mode, type Pod } from './pod-types.ts';
 
 export interface InjectionRecord {
   readonly access: Access;

@@ -2,22 +2,22 @@
 // it is, apart from what a later webhook's containers call for.
 import { isDeepStrictEqual } from 'node:util';
 import { posix } from 'node:path';
-import { parseReference } from '../config/reference.ts';
+import { parseReference } from '../config/parse-reference.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { ROLLOUT_VARIABLE, type BundleSettings, type Reference } from '../core/spec.ts';
 import { cannotAdopt, contentsOf, volumeNamed, type Contents } from './adopt.ts';
 import { addMountPoints, isOfOneFile, moveMounts } from './adopted-mounts.ts';
 import { INJECTED, annotationOf, type Request } from './annotations.ts';
-import { bundleTree, isSet, parseSettings, type Parsed } from './bundles.ts';
+import { bundleTree, isSet, parseSettings, type Parsed } from './bundle-settings.ts';
 import { allowsMountAccess, offlineWarnings, startsOffline } from './mesh.ts';
 import { mountedPathOf, withMountedSources } from './mount-access.ts';
 import { folderInVolume } from './mounts.ts';
 import { bundleOf } from './sidecar-plan.ts';
-import { containersOf, deepCopy, effective } from './pod.ts';
+import { containersOf, deepCopy, effective } from './pod-spec.ts';
 import { digestOf, type InjectionRecord } from './record.ts';
 import { rulesFor } from './rules.ts';
 import { mountSource, settingVariables, settingsOf } from './sidecar.ts';
-import type { Container, InjectOptions, Injection, Pod, PodSpec } from './types.ts';
+import type { Container, InjectOptions, Injection, Pod, PodSpec } from './pod-types.ts';
 
 const mountAt = ({ volumeMounts }: Container, path: string): string | undefined =>
   volumeMounts?.find(({ mountPath }) => mountPath === path)?.name;

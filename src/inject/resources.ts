@@ -4,9 +4,9 @@ import { wrongAt } from '../config/given.ts';
 import { parseYaml } from '../config/yaml.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { annotationOf, type Request } from './annotations.ts';
-import { plain } from './bundles.ts';
-import { containersOf, isObject } from './pod.ts';
-import type { Container, InjectOptions, PodSpec } from './types.ts';
+import { plain } from './bundle-settings.ts';
+import { containersOf, isObject } from './pod-spec.ts';
+import type { Container, InjectOptions, PodSpec } from './pod-types.ts';
 
 type Amounts = Record<string, string>;
 export interface Resources {

@@ -1,9 +1,9 @@
 // The permissions that a sidecar's settings need.
 import { sourcesOf, type CaTarget } from '../core/spec.ts';
 import { WORKLOAD_KINDS } from '../core/workload.ts';
-import type { Parsed } from './bundles.ts';
+import type { Parsed } from './bundle-settings.ts';
 import { LEASES } from './canary-lease.ts';
-import type { Mode, Rule } from './types.ts';
+import type { Mode, Rule } from './pod-types.ts';
 
 const READ = ['get', 'list', 'watch'];
 

@@ -3,13 +3,21 @@ import { wrongAt } from '../config/given.ts';
 import { hasNotifier } from '../core/spec.ts';
 import { adopt, type Adoption } from './adopt.ts';
 import { annotationOf, type Request, type Settings } from './annotations.ts';
-import { asWritten, bundleTree, isSet, parseSettings, withAdoptions, type BundleTree, type Parsed } from './bundles.ts';
+import {
+  asWritten,
+  bundleTree,
+  isSet,
+  parseSettings,
+  withAdoptions,
+  type BundleTree,
+  type Parsed,
+} from './bundle-settings.ts';
 import { allowsMountAccess, offlineWarnings, startsOffline } from './mesh.ts';
 import { withMountedSources, type MountedSource } from './mount-access.ts';
 import { readersOf, withSafeDir } from './mounts.ts';
 import { rulesFor } from './rules.ts';
 import { DERIVATIONS, UNMOUNTED_BUNDLES } from './steps.ts';
-import type { Access, Container, InjectOptions, PodSpec, Rule } from './types.ts';
+import type { Access, Container, InjectOptions, PodSpec, Rule } from './pod-types.ts';
 
 export interface Plan extends Parsed {
   readonly request: Request;

@@ -5,13 +5,13 @@ import { SETTINGS, variableOf } from '../config/settings.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE } from '../core/spec.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { isSet } from './bundles.ts';
+import { isSet } from './bundle-settings.ts';
 import { isMesh } from './mesh.ts';
 import { sourceVolume, type MountedSource } from './mount-access.ts';
 import { clashIn } from './mounts.ts';
 import type { Plan } from './sidecar-plan.ts';
-import { TOKEN_PATH, containersOf, freeName, literal } from './pod.ts';
-import type { Container, Mount, PodSpec, Variable, Volume } from './types.ts';
+import { TOKEN_PATH, containersOf, freeName, literal } from './pod-spec.ts';
+import type { Container, Mount, PodSpec, Variable, Volume } from './pod-types.ts';
 
 const NAME = 'certferry';
 const PROGRAM = '/usr/local/bin/certferry';

@@ -3,12 +3,12 @@ import type { Request, Settings } from './annotations.ts';
 import { addCompanion } from './application-companion.ts';
 import { withOwnName } from './application-replicas.ts';
 import { withApplication } from './application.ts';
-import type { BundleTree } from './bundles.ts';
+import type { BundleTree } from './bundle-settings.ts';
 import type { Plan } from './sidecar-plan.ts';
 import { addForceFile, warnOfRestartsInStep, withHealthUrl } from './trial-wiring.ts';
-import type { Container, InjectOptions, Mount, PodSpec, Volume } from './types.ts';
+import type { Container, InjectOptions, Mount, PodSpec, Volume } from './pod-types.ts';
 import { withOwnWorkload } from './variables-workload.ts';
-import { addVariables, variablesBundle, withVariablesAlone } from './variables.ts';
+import { addVariables, variablesBundle, withVariablesAlone } from './variables-bundle.ts';
 
 /** The pod as its author wrote it. It must not be changed. */
 export interface Original {

@@ -4,10 +4,10 @@ import type { Input } from '../config/kinds.ts';
 import { FORCE_ANNOTATION, showAddress } from '../core/spec.ts';
 import { restartsBySignal } from '../core/variables.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { isSet, withEachBundle } from './bundles.ts';
-import { isLasting } from './pod.ts';
+import { isSet, withEachBundle } from './bundle-settings.ts';
+import { isLasting } from './pod-spec.ts';
 import type { Assembly, Draft } from './steps.ts';
-import type { Container } from './types.ts';
+import type { Container } from './pod-types.ts';
 
 const FORCE_FOLDER = '/var/run/certferry-force';
 

@@ -5,9 +5,9 @@ import { isAws } from '../core/reference.ts';
 import { sourcesOf, type BundleSettings } from '../core/spec.ts';
 import { restartsBySignal } from '../core/variables.ts';
 import { annotationOf } from './annotations.ts';
-import { applicationOf, isLasting } from './pod.ts';
+import { applicationOf, isLasting } from './pod-spec.ts';
 import type { Assembly } from './steps.ts';
-import type { Container } from './types.ts';
+import type { Container } from './pod-types.ts';
 import { envFromOf } from './variables-used.ts';
 
 /** The minor version from which `fileKeyRef` is on by default, and reads the syntax that certferry writes. */

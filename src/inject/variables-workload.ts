@@ -2,7 +2,7 @@
 import { wrongAt } from '../config/given.ts';
 import { NO_WORKLOAD } from '../core/workload.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { withEachBundle } from './bundles.ts';
+import { withEachBundle } from './bundle-settings.ts';
 import type { Draft } from './steps.ts';
 
 const isSelf = (input: unknown): boolean => typeof input === 'string' && input.trim().toLowerCase() === 'self';

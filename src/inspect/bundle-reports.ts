@@ -2,9 +2,9 @@
 import { join } from 'node:path';
 import { SOLE_BUNDLE } from '../config/options.ts';
 import { isoTime } from '../core/clock.ts';
-import type { BundleStatus, CertificateStatus, Status } from '../core/status.ts';
+import type { BundleStatus, CertificateStatus, Status } from '../core/status-schema.ts';
 import { describeVolume } from '../reconcile/report/volume-certificates.ts';
-import { bundlesIn } from '../volume/bundles.ts';
+import { bundlesIn } from '../volume/bundle-folders.ts';
 import type { Disk } from '../volume/disk.ts';
 import { Volume } from '../volume/volume.ts';
 

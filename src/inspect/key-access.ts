@@ -2,7 +2,7 @@
 import { statSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { PIPES } from '../apps/companion-script.ts';
-import { rowOf } from '../apps/table.ts';
+import { rowOf } from '../apps/known-servers.ts';
 import { KEY_FILE, type Finding } from '../core/data.ts';
 import type { BundleSpec } from '../core/spec.ts';
 import { findTarget } from '../notify/find.ts';

@@ -1,7 +1,7 @@
 // The three requests that are made of one named object.
 import type { Environment } from '../core/runtime.ts';
 import { connect, withConnection, type Connection } from './connection.ts';
-import { asObject, type KubeObject } from './events.ts';
+import { asObject, type KubeObject } from './watch-events.ts';
 import { call } from './request.ts';
 import { listOne, pathOf, watchOne, type Listing, type Target, type WatchRequest } from './watch.ts';
 

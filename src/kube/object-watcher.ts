@@ -1,5 +1,5 @@
 import { withDeadline } from '../core/clock.ts';
-import type { KubeObject } from './events.ts';
+import type { KubeObject } from './watch-events.ts';
 import { LIST_DEADLINE, ListWatch, type ListWatchContext, type Watchable } from './list-watch.ts';
 import type { ObjectApi } from './object-api.ts';
 import type { Listing } from './watch.ts';

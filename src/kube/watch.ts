@@ -1,6 +1,6 @@
 import { readBody } from '../net/http.ts';
 import type { Connection } from './connection.ts';
-import { asObject, readEvents, type KubeObject, type WatchEvent } from './events.ts';
+import { asObject, readEvents, type KubeObject, type WatchEvent } from './watch-events.ts';
 import { garbled, open, parseObject } from './request.ts';
 
 export interface Target {

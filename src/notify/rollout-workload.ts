@@ -1,6 +1,6 @@
 // The workload of ROLLOUT, as the API server has it.
 import { Fault, within } from '../core/errors.ts';
-import type { PodIdentity } from '../core/pod.ts';
+import type { PodIdentity } from '../core/pod-identity.ts';
 import { NO_WORKLOAD, WORKLOAD_KINDS, asWorkload, workloadOf } from '../core/workload.ts';
 import type { OwnedObject, Workload } from '../core/workload.ts';
 import type { Connection } from '../kube/connection.ts';

@@ -1,6 +1,6 @@
 import type { Finding } from '../core/data.ts';
 import { Fault } from '../core/errors.ts';
-import { podIdentity } from '../core/pod.ts';
+import { podIdentity } from '../core/pod-identity.ts';
 import type { Environment } from '../core/runtime.ts';
 import { ROLLOUT_ANNOTATION } from '../core/spec.ts';
 import { WORKLOAD_KINDS, type Workload } from '../core/workload.ts';

@@ -1,6 +1,6 @@
 // The Prometheus text format, straight from the status. A metrics library would add a quarter to the process's memory.
 import { setImmediate } from 'node:timers/promises';
-import type { BundleStatus, LazyStatus } from '../core/status.ts';
+import type { BundleStatus, LazyStatus } from '../core/status-schema.ts';
 
 type Sample = readonly [labels: Record<string, string>, value: number, suffix?: string];
 

@@ -1,4 +1,4 @@
-import type { LazyStatus } from '../core/status.ts';
+import type { LazyStatus } from '../core/status-schema.ts';
 
 // Well under what a client takes in one reply, even with the largest bundle on top.
 const PAGE_SIZE = 1024 * 1024;

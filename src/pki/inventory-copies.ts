@@ -3,7 +3,7 @@ import type { KeyObject, X509Certificate } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import type { CopiedLeaf, FileStatus, Inventory } from '../core/inventory-status.ts';
 import { Budget, LIMITS } from '../core/limits.ts';
-import type { CertificateStatus } from '../core/status.ts';
+import type { CertificateStatus } from '../core/status-schema.ts';
 import { describeCertificate, distinct, isSelfIssued } from './certificate.ts';
 import { orderChain } from './chain.ts';
 import { scanFile, type Scan } from './inventory-scan.ts';

@@ -2,7 +2,7 @@
 import { CONDITION_TYPES, failed, passed, pending } from '../core/conditions.ts';
 import type { ConditionType, StepResult, Warning } from '../core/conditions.ts';
 import { quote } from '../core/errors.ts';
-import { REASONS } from '../core/reasons/index.ts';
+import { REASONS } from '../core/reasons/reason-table.ts';
 import { hasNotifier } from '../core/spec.ts';
 import { bugOf, isCurrent, presentSet, type BundleState, type Seen, type Time } from './bundle-state.ts';
 import { judgeExpiry } from './expiry.ts';

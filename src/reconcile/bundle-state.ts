@@ -1,9 +1,9 @@
 // All that is known of one bundle, as a value. `apply-event.ts` gives the next one, and only `loop.ts` keeps it.
 import type { Readings } from '../bundle/inputs.ts';
-import type { AcceptedPlan } from '../bundle/types.ts';
+import type { AcceptedPlan } from '../bundle/plan-types.ts';
 import { pending, type StepResult, type Warning } from '../core/conditions.ts';
 import type { BundleSpec } from '../core/spec.ts';
-import type { CertificateStatus } from '../core/status.ts';
+import type { CertificateStatus } from '../core/status-schema.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { Ledger, Rejection, Revision } from '../volume/ledger.ts';
 import type { Mode } from './dependencies.ts';

@@ -1,16 +1,16 @@
 import type { SharedLease } from '../canary/lease.ts';
 import type { StepResult, Warning } from '../core/conditions.ts';
-import type { PodIdentity } from '../core/pod.ts';
+import type { PodIdentity } from '../core/pod-identity.ts';
 import type { Runtime } from '../core/runtime.ts';
 import type { BundleSettings, BundleSpec } from '../core/spec.ts';
 import type { WorkQueue } from '../core/work-queue.ts';
+import type { Connection } from '../kube/connection.ts';
 import type { AskHealth } from '../notify/health-url.ts';
 import type { Notifier } from '../notify/notifier.ts';
-import type { Probe } from '../notify/probe.ts';
+import type { Probe } from '../notify/tls-probe.ts';
 import type { NotifyQueue } from '../notify/queue.ts';
-import type { Connect } from '../sources/discovery/informer.ts';
 import type { OpenSource, Sources } from '../sources/registry.ts';
-import type { CaPublisher, PublisherSettings } from '../trust/types.ts';
+import type { CaPublisher, PublisherSettings } from '../trust/publisher-types.ts';
 import type { Disk } from '../volume/disk.ts';
 import type { GateEntry } from './gates/gate.ts';
 
@@ -20,7 +20,7 @@ export interface Dependencies extends Runtime {
   readonly disk: Disk;
   readonly openSource: OpenSource;
   /** To the cluster in which SELECTOR looks. */
-  readonly connect: Connect;
+  readonly connect: () => Promise<Connection>;
   readonly openPublisher: (settings: PublisherSettings, onChange: () => void) => Promise<CaPublisher>;
   /** The Lease of CANARY. Bundles that name the same one share it. */
   readonly openLease: (name: string) => Promise<SharedLease>;

@@ -2,7 +2,7 @@
 // under way, and has the effects carry that out. They answer with events.
 import type { Cancel } from '../core/clock.ts';
 import { sourcesOf, type BundleSpec } from '../core/spec.ts';
-import type { BundleStatus } from '../core/status.ts';
+import type { BundleStatus } from '../core/status-schema.ts';
 import type { Subscription } from '../sources/registry.ts';
 import { applyEvent, type Event } from './apply-event.ts';
 import { conditions, warnings } from './bundle-conditions.ts';

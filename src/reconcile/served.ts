@@ -1,6 +1,6 @@
 // Whether what an application presents is what the volume holds.
 import type { X509Certificate } from 'node:crypto';
-import type { VolumeContents } from '../bundle/types.ts';
+import type { VolumeContents } from '../bundle/plan-types.ts';
 import { isoTime } from '../core/clock.ts';
 import type { Warning } from '../core/conditions.ts';
 import { Fault } from '../core/errors.ts';

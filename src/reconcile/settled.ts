@@ -1,7 +1,7 @@
 // What is said of a bundle, as pure functions of its conditions.
 import type { ConditionType, StepResult } from '../core/conditions.ts';
-import type { Reason } from '../core/reasons/index.ts';
-import type { Stage } from '../core/status.ts';
+import type { Reason } from '../core/reasons/reason-table.ts';
+import type { Stage } from '../core/status-schema.ts';
 
 export interface Step extends StepResult {
   readonly type: ConditionType;

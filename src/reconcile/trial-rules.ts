@@ -1,7 +1,7 @@
 // Judges the application on the files that it has. It is pure.
 import { backoff } from '../core/backoff.ts';
 import type { StepResult, Warning } from '../core/conditions.ts';
-import { REASONS } from '../core/reasons/index.ts';
+import { REASONS } from '../core/reasons/reason-table.ts';
 import type { Rejection, Revision } from '../volume/ledger.ts';
 import type { Amendment } from '../volume/volume.ts';
 import { bugOf, isCurrent } from './bundle-state.ts';

@@ -1,6 +1,6 @@
 // What a volume holds. It is read back from the disk, so that it is known after a restart too.
 import type { X509Certificate } from 'node:crypto';
-import type { VolumeContents } from '../bundle/types.ts';
+import type { VolumeContents } from '../bundle/plan-types.ts';
 import { CA_FILE, CERT_FILE, KEY_FILE } from '../core/data.ts';
 import type { BundleSpec } from '../core/spec.ts';
 import { certificatesFromPem, isIssuedBy, isSelfSigned } from '../pki/certificate.ts';

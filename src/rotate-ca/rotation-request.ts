@@ -1,7 +1,7 @@
 // From the flags of `rotate-ca` to what it is to do. All that can be refused without a cluster is refused here.
 import type { X509Certificate } from 'node:crypto';
 import { wrongAt } from '../config/given.ts';
-import { parseReference } from '../config/reference.ts';
+import { parseReference } from '../config/parse-reference.ts';
 import { isoTime } from '../core/clock.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import type { KubernetesOrigin } from '../core/spec.ts';

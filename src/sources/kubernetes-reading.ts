@@ -1,7 +1,7 @@
 import { fromBase64 } from '../core/base64.ts';
 import type { Reading } from '../core/data.ts';
 import type { KubernetesOrigin } from '../core/spec.ts';
-import type { KubeObject } from '../kube/events.ts';
+import type { KubeObject } from '../kube/watch-events.ts';
 import { garbled } from '../kube/request.ts';
 import { readingOf } from './source.ts';
 

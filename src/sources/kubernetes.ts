@@ -1,6 +1,6 @@
 import { isBug } from '../core/bugs.ts';
 import { withDeadline } from '../core/clock.ts';
-import type { Reason } from '../core/reasons/index.ts';
+import type { Reason } from '../core/reasons/reason-table.ts';
 import type { KubernetesOrigin } from '../core/spec.ts';
 import { checkAccess } from '../kube/access.ts';
 import { withConnection } from '../kube/connection.ts';
@@ -8,7 +8,7 @@ import { LIST_DEADLINE, ListWatch, type Verb, type Watchable } from '../kube/lis
 import { objectApi, type ObjectApi } from '../kube/object-api.ts';
 import { hasStatus } from '../kube/request.ts';
 import type { Target } from '../kube/watch.ts';
-import { explainNetwork } from '../net/errors.ts';
+import { explainNetwork } from '../net/network-errors.ts';
 import { toReading } from './kubernetes-reading.ts';
 import type { Observer, Source, SourceContext } from './source.ts';
 import { ownTurn } from './turn.ts';

@@ -1,7 +1,7 @@
 import type { Fields, Finding, Reading } from '../core/data.ts';
 import { isFault } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
-import type { Reason } from '../core/reasons/index.ts';
+import type { Reason } from '../core/reasons/reason-table.ts';
 import type { Environment, Runtime } from '../core/runtime.ts';
 import type { ProcessSettings } from '../core/spec.ts';
 

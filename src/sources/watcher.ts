@@ -4,7 +4,7 @@ import { isoTime, sleep } from '../core/clock.ts';
 import type { Warning } from '../core/conditions.ts';
 import type { Finding, Reading } from '../core/data.ts';
 import type { Runtime } from '../core/runtime.ts';
-import type { SourceStatus } from '../core/status.ts';
+import type { SourceStatus } from '../core/status-schema.ts';
 import type { Observer, Source } from './source.ts';
 
 const PAUSE_AFTER_BUG = 10_000;

@@ -4,7 +4,7 @@ import type { StepResult } from '../core/conditions.ts';
 import { quote, type Fault } from '../core/errors.ts';
 import { distinct, nameOf } from '../pki/certificate.ts';
 import type { Timing } from './timing.ts';
-import type { CaNeeds, Publication } from './types.ts';
+import type { CaNeeds, Publication } from './publisher-types.ts';
 import type { TargetView } from './target-view.ts';
 
 export interface TargetReport {

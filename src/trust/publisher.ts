@@ -3,7 +3,7 @@ import type { CaTarget } from '../core/spec.ts';
 import type { ObjectApi } from '../kube/object-api.ts';
 import { TargetKeeper } from './target-keeper.ts';
 import { timingOf } from './timing.ts';
-import type { CaNeeds, CaPublisher, Publication, PublisherContext, PublisherSettings } from './types.ts';
+import type { CaNeeds, CaPublisher, Publication, PublisherContext, PublisherSettings } from './publisher-types.ts';
 import { neededCas, verdictOf } from './published-condition.ts';
 
 const fingerprintsOf = (needs: CaNeeds): string[] => neededCas(needs).map(({ fingerprint256 }) => fingerprint256);

@@ -4,7 +4,7 @@ import type { CaTarget } from '../core/spec.ts';
 import { objectApi, type ObjectApi } from '../kube/object-api.ts';
 import { hasStatus } from '../kube/request.ts';
 import type { Target } from '../kube/watch.ts';
-import { explainNetwork } from '../net/errors.ts';
+import { explainNetwork } from '../net/network-errors.ts';
 import { KINDS, labelOf } from './target-kinds.ts';
 
 export function addressOf({ kind, name }: CaTarget): Target {

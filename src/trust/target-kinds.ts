@@ -1,7 +1,7 @@
 // Where each kind of target keeps its caBundle.
 import { Fault, quote } from '../core/errors.ts';
 import type { CaTarget } from '../core/spec.ts';
-import type { KubeObject } from '../kube/events.ts';
+import type { KubeObject } from '../kube/watch-events.ts';
 
 interface ClientConfig {
   readonly caBundle?: unknown;

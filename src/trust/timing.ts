@@ -1,6 +1,6 @@
 // Every period that follows from the settings.
 import { LIST_DEADLINE, longestRetry } from '../kube/list-watch.ts';
-import type { PublisherSettings } from './types.ts';
+import type { PublisherSettings } from './publisher-types.ts';
 
 export interface Timing {
   readonly resync: number;

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { basename, dirname, join } from 'node:path';
 import { isoTime } from '../core/clock.ts';
 import { Fault, codeOf, explain } from '../core/errors.ts';
-import type { Reason } from '../core/reasons/index.ts';
+import type { Reason } from '../core/reasons/reason-table.ts';
 import type { Disk } from './disk.ts';
 
 export const DATA_LINK = '..data';

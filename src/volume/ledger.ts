@@ -2,7 +2,7 @@
 import type { ChangeTimes } from '../core/change-times.ts';
 import type { Warning } from '../core/conditions.ts';
 import type { Retiring } from '../core/data.ts';
-import type { PodIdentity } from '../core/pod.ts';
+import type { PodIdentity } from '../core/pod-identity.ts';
 
 /** What the application has yet to be told. */
 export const PENDING_NOTIFICATIONS = ['nothing', 'if-running', 'notification', 'replacement'] as const;

@@ -1,6 +1,6 @@
 // All that concerns the records of version 0.1, which had no checksums, receipts or pod. They are mapped once, on load.
 import { KEY_FILE, type OutputFile } from '../core/data.ts';
-import type { PodIdentity } from '../core/pod.ts';
+import type { PodIdentity } from '../core/pod-identity.ts';
 import type { Revision } from './ledger.ts';
 import { checksumsOf, digestOf, type State } from './state-file.ts';
 

@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import tls from 'node:tls';
 import { expect, it } from 'vitest';
 import { companionCommand } from '../../src/apps/companion-script.ts';
-import { probeTls } from '../../src/notify/probe.ts';
+import { probeTls } from '../../src/notify/tls-probe.ts';
 import { issue, tlsFields } from '../support/certs.ts';
 import { scene } from '../support/scene.ts';
 import { secretValue } from '../support/secrets.ts';

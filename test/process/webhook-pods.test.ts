@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { expect, it } from 'vitest';
-import { injectPod, OWN_ANNOTATIONS } from '../../src/inject/inject.ts';
+import { injectPod, OWN_ANNOTATIONS } from '../../src/inject/inject-pod.ts';
 import { ADOPT, IMAGE, accessOf, collectionOf, plainPod, sidecarsOf, workloadOf } from '../support/injector.ts';
 import { mayRead, newNamespace } from '../support/kube.ts';
 import { needs } from '../support/needs.ts';

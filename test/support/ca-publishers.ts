@@ -2,7 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { systemClock } from '../../src/core/clock.ts';
-import { checkTargets, openPublisher } from '../../src/trust/index.ts';
+import { checkTargets, openPublisher } from '../../src/trust/open-publisher.ts';
 import { startApiServer } from './api-server.ts';
 import { allowPublishing, installProviderCrd } from './ca-targets.ts';
 import { newNamespace, uniqueName, writeKubeconfig } from './kube.ts';

@@ -1,5 +1,5 @@
 // Pods to inject, and ways to look at the result.
-import { injectPod } from '../../src/inject/inject.ts';
+import { injectPod } from '../../src/inject/inject-pod.ts';
 
 export const IMAGE = 'registry.example.com/certferry:1';
 

@@ -2,7 +2,7 @@
 // certferry's files come from the sidecar's own parser and plan. test/pods/adoption.test.ts holds it to a real kubelet.
 import { posix } from 'node:path';
 import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
 import { readOptions } from '../../src/config/options.ts';
 import { sourcesOf } from '../../src/core/spec.ts';
 import { containersIn, variablesOf } from './injection.ts';

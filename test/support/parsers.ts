@@ -1,9 +1,9 @@
 // certferry's own parsers, each with a good input and the tokens that matter to it.
 import { parseConfig } from '../../src/config/file.ts';
-import { parseReference } from '../../src/config/reference.ts';
+import { parseReference } from '../../src/config/parse-reference.ts';
 import { parseTemplate } from '../../src/config/template.ts';
 import { Budget } from '../../src/core/limits.ts';
-import { readEvents } from '../../src/kube/events.ts';
+import { readEvents } from '../../src/kube/watch-events.ts';
 import { decodeMaterial } from '../../src/pki/decode.ts';
 import { fieldsOf } from '../../src/sources/aws/fields.ts';
 import { issue } from './certs.ts';

@@ -1,7 +1,7 @@
 import { makeFiles } from '../../src/bundle/files.ts';
 import { planBundle } from '../../src/bundle/plan.ts';
 import { planRetirement } from '../../src/bundle/retire.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
 import { readOptions } from '../../src/config/options.ts';
 import { certificatesFromPem } from '../../src/pki/certificate.ts';
 import { readingOfValue } from '../../src/sources/aws/fields.ts';

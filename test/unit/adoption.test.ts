@@ -3,7 +3,7 @@ import { X509Certificate, createPrivateKey } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { workloadOf } from '../../src/core/workload.ts';
-import { injectPod } from '../../src/inject/inject.ts';
+import { injectPod } from '../../src/inject/inject-pod.ts';
 import { writeKeystore } from '../../src/pki/pkcs12-write.ts';
 import { issue } from '../support/certs.ts';
 import { IMAGE, annotate, injected, namesOf } from '../support/injection.ts';

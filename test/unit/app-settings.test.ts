@@ -1,6 +1,6 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { APP_NAMES } from '../../src/apps/table.ts';
+import { APP_NAMES } from '../../src/apps/known-servers.ts';
 import { readOptions } from '../../src/config/options.ts';
 import { judgeKey } from '../../src/inspect/key-access.ts';
 import { issue, tlsFields } from '../support/certs.ts';

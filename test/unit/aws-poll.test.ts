@@ -2,8 +2,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
-import { failure } from '../../src/sources/aws/errors.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
+import { failure } from '../../src/sources/aws/aws-errors.ts';
 import { isExempt } from '../../src/sources/aws/no-proxy.ts';
 import { Poller } from '../../src/sources/aws/poll.ts';
 import { regionsOf } from '../../src/sources/aws/regions.ts';

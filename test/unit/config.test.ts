@@ -4,7 +4,7 @@ import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { parseConfig } from '../../src/config/file.ts';
 import { gather } from '../../src/config/given.ts';
-import { parseReference } from '../../src/config/reference.ts';
+import { parseReference } from '../../src/config/parse-reference.ts';
 import { docBlock } from '../support/docs.ts';
 import { specOf } from '../support/specs.ts';
 

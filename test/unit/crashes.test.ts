@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
 import { realDisk } from '../../src/volume/disk.ts';
-import { bundlesIn } from '../../src/volume/bundles.ts';
+import { bundlesIn } from '../../src/volume/bundle-folders.ts';
 import { clearAside, removeBundle } from '../../src/volume/removal.ts';
 import { Volume } from '../../src/volume/volume.ts';
 import { filesIn, generationOf } from '../support/folders.ts';

@@ -1,6 +1,6 @@
 import { afterEach, expect, it, vi } from 'vitest';
-import { RemovalNotification } from '../../src/agent/removal-notification.ts';
-import { Scope } from '../../src/sources/discovery/scope.ts';
+import { RemovalNotification } from '../../src/discovery/removal-notification.ts';
+import { Scope } from '../../src/discovery/scope.ts';
 import { runDiscoveryHistory } from '../support/simulation/discovery-history.ts';
 
 const { SIMULATION_SEED: only, SIMULATION_HISTORIES: count = 200 } = process.env;

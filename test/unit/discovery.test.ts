@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { readOptions } from '../../src/config/options.ts';
 import { LIMITS } from '../../src/core/limits.ts';
-import { Quota } from '../../src/sources/discovery/quota.ts';
-import { problemsOf } from '../../src/sources/discovery/skipped.ts';
+import { Quota } from '../../src/discovery/quota.ts';
+import { problemsOf } from '../../src/discovery/skipped-secrets.ts';
 import { Gateway } from '../support/simulation/gateway.ts';
 
 const MIB = 2 ** 20;

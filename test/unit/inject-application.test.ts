@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { injectPod } from '../../src/inject/inject.ts';
-import { injectWorkload } from '../../src/inject/manifests/workload.ts';
+import { injectPod } from '../../src/inject/inject-pod.ts';
+import { injectWorkload } from '../../src/inject/manifests/inject-workload.ts';
 import { IMAGE, deploymentOf, grantedBy, injected, namesOf, variablesOf, webPod } from '../support/injection.ts';
 
 const MOUNTS = [{ name: 'tls', mountPath: '/etc/tls' }];

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { SETTINGS, flagOf, variableOf } from '../../src/config/settings.ts';
-import { injectPod } from '../../src/inject/inject.ts';
+import { injectPod } from '../../src/inject/inject-pod.ts';
 import { IMAGE, injected, namesOf, permissionsIn, webPod } from '../support/injection.ts';
 
 const source = 'secret://web-tls';

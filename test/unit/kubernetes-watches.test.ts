@@ -1,9 +1,9 @@
 import { X509Certificate } from 'node:crypto';
 import { expect, it, onTestFinished } from 'vitest';
 import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
-import { Quota } from '../../src/sources/discovery/quota.ts';
-import { Scope } from '../../src/sources/discovery/scope.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
+import { Quota } from '../../src/discovery/quota.ts';
+import { Scope } from '../../src/discovery/scope.ts';
 import { startPublisher } from '../../src/trust/publisher.ts';
 import { newCa } from '../support/certs.ts';
 import { specOf } from '../support/specs.ts';

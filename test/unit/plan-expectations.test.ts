@@ -4,7 +4,7 @@ import { rootCertificates } from 'node:tls';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
 import { findPath } from '../../src/pki/path.ts';
 import { publicRootsFor } from '../../src/pki/public-roots.ts';
 import { SEEDED } from '../support/arbitraries.ts';

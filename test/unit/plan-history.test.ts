@@ -1,7 +1,7 @@
 // Plans that depend on what the volume holds.
 import { describe, expect, it } from 'vitest';
 import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
 import { HOUR, issue, newCa, tlsFields } from '../support/certs.ts';
 import { PlannedVolume, planned, present, reasonsOf, specOf } from '../support/specs.ts';
 

@@ -2,7 +2,7 @@ import { X509Certificate, createPrivateKey } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
 import { describe, expect, it } from 'vitest';
 import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/types.ts';
+import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
 import { toPem } from '../../src/pki/pem.ts';
 import { HOUR, der, issue, newCa, tlsFields } from '../support/certs.ts';
 import { PlannedVolume, planned, present, reasonsOf, specOf } from '../support/specs.ts';

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { OPTIONS } from '../../src/config/reference-options.ts';
-import { parseReference } from '../../src/config/reference.ts';
+import { parseReference } from '../../src/config/parse-reference.ts';
 import { AWS_SERVICES, isAws } from '../../src/core/reference.ts';
 import { readingOfValue } from '../../src/sources/aws/fields.ts';
 import { readingAt } from '../../src/sources/json/pointer.ts';

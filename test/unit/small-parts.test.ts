@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { containerStartTicks, findByName } from '../../src/notify/target.ts';
-import { renderTable, wantsColour } from '../../src/observe/table.ts';
-import { sessionName } from '../../src/sources/aws/pod-identity.ts';
+import { renderTable, wantsColour } from '../../src/observe/text-table.ts';
+import { sessionName } from '../../src/sources/aws/pod-credentials.ts';
 import { leaksIn, secretValue } from '../support/secrets.ts';
 import { newKey } from '../support/certs.ts';
 

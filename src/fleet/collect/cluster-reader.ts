@@ -1,6 +1,6 @@
 // One cluster: its connection, and the latest report on each of its namespaces.
 import { isDeepStrictEqual } from 'node:util';
-import { labelOf } from '../../config/reference.ts';
+import { labelOf } from '../../config/parse-reference.ts';
 import { withDeadline, type Clock } from '../../core/clock.ts';
 import { isFault } from '../../core/errors.ts';
 import type { Connection } from '../../kube/connection.ts';

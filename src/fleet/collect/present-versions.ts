@@ -1,4 +1,4 @@
-import { labelOf } from '../../config/reference.ts';
+import { labelOf } from '../../config/parse-reference.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { KubernetesOrigin } from '../../core/spec.ts';
 import { hasStatus, parseObject } from '../../kube/request.ts';

@@ -3,7 +3,7 @@ import { Fault } from '../../core/errors.ts';
 import type { Inventory } from '../../core/inventory-status.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { readStatusPages } from '../../core/status-pages.ts';
-import { STATUS_SCHEMA, type BundleStatus, type CertificateStatus, type Status } from '../../core/status.ts';
+import { STATUS_SCHEMA, type BundleStatus, type CertificateStatus, type Status } from '../../core/status-schema.ts';
 import { TooLarge, type Api } from './api-request.ts';
 import type { SidecarAddress, SidecarRequest, SidecarRoute } from './sidecar-route.ts';
 

@@ -1,6 +1,6 @@
 import type { Warning } from '../../core/conditions.ts';
 import { Fault, explain } from '../../core/errors.ts';
-import type { Reason } from '../../core/reasons/index.ts';
+import type { Reason } from '../../core/reasons/reason-table.ts';
 
 /** Why something is behind, or what is worth a warning. */
 export type Finding = Warning;

@@ -1,5 +1,5 @@
 // What `fleet` has found: on each pod, and on the places where it could not look.
-import type { CertificateStatus, Stage } from '../../core/status.ts';
+import type { CertificateStatus, Stage } from '../../core/status-schema.ts';
 import { finding, type Finding } from './finding.ts';
 import type { Observation } from './observation.ts';
 import type { Pod } from './listed-pod.ts';

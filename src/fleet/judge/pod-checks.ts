@@ -1,7 +1,7 @@
 // What Kubernetes, rather than the sidecar, knows against a pod.
 import { constants } from 'node:os';
 import { quote } from '../../core/errors.ts';
-import type { BundleStatus } from '../../core/status.ts';
+import type { BundleStatus } from '../../core/status-schema.ts';
 import { finding, type Finding } from './finding.ts';
 import type { Observation, SidecarReply } from './observation.ts';
 import type { Container, Pod } from './listed-pod.ts';

@@ -1,5 +1,5 @@
 // Which Secrets, ConfigMaps and AWS values a pod uses, as far as its spec shows.
-import { parseReference } from '../../config/reference.ts';
+import { parseReference } from '../../config/parse-reference.ts';
 import type { AwsOrigin, KubernetesOrigin, Origin } from '../../core/reference.ts';
 import type { ContainerSpec } from './sidecar-spec.ts';
 

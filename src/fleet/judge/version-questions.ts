@@ -1,8 +1,8 @@
 // `--source-version` and `--uses`: which version of a source a bundle's files come from.
-import { labelOf } from '../../config/reference.ts';
+import { labelOf } from '../../config/parse-reference.ts';
 import { quote } from '../../core/errors.ts';
 import type { KubernetesOrigin, Origin } from '../../core/spec.ts';
-import type { BundleStatus, SourceStatus } from '../../core/status.ts';
+import type { BundleStatus, SourceStatus } from '../../core/status-schema.ts';
 import { WATCHED_FILE } from '../../core/variables.ts';
 import { doubt, no, unknown, yes, type Answer, type Need, type Requirement } from './answer.ts';
 import { finding, type Finding } from './finding.ts';

@@ -1,10 +1,10 @@
 // `certferry inject`: manifests in, manifests out.
 import { Fault, quote, within, wrongSetting } from '../../core/errors.ts';
 import { Budget } from '../../core/limits.ts';
-import { isObject } from '../pod.ts';
+import { isObject } from '../pod-spec.ts';
 import { documentParser, joinDocuments, splitDocuments, writeDocuments, type Document } from './documents.ts';
 import type { Manifest } from './roles.ts';
-import { injectWorkload, type FilterOptions } from './workload.ts';
+import { injectWorkload, type FilterOptions } from './inject-workload.ts';
 
 export interface Input {
   readonly text: string;

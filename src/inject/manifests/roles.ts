@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { wrongSetting } from '../../core/errors.ts';
 import { LEASES, leasesIn } from '../canary-lease.ts';
 import { describeRule } from '../rules.ts';
-import type { Rule } from '../types.ts';
+import type { Rule } from '../pod-types.ts';
 
 const GROUP = 'rbac.authorization.k8s.io';
 const CLUSTER = '*';

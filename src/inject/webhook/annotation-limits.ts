@@ -2,8 +2,8 @@
 import { explain, wrongSetting } from '../../core/errors.ts';
 import { enforce, type Limit } from '../../core/limits.ts';
 import { annotationOf, askingAnnotations } from '../annotations.ts';
-import { bundleTree, isSet } from '../bundles.ts';
-import type { Annotations } from '../types.ts';
+import { bundleTree, isSet } from '../bundle-settings.ts';
+import type { Annotations } from '../pod-types.ts';
 
 function refusePast(limit: Limit, amount: number): void {
   try {

@@ -3,11 +3,11 @@ import { explain, isFault } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
 import { rulesForReplicas } from '../application-replicas.ts';
 import { annotationOf } from '../annotations.ts';
-import { injectPod, type InjectOptions, type Injection, type Pod } from '../inject.ts';
+import { injectPod, type InjectOptions, type Injection, type Pod } from '../inject-pod.ts';
 import { checkAnnotationLimits } from './annotation-limits.ts';
 import type { Cluster } from './cluster.ts';
-import type { WebhookMetrics } from './metrics.ts';
-import type { SidecarOptions } from './options.ts';
+import type { WebhookMetrics } from './webhook-metrics.ts';
+import type { SidecarOptions } from './webhook-options.ts';
 import { findMissing, keyOf, missingPermissionWarnings, needsOf, type Need } from './permissions.ts';
 
 /** OpenShift's own admission runs before any webhook, and leaves this on each pod that it gave IDs. */

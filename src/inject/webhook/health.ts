@@ -2,7 +2,7 @@
 import { createServer, type Server } from 'node:http';
 import { LIMITS } from '../../core/limits.ts';
 import { limitConnections } from '../../net/connection-limit.ts';
-import type { AdmissionServer, ServerContext } from './server.ts';
+import type { AdmissionServer, ServerContext } from './admission-server.ts';
 
 export function healthServer(admission: AdmissionServer, { certificate, metrics }: ServerContext): Server {
   function renderMetrics(): string {

@@ -1,5 +1,5 @@
-import type { Pod } from '../inject.ts';
-import { TOKEN_PATH, containersOf } from '../pod.ts';
+import type { Pod } from '../inject-pod.ts';
+import { TOKEN_PATH, containersOf } from '../pod-spec.ts';
 
 const AUTOMOUNTED = 'kube-api-access-';
 

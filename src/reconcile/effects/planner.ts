@@ -2,7 +2,7 @@
 import type { Readings } from '../../bundle/inputs.ts';
 import { planBundle } from '../../bundle/plan.ts';
 import { planRetirement } from '../../bundle/retire.ts';
-import type { AcceptedPlan } from '../../bundle/types.ts';
+import type { AcceptedPlan } from '../../bundle/plan-types.ts';
 import { isBug, reportBug } from '../../core/bugs.ts';
 import type { Clock } from '../../core/clock.ts';
 import { failed, passed, pending } from '../../core/conditions.ts';

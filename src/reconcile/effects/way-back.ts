@@ -1,7 +1,7 @@
 // Whether the proven set may be put back.
 import { planBundle } from '../../bundle/plan.ts';
 import type { Readings } from '../../bundle/inputs.ts';
-import { EMPTY_VOLUME } from '../../bundle/types.ts';
+import { EMPTY_VOLUME } from '../../bundle/plan-types.ts';
 import type { Warning } from '../../core/conditions.ts';
 import { CA_FILE, CERT_FILE, PEM_FILES, type Fields, type OutputFile } from '../../core/data.ts';
 import type { BundleSpec, Reference } from '../../core/spec.ts';

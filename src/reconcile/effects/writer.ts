@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { makeFiles } from '../../bundle/files.ts';
 import type { Cancel } from '../../core/clock.ts';
 import type { Warning } from '../../core/conditions.ts';
-import { isAnotherPod } from '../../core/pod.ts';
+import { isAnotherPod } from '../../core/pod-identity.ts';
 import { readingsOf } from '../../sources/registry.ts';
 import type { Ledger, Revision } from '../../volume/ledger.ts';
 import { wasReplaced } from '../../volume/older-records.ts';

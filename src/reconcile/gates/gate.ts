@@ -1,7 +1,7 @@
 // A gate can keep an accepted set out of the volume. To add one, write a file here that exports `openGate`, and give
 // it a line in gate-list.ts.
 import type { X509Certificate } from 'node:crypto';
-import type { AcceptedPlan } from '../../bundle/types.ts';
+import type { AcceptedPlan } from '../../bundle/plan-types.ts';
 import type { StepResult, Warning } from '../../core/conditions.ts';
 import type { BundleSpec } from '../../core/spec.ts';
 import type { Ledger } from '../../volume/ledger.ts';

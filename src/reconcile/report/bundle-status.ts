@@ -1,5 +1,5 @@
 import { isoTime } from '../../core/clock.ts';
-import type { BundleStatus } from '../../core/status.ts';
+import type { BundleStatus } from '../../core/status-schema.ts';
 import type { Volume } from '../../volume/volume.ts';
 import { conditions, warnings } from '../bundle-conditions.ts';
 import type { Time } from '../bundle-state.ts';

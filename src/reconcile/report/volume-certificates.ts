@@ -2,7 +2,7 @@
 import { X509Certificate, createHash } from 'node:crypto';
 import { isoTime } from '../../core/clock.ts';
 import { LIMITS } from '../../core/limits.ts';
-import type { CertificateStatus } from '../../core/status.ts';
+import type { CertificateStatus } from '../../core/status-schema.ts';
 import { describeCertificate, isSelfSigned } from '../../pki/certificate.ts';
 import { pemBlocks } from '../../pki/pem.ts';
 import type { Volume } from '../../volume/volume.ts';

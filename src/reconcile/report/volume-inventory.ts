@@ -7,7 +7,7 @@ import { isoTime } from '../../core/clock.ts';
 import { CA_FILE, CERT_FILE, KEY_FILE } from '../../core/data.ts';
 import type { FileStatus, Inventory } from '../../core/inventory-status.ts';
 import type { BundleSpec } from '../../core/spec.ts';
-import type { CertificateStatus } from '../../core/status.ts';
+import type { CertificateStatus } from '../../core/status-schema.ts';
 import { restartsBySignal } from '../../core/variables.ts';
 import type { Copies } from '../../pki/inventory-copies.ts';
 import { versionOf, type WatchedSource } from '../../sources/watcher.ts';

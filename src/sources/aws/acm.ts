@@ -3,7 +3,7 @@ import { X509Certificate, createPrivateKey, randomBytes } from 'node:crypto';
 import { ACMClient, DescribeCertificateCommand, ExportCertificateCommand } from '@aws-sdk/client-acm';
 import { CERT_FILE, KEY_FILE } from '../../core/data.ts';
 import { readingOf } from '../source.ts';
-import { failure, garbled, isError } from './errors.ts';
+import { failure, garbled, isError } from './aws-errors.ts';
 import { absent, type Answer, type Service } from './service.ts';
 
 const NEVER_ISSUED: readonly unknown[] = ['FAILED', 'VALIDATION_TIMED_OUT'];

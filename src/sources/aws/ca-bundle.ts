@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { explain, quote } from '../../core/errors.ts';
-import { failure } from './errors.ts';
+import { failure } from './aws-errors.ts';
 
 export interface Trust {
   readonly secureContext: SecureContext;

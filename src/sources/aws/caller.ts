@@ -1,5 +1,5 @@
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import { garbled, isIdentityArn } from './errors.ts';
+import { garbled, isIdentityArn } from './aws-errors.ts';
 import type { Credentials } from './session.ts';
 import type { ClientConfig } from './transport.ts';
 

@@ -1,7 +1,7 @@
 // The container credentials endpoint: on EKS, the Pod Identity agent. It is never reached through a proxy.
 import { fromHttp } from '@aws-sdk/credential-providers';
 import type { Fault } from '../../core/errors.ts';
-import { failure } from './errors.ts';
+import { failure } from './aws-errors.ts';
 import type { Credentials } from './session.ts';
 
 /** The provider gives every failure one name, and keeps the cause only in its message. */

@@ -2,7 +2,7 @@
 import type { Fault } from '../../core/errors.ts';
 import type { AwsOrigin, Role } from '../../core/spec.ts';
 import type { SourceContext } from '../source.ts';
-import { failure, faultOf, isRefusedByKms, refusedIdentity } from './errors.ts';
+import { failure, faultOf, isRefusedByKms, refusedIdentity } from './aws-errors.ts';
 import { RoleCredentials } from './role-credentials.ts';
 import type { Answer, Revision, SdkClient, Service, Standing } from './service.ts';
 import { Transport } from './transport.ts';

@@ -5,7 +5,7 @@ import type { Fields } from '../../core/data.ts';
 import { Fault, quote } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { readingOf } from '../source.ts';
-import { failure, garbled } from './errors.ts';
+import { failure, garbled } from './aws-errors.ts';
 import { absent, type Service } from './service.ts';
 
 /** A page may be empty and still lead to another. */

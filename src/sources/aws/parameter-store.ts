@@ -1,5 +1,5 @@
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
-import { garbled, isError } from './errors.ts';
+import { garbled, isError } from './aws-errors.ts';
 import { readingOfValue } from './fields.ts';
 import { absent, type Service } from './service.ts';
 

@@ -3,7 +3,7 @@ import { withDeadline } from '../../core/clock.ts';
 import type { Reading } from '../../core/data.ts';
 import { within, type Fault } from '../../core/errors.ts';
 import type { Runtime } from '../../core/runtime.ts';
-import { failure, faultOf, isOutage } from './errors.ts';
+import { failure, faultOf, isOutage } from './aws-errors.ts';
 import { History } from './history.ts';
 import type { Answer, Revision, Standing } from './service.ts';
 

@@ -5,7 +5,7 @@ import { checkServerIdentity, type PeerCertificate, type SecureContext } from 'n
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { explain, type Fault } from '../../core/errors.ts';
 import { send } from '../../net/http.ts';
-import { failure } from './errors.ts';
+import { failure } from './aws-errors.ts';
 import { bareHost } from './no-proxy.ts';
 
 function parseProxy(text: string): URL {

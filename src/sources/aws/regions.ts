@@ -1,7 +1,7 @@
 import { quote } from '../../core/errors.ts';
 import type { Environment } from '../../core/runtime.ts';
 import type { AwsOrigin } from '../../core/spec.ts';
-import { failure } from './errors.ts';
+import { failure } from './aws-errors.ts';
 import { readProfile } from './profile.ts';
 
 /** Credentials from one partition, such as China or GovCloud, mean nothing in another. */

@@ -3,8 +3,8 @@ import { withDeadline } from '../../core/clock.ts';
 import { within, type Fault } from '../../core/errors.ts';
 import type { Role } from '../../core/spec.ts';
 import type { SourceContext } from '../source.ts';
-import { failure, faultOf, isError, isOutage } from './errors.ts';
-import { choosePodIdentity, sessionName, type PodIdentity } from './pod-identity.ts';
+import { failure, faultOf, isError, isOutage } from './aws-errors.ts';
+import { choosePodIdentity, sessionName, type PodIdentity } from './pod-credentials.ts';
 import { Session, type Credentials } from './session.ts';
 import { AWS_DEADLINE, type ClientConfig, type Transport } from './transport.ts';
 

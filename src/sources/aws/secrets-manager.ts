@@ -1,7 +1,7 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { quote } from '../../core/errors.ts';
 import type { AwsOrigin } from '../../core/spec.ts';
-import { failure, garbled, isError } from './errors.ts';
+import { failure, garbled, isError } from './aws-errors.ts';
 import { readingOfValue } from './fields.ts';
 import { absent, type Answer, type Service } from './service.ts';
 

@@ -5,7 +5,7 @@ import { withDeadline } from '../../core/clock.ts';
 import { within } from '../../core/errors.ts';
 import { readBody, send } from '../../net/http.ts';
 import type { SourceContext } from '../source.ts';
-import { faultOf, isOutage } from './errors.ts';
+import { faultOf, isOutage } from './aws-errors.ts';
 
 export const AWS_DEADLINE = 15_000;
 // AWS refuses a signature that is five minutes off.

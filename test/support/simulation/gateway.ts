@@ -1,6 +1,6 @@
 // A pod that serves many teams, on a virtual clock: the real agent with SELECTOR, and all around it simulated.
 import { Agent } from '../../../src/agent/agent.ts';
-import '../../../src/agent/discovery.ts';
+import '../../../src/discovery/discovery.ts';
 import { readOptions } from '../../../src/config/options.ts';
 import { sleep } from '../../../src/core/clock.ts';
 import { Fault } from '../../../src/core/errors.ts';

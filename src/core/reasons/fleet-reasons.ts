@@ -1,0 +1,149 @@
+import type { ReasonTable } from './reason-entry.ts';
+
+/** Why `fleet` counts a pod or a cluster as behind, beyond what its sidecar says. */
+export const FLEET_REASONS = {
+  ClusterUnreachable: {
+    means: 'The API server of a cluster did not list its pods.',
+    fix: 'Try `kubectl --context NAME get pods`.',
+  },
+  KubeconfigUnusable: {
+    means: 'The kubeconfig does not have the context, or gives no credentials for it.',
+    fix: 'Compare the name with `kubectl config get-contexts`, or log in again.',
+  },
+  LoginRejected: { means: 'The API server does not accept your credentials.', fix: 'Log in to that cluster again.' },
+  PodsForbidden: {
+    means: 'You may not list, reach or patch the pods of a namespace.',
+    fix: 'Ask for the right that the message names.',
+  },
+  NoPodsMatch: {
+    means: 'No running pod matches in a namespace or cluster that you named.',
+    fix: 'Correct `-l`, `-n` or `--context`, or leave that place out.',
+  },
+  PodUnscheduled: { means: 'The pod has no node yet.', fix: 'See `kubectl describe pod`, or delete the pod.' },
+  PodStarting: {
+    means: 'Some containers of the pod have not started yet.',
+    fix: 'Wait. If it lasts, see `kubectl describe pod`.',
+  },
+  PodTerminating: {
+    means: 'The pod is being deleted, and may use its old files until it is gone.',
+    fix: 'Wait. If it lasts, check its node.',
+  },
+  ContainerNotRunning: { means: 'A container of the pod has stopped.', fix: 'See `kubectl logs --previous`.' },
+  ContainerCrashed: {
+    means: 'A container failed, and has run for less than 10 s since.',
+    fix: 'Wait. If it fails again, see `kubectl logs --previous`.',
+  },
+  SidecarUnreachable: {
+    means: "The API server got no answer from the sidecar's port.",
+    fix: 'Check that `LISTEN` is not off. If a firewall or a mesh keeps the API server out, ask for `get` and `create` on `pods/portforward`.',
+  },
+  NoSidecar: {
+    means: 'A pod that you chose has no certferry sidecar.',
+    fix: 'Narrow the selector, or add the sidecar.',
+  },
+  NotInjected: {
+    means: 'The pod has `certferry/` annotations, but was created while the injector was absent.',
+    fix: 'Delete the pod. If the new one has no sidecar either, check the injector.',
+  },
+  UsedDirectly: {
+    means: 'A container gets the object of `--uses` from the kubelet, so certferry cannot tell which value it has.',
+    fix: 'Name its volume in `certferry/volume`, or set `certferry/watch-env` for variables. Do it in the template, since a running pod stays as it is.',
+  },
+  UseUnproven: {
+    means: 'Under `--strict`: no handshake and no newer process shows that the application uses its files.',
+    fix: 'For a leaf, set `VERIFY_ADDRESS`. Otherwise delete the pod, or use `ROLLOUT` or a signal that restarts it. No signal runs an init container again, so leave out one that needs nothing with `certferry/containers`.',
+  },
+  NotVerified: {
+    means: 'Warning: the leaf of `--serves` is in the files, but nothing shows that the application serves it.',
+    fix: 'Set `VERIFY_ADDRESS`.',
+  },
+  NotForceable: {
+    means: 'The pod holds back a set, and `--force` cannot reach its sidecar.',
+    fix: 'Delete the pod. A new one starts on the newest set.',
+  },
+  SidecarTooOld: { means: 'Under `--strict`: the sidecar reports no warnings.', fix: 'Upgrade it.' },
+  StatusUnreadable: {
+    means: 'The port answered with something other than a status that this `fleet` knows.',
+    fix: "Name the sidecar's port `certferry`, or upgrade `fleet`.",
+  },
+  WrongPodAnswered: {
+    means:
+      'The answer came, or may have come, from another pod. Pods with `hostNetwork` share the ports of their node.',
+    fix: 'Give each sidecar on a node its own port, and set `POD_NAME` and `POD_NAMESPACE`.',
+  },
+  NoSuchBundle: {
+    means: 'The pod has no bundle with files, or none of the name in `--bundle`.',
+    fix: 'Correct the name, or narrow the selector.',
+  },
+  NothingToJudge: {
+    means: 'No bundle has the leaf, the CAs or the source that you asked about.',
+    fix: "Narrow the selector, or write the reference as the pod's settings do.",
+  },
+  CertificatesUnseen: {
+    means: 'A file may hold certificates that the sidecar does not report.',
+    fix: 'Give the password of a store in `PASSPHRASE_FROM`, upgrade the sidecar, or choose another bundle with `--bundle`.',
+  },
+  OtherLeaf: { means: 'The pod has a leaf that is not in the file of `--serves`.', fix: 'Update its source.' },
+  OtherIssuer: { means: 'The leaf does not descend from a CA in the file of `--issued-by`.', fix: 'Reissue the leaf.' },
+  IssuerUnknown: {
+    means: "The leaf's chain ends before it reaches any CA that is known, so `--issued-by` cannot tell.",
+    fix: 'Store the intermediates after the leaf. If the missing CA is an old root, reissue the leaf.',
+  },
+  CaNotTrusted: {
+    means: 'The pod lacks a CA of `--trusts`, or keeps it only for `CA_OVERLAP`.',
+    fix: 'Add the CA to its source.',
+  },
+  CaStillTrusted: {
+    means: 'The pod still has a CA of `--distrusts`.',
+    fix: 'Remove the CA from every source and field, and wait out `CA_OVERLAP`.',
+  },
+  OtherSourceVersion: {
+    means:
+      'The files do not come from the present version, for `--uses`, or from the one in `--source-version` or a later one.',
+    fix: 'Wait, or add `--refresh`.',
+  },
+  SourceVersionUnconfirmed: {
+    means:
+      'The version of the files may not be the present one: `fleet` may not read the object, or a replica in AWS may lag.',
+    fix: 'Add `--refresh --wait`, or give the present version in `--source-version`.',
+  },
+  AwaitingRefresh: { means: 'The pod has not read a source again since `--refresh`.', fix: 'Add `--wait`.' },
+  AwaitingKubelet: {
+    means: 'The kubelet has not updated the mounted Secret since `--refresh`.',
+    fix: 'Add `--wait`.',
+  },
+  MountUnconfirmed: {
+    means:
+      'A warning: the pod has `mount` access, so certferry cannot see whether the kubelet has mounted the newest Secret.',
+    fix: 'Add `--refresh --wait`. If the warning stays, the pod was injected by an earlier certferry, or mounts the Secret by hand: recreate it, or give it `watch` access.',
+  },
+  BundleUnsettled: {
+    means: 'A sidecar that reports no conditions has an error or has not finished.',
+    fix: 'Follow the message, or run `certferry check` in the pod.',
+  },
+  ConfigNotApplied: {
+    means: 'A sidecar that reports no conditions cannot read its config, or has refused it.',
+    fix: 'Correct what the message names.',
+  },
+  HeldLeafExpired: {
+    means: 'A sidecar that reports no conditions holds a leaf that has expired.',
+    fix: 'Renew the leaf.',
+  },
+  NotifierUntried: {
+    means:
+      'Warning: a sidecar that reports no conditions has notified nobody yet, so a wrong `PROCESS` would not show.',
+    fix: 'Run `certferry check` in the pod, or upgrade the sidecar.',
+  },
+  BundleSkipped: {
+    means: 'Warning: a bundle that is not required has no files and an error. It is left out of the verdict.',
+    fix: 'Correct what the message names.',
+  },
+  PodNotReady: {
+    means: 'Warning: the pod runs but is not ready. That does not count against it.',
+    fix: 'Check whether the new files are the cause.',
+  },
+  InitOnlyPods: {
+    means: "Warning: some pods have only certferry's init container. They keep their first files and cannot be asked.",
+    fix: 'Restart them after each change.',
+  },
+} as const satisfies ReasonTable;

@@ -1,0 +1,34 @@
+import type { ReasonTable } from './reason-entry.ts';
+
+export const TRIAL_REASONS = {
+  SetProven: { means: 'The application has passed its checks on these files.' },
+  AwaitingProof: {
+    means: 'The application has yet to pass its checks on these files, and there are none to go back to.',
+  },
+  OnTrial: { means: 'The files are on trial. The proven set stays in the volume until they pass.' },
+  KeptForRollout: { means: 'The new pods are the trial of the newest set. This pod keeps its proven files.' },
+  RolledBack: {
+    means: 'The newest set failed its trial, and the proven files are back.',
+    fix: 'Correct the source: a new pod still starts on the set that failed. If that set is good after all, use `certferry fleet --force`.',
+  },
+  Unhealthy: {
+    means: '`HEALTH_URL` does not answer 200 to 399.',
+    fix: "Read the application's log. If it is healthy, check `HEALTH_URL` and `HEALTH_HEADERS`.",
+    transient: true,
+  },
+  TrialInconclusive: {
+    means:
+      'A warning: the application failed in the same way on the proven files, so the newest set went in after all.',
+    fix: 'Look for another cause, or for a wrong `HEALTH_URL`, `VERIFY_ADDRESS` or notifier.',
+  },
+  NoWayBack: {
+    means:
+      'A warning: a set failed its trial and stays, since the proven one is damaged, has expired or breaks an expectation.',
+    fix: 'Store a set that the application can use.',
+  },
+  HoldEnded: {
+    means: 'A warning: a set that was held went in with no trial, because the leaf before it was about to expire.',
+    fix: 'If the application cannot use it, store one that it can.',
+  },
+  HoldForced: { means: 'A warning: a set that was held went in with no trial, because of `certferry fleet --force`.' },
+} as const satisfies ReasonTable;

@@ -1,0 +1,234 @@
+// SELECTOR: a bundle for each Secret that matches.
+import { every, type Cancel } from '../core/clock.ts';
+import { pending, type Warning } from '../core/conditions.ts';
+import type { TeamQueue, WorkQueue } from '../core/work-queue.ts';
+import type { Notifier } from '../notify/notifier.ts';
+import type { ReconcileContext } from '../reconcile/dependencies.ts';
+import { Reconciler } from '../reconcile/loop.ts';
+import { isWritten, type Step } from '../reconcile/settled.ts';
+import { namespaceOf } from './bundle-names.ts';
+import { Quota } from './quota.ts';
+import type { Scope } from './scope.ts';
+import type { DiscoveredSecret } from './discovered-secret.ts';
+import { problemsOf } from './skipped-secrets.ts';
+import type { Sources } from '../sources/registry.ts';
+import type { SourceWatcher } from '../sources/watcher.ts';
+import { adoptFolders, openScopes, specFor, type DiscoverySettings } from './discovery-setup.ts';
+import { RemovalNotification } from './removal-notification.ts';
+import type { Sweeper } from '../volume/sweeper.ts';
+
+export interface DiscoveryHost {
+  readonly context: ReconcileContext & { readonly workQueue: WorkQueue };
+  /** Absent where another certferry keeps the folder. */
+  readonly sweeper?: Sweeper;
+  /** An earlier process has written files here, so the application may be running. */
+  readonly isResuming: boolean;
+  readonly isRefreshDue: () => boolean;
+}
+
+/** A pod's start waits this long for one namespace's Secrets to be judged, however slow they are. */
+const LONGEST_JUDGING = 4000;
+const JUDGING_CHECK = 250;
+
+/** It has files, or lacks them for a reason that may be its team's doing. */
+const wasTried = (steps: readonly Step[]): boolean =>
+  isWritten(steps) ||
+  steps.some(
+    ({ type, status, reason }) =>
+      status === 'False' && (type === 'Accepted' || (type === 'Written' && reason !== 'VolumeNotWritable')),
+  );
+
+export class Discovery {
+  readonly reconcilers = new Map<string, Reconciler>();
+  readonly #settings: DiscoverySettings;
+  readonly #host: DiscoveryHost;
+  readonly #context: ReconcileContext;
+  readonly #quota = new Quota((name) => this.#isWritten(name));
+  readonly #removal: RemovalNotification;
+  readonly #scopes: readonly Scope[];
+  /** The bundles that came before the first list was complete, until each has been tried. */
+  readonly #untried = new Set<Reconciler>();
+  readonly #recorded = new Map<Scope, Warning | undefined>();
+  readonly #teams = new Map<string, TeamQueue>();
+  #cancelJudgingCheck?: Cancel;
+  #reserved: ReadonlySet<string> = new Set();
+  #hasAnswered = false;
+
+  /** `reserved` holds the names of the config's bundles. */
+  constructor(settings: DiscoverySettings, host: DiscoveryHost, reserved: ReadonlySet<string>) {
+    const { context } = host;
+    const { dependencies } = context;
+    const { log, disk, recordEvent } = dependencies;
+    [this.#settings, this.#host, this.#reserved] = [settings, host, reserved];
+    let notifiers: Promise<Notifier[]> | undefined;
+    const notifiersFor = (): Promise<Notifier[]> => (notifiers ??= dependencies.notifiersFor(settings.defaults));
+    this.#context = {
+      ...context,
+      dependencies: { ...dependencies, notifiersFor },
+      settingsState: () => (host.isRefreshDue() ? pending('Refreshing') : undefined),
+    };
+    this.#removal = new RemovalNotification(settings, this.#context);
+    if (settings.unused) log.warn({}, settings.unused);
+
+    const isReserved = (name: string): boolean => this.#reserved.has(name);
+    this.#scopes = openScopes(settings, dependencies, this.#quota, {
+      isReserved,
+      onAdded: (secret) => this.#add(secret),
+      onRemoved: (names) => this.#remove(names),
+      onState: (scope) => this.#observe(scope),
+      onSkipped(problem) {
+        log.error({ reason: problem.reason }, problem.message);
+        recordEvent?.('Warning', problem);
+      },
+    });
+    adoptFolders(this.#scopes, disk, settings.dir, isReserved);
+    this.reserve(reserved);
+  }
+
+  get watchers(): SourceWatcher[] {
+    return this.#scopes.map(({ watcher }) => watcher);
+  }
+
+  /** Whether the first list has come and each of its bundles was tried. It then stays true. */
+  get hasStarted(): boolean {
+    if (!this.#hasAnswered) return false;
+    for (const reconciler of this.#untried) {
+      if (!wasTried(reconciler.steps) && !this.#isTooSlow(reconciler)) return false;
+      this.#untried.delete(reconciler);
+    }
+    return true;
+  }
+
+  /** What `hasStarted` waits for. */
+  get awaited(): { problems: Warning[]; bundles: Reconciler[] } {
+    if (!this.#hasAnswered) return { problems: this.#listProblems, bundles: [] };
+    return { problems: [], bundles: [...this.#untried].filter(({ steps }) => !wasTried(steps)) };
+  }
+
+  get problems(): Warning[] {
+    const isRefreshing = this.#host.isRefreshDue() || this.watchers.some(({ refreshing }) => refreshing);
+    const { reason, message } = pending('Refreshing');
+    const unswept = this.#host.sweeper?.failure;
+    return [
+      ...this.#listProblems,
+      ...problemsOf(this.#scopes.flatMap(({ skipped }) => [...skipped])),
+      ...(unswept ? [{ reason: 'RemovalPending', message: unswept } as const] : this.#removal.problems),
+      ...(isRefreshing ? [{ reason, message }] : []),
+    ];
+  }
+
+  /** The config's bundles keep their names, so that no team can take a folder or block an edit by labelling a Secret. */
+  reserve(names: ReadonlySet<string>): void {
+    const hasFreed = [...this.#reserved].some((name) => !names.has(name));
+    [this.#reserved, this.#quota.reserved] = [names, names.size];
+    for (const name of names) {
+      if (!this.reconcilers.has(name)) continue;
+      this.#drop(name);
+      for (const scope of this.#scopes) scope.yieldName(name);
+    }
+    this.#sweep();
+    if (hasFreed) this.#offerRoom();
+  }
+
+  refresh(): void {
+    for (const scope of this.#scopes) scope.refresh();
+  }
+
+  stop(): void {
+    this.#cancelJudgingCheck?.();
+    for (const part of [...this.#scopes, this.#removal, ...this.reconcilers.values()]) void part.stop();
+  }
+
+  get #listProblems(): Warning[] {
+    return this.#scopes.flatMap(({ watcher: { failure, label }, hasListed }) => {
+      if (failure) return [failure];
+      return hasListed
+        ? []
+        : [
+            {
+              reason: 'DiscoveryPending',
+              message: `the list of ${label} has no answer yet. Check network policies; in a service mesh, the proxy must start first`,
+            } as const,
+          ];
+    });
+  }
+
+  #queueOf(name: string): TeamQueue {
+    const team = namespaceOf(name);
+    const queue = this.#teams.get(team) ?? this.#host.context.workQueue.forNewTeam();
+    this.#teams.set(team, queue);
+    return queue;
+  }
+
+  #isTooSlow({ name, steps }: Reconciler): boolean {
+    const isVolumesFault = steps.some(({ reason }) => reason === 'VolumeNotWritable');
+    return !isVolumesFault && this.#queueOf(name).timeSpent() >= LONGEST_JUDGING;
+  }
+
+  #isWritten(name: string): boolean {
+    const reconciler = this.reconcilers.get(name);
+    return reconciler !== undefined && isWritten(reconciler.steps);
+  }
+
+  #add(secret: DiscoveredSecret): void {
+    const shared = this.#context.sources;
+    const sources: Sources = {
+      subscribe: (reference, role, listener) =>
+        reference.label === secret.label ? secret.subscribe(listener) : shared.subscribe(reference, role, listener),
+    };
+    // What an earlier process or the first list did not have is a change to the application.
+    const arrival = this.#hasAnswered || this.#host.isResuming ? undefined : 'early';
+    const context = { ...this.#context, sources, workQueue: this.#queueOf(secret.name) };
+    const reconciler = new Reconciler(specFor(secret, this.#settings), context, arrival);
+    this.reconcilers.set(secret.name, reconciler);
+    if (!this.#hasAnswered) this.#untried.add(reconciler);
+  }
+
+  #drop(name: string): void {
+    const reconciler = this.reconcilers.get(name);
+    if (!reconciler) return;
+    void reconciler.stop();
+    this.reconcilers.delete(name);
+    this.#untried.delete(reconciler);
+  }
+
+  #remove(names: readonly string[]): void {
+    for (const name of names) this.#drop(name);
+    this.#sweep();
+    this.#offerRoom();
+  }
+
+  #sweep(): void {
+    const wanted = { has: (name: string) => this.#reserved.has(name) || this.reconcilers.has(name) };
+    this.#host.sweeper?.keepOnly(wanted, (name, remove) => this.#removal.around(name, remove));
+  }
+
+  /** The values of a Secret that did not fit were not kept, so it takes a list. */
+  #offerRoom(): void {
+    for (const scope of this.#scopes.filter(({ wantsRoom }) => wantsRoom)) {
+      scope.watcher.refresh();
+      this.#observe(scope);
+    }
+  }
+
+  #observe(scope: Scope): void {
+    const { failure } = scope.watcher;
+    if (failure && failure !== this.#recorded.get(scope)) this.#context.dependencies.recordEvent?.('Warning', failure);
+    this.#recorded.set(scope, failure);
+    for (const name of scope.secrets.keys()) this.reconcilers.get(name)?.observeSources();
+    // A team that deletes its namespace deletes the Role in it, and that must not keep the pod from starting.
+    const isForbidden = (one: Scope): boolean => !one.hasListed && one.watcher.failure?.reason === 'DiscoveryForbidden';
+    const allowed = this.#scopes.filter((one) => !isForbidden(one));
+    if (!this.#hasAnswered && allowed.length > 0 && allowed.every(({ hasListed }) => hasListed)) {
+      this.#hasAnswered = true;
+      // A slow Secret ends the wait with no event of its own.
+      this.#cancelJudgingCheck = every(this.#context.dependencies.clock, JUDGING_CHECK, () => {
+        if (this.hasStarted) this.#cancelJudgingCheck?.();
+        this.#context.onProgress();
+      });
+      for (const name of this.#scopes.filter(isForbidden).flatMap(({ secrets }) => [...secrets.keys()]))
+        this.#untried.delete(this.reconcilers.get(name) as Reconciler);
+    }
+    this.#context.onProgress();
+  }
+}

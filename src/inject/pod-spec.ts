@@ -1,0 +1,109 @@
+// Questions about a pod's spec.
+import type { V1SecurityContext } from '@kubernetes/client-node';
+import { wrongSetting } from '../core/errors.ts';
+import { isMesh } from './mesh.ts';
+import type { Container, Mount, Pod, PodSpec } from './pod-types.ts';
+
+const TEMPLATE = ['spec', 'template'];
+
+/** Where each kind keeps its pod, by API group and kind. */
+const TEMPLATE_PATHS = new Map<string, readonly string[]>([
+  ['/Pod', []],
+  ['apps/Deployment', TEMPLATE],
+  ['apps/StatefulSet', TEMPLATE],
+  ['apps/DaemonSet', TEMPLATE],
+  ['apps/ReplicaSet', TEMPLATE],
+  ['argoproj.io/Rollout', TEMPLATE],
+  ['batch/Job', TEMPLATE],
+  ['batch/CronJob', ['spec', 'jobTemplate', ...TEMPLATE]],
+]);
+
+export const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** Unlike structuredClone, it parts the objects that YAML aliases made one, so that each can be changed alone. */
+export function deepCopy<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(deepCopy) as T;
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, deepCopy(member)])) as T;
+}
+
+export function templatePathOf(object: unknown): readonly string[] | undefined {
+  if (!isObject(object) || typeof object.apiVersion !== 'string' || typeof object.kind !== 'string') return undefined;
+  return TEMPLATE_PATHS.get(`${object.apiVersion.replace(/\/?[^/]*$/, '')}/${object.kind}`);
+}
+
+/** The Pod itself, or the template inside a workload. It is not a copy. */
+export function podTemplateOf(object: unknown): Pod | undefined {
+  const found = templatePathOf(object)?.reduce((at, key) => (isObject(at) ? at[key] : undefined), object);
+  return isObject(found) ? (found as unknown as Pod) : undefined;
+}
+
+function objectsAt(parent: Record<string, unknown>, key: string, needs?: string): Record<string, unknown>[] {
+  const items = parent[key] ?? [];
+  if (Array.isArray(items) && items.every(isObject) && items.every((item) => !needs || typeof item[needs] === 'string'))
+    return items;
+  throw wrongSetting(`in the pod's spec, ${key} must be a list of objects${needs ? `, each with a ${needs}` : ''}`);
+}
+
+/** Manifests have not been through the API server yet, so the parts that injection reads are checked here. */
+export function checkShape(spec: unknown): void {
+  if (!isObject(spec) || objectsAt(spec, 'containers').length === 0) throw wrongSetting('the pod has no containers');
+  for (const { secret, configMap, projected } of objectsAt(spec, 'volumes', 'name')) {
+    const sources = isObject(projected) ? objectsAt(projected, 'sources') : [{ secret, configMap }];
+    for (const [kind, body] of sources.flatMap((source) => Object.entries(source))) {
+      if (isObject(body))
+        for (const key of kind === 'downwardAPI' ? ['path'] : ['key', 'path']) objectsAt(body, 'items', key);
+    }
+  }
+  for (const container of ['initContainers', 'containers'].flatMap((key) => objectsAt(spec, key, 'name'))) {
+    objectsAt(container, 'volumeMounts', 'mountPath');
+    objectsAt(container, 'env', 'name');
+    objectsAt(container, 'ports');
+  }
+  if (isObject(spec.securityContext) && !Array.isArray(spec.securityContext.supplementalGroups ?? []))
+    throw wrongSetting("in the pod's spec, supplementalGroups must be a list");
+}
+
+export const containersOf = (spec: PodSpec): Container[] => [...(spec.initContainers ?? []), ...spec.containers];
+
+/** Whether a container goes on running beside the application. */
+export const isLasting = (spec: PodSpec, container: Container): boolean =>
+  spec.containers.includes(container) || container.restartPolicy === 'Always';
+
+/** PROCESS may list alternatives. */
+export const isNamedLike = ({ name }: Container, process?: string): boolean =>
+  process?.split('|').includes(name) ?? false;
+
+export function effective<Key extends 'runAsUser' | 'runAsGroup' | 'runAsNonRoot'>(
+  spec: PodSpec,
+  container: Container,
+  key: Key,
+): V1SecurityContext[Key] | undefined {
+  return container.securityContext?.[key] ?? spec.securityContext?.[key] ?? undefined;
+}
+
+/** The application's containers, the ordinary ones first. */
+export const applicationOf = (spec: PodSpec): Container[] =>
+  [...spec.containers, ...(spec.initContainers ?? [])].filter((container) => !isMesh(container));
+
+export const isUnder = (path: string, folder: string): boolean => `${path}/`.startsWith(folder.replace(/\/*$/, '/'));
+
+/** The mount that puts a path in a container. */
+export function mountHolding({ volumeMounts }: Container, path: string): Mount | undefined {
+  const holding = (volumeMounts ?? []).filter(({ mountPath }) => isUnder(path, mountPath));
+  return holding.sort((a, b) => b.mountPath.length - a.mountPath.length)[0];
+}
+
+/** The wanted name, or that name with the first number that makes it new. */
+export function freeName(wanted: string, taken: readonly { name?: string }[]): string {
+  const names = new Set(taken.map(({ name }) => name));
+  let name = wanted;
+  for (let number = 2; names.has(name); number++) name = `${wanted}-${number}`;
+  return name;
+}
+
+/** Kubernetes would expand $(NAME). */
+export const literal = (text: string): string => text.split('$').join('$$');
