@@ -26,7 +26,8 @@ export type Event =
   | { type: 'observed'; at: Stamp; observation: Observation; ledger: Ledger; disk: Disk }
   | { type: 'written'; ledger: Ledger; disk: Disk; set?: WantedSet; isSwap?: boolean }
   | { type: 'amended'; ledger: Ledger }
-  | { type: 'writeFailed' | 'crashed'; result: StepResult }
+  | { type: 'writeFailed'; result: StepResult; ledger: Ledger }
+  | { type: 'crashed'; result: StepResult }
   | { type: 'loaded'; targets: readonly Target[] }
   | { type: 'told'; id: string; receipt: string; sent: boolean }
   | { type: 'confirmed'; at: Stamp; id: string; result: StepResult }
@@ -75,6 +76,24 @@ function written(state: BundleState, event: Event & { type: 'written' }, { elaps
     swappedAt: isSwap ? elapsed : state.swappedAt,
     failure: undefined,
     failures: set ? 0 : state.failures,
+  };
+}
+
+function writeFailed(
+  state: BundleState,
+  { result, ledger }: Event & { type: 'writeFailed' },
+  time: Moment,
+): BundleState {
+  const retryAt = time.elapsed + backoff(500, 15_000, state.failures, time.jitter);
+  const isProofUnsaved =
+    state.failure?.isProofUnsaved === true || ledger.current?.proof !== state.ledger.current?.proof;
+  return {
+    ...newsForGates(state),
+    ledger,
+    disk: { ...state.disk, needsRepair: true },
+    isOpen: true,
+    failure: { at: state.now, value: result, retryAt, isProofUnsaved },
+    failures: state.failures + 1,
   };
 }
 
@@ -136,17 +155,8 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
       return written(state, event, time);
     case 'amended':
       return { ...newsForGates(state), ledger: event.ledger };
-    case 'writeFailed': {
-      const retryAt = time.elapsed + backoff(500, 15_000, state.failures, time.jitter);
-      const failure = { at: state.now, value: event.result, retryAt };
-      return {
-        ...state,
-        disk: { ...state.disk, needsRepair: true },
-        isOpen: true,
-        failure,
-        failures: state.failures + 1,
-      };
-    }
+    case 'writeFailed':
+      return writeFailed(state, event, time);
     case 'crashed':
       return withApplication(state, { bug: { at: state.now, value: event.result } });
     case 'loaded':

@@ -107,6 +107,7 @@ function proven(state: BundleState, time: Time): StepResult | undefined {
   if (choose(state, time).hold?.by === 'rollout') return pending('KeptForRollout');
   if (checkup?.value.unhealthy !== undefined) return failed('Unhealthy', checkup.value.unhealthy);
   if (spec.trial > 0 && !current?.proof) return pending('AwaitingProof');
+  if (current?.proof && state.failure?.isProofUnsaved) return pending('ProofUnsaved');
   if (!checkup) return RECONCILING;
   return isCurrent(checkup, now, 'refresh') ? passed('SetProven') : pending('Refreshing');
 }

@@ -160,7 +160,7 @@ export interface BundleState {
   /** Whether the first repair was tried. Until then the ledger may be that of an earlier pod. */
   readonly isOpen?: boolean;
   readonly swappedAt?: number;
-  readonly failure?: Seen<StepResult> & { readonly retryAt: number };
+  readonly failure?: Seen<StepResult> & { readonly retryAt: number; readonly isProofUnsaved: boolean };
   readonly failures: number;
   readonly targets?: readonly Target[];
   readonly application: Application;

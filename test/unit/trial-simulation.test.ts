@@ -4,7 +4,10 @@ import { Volume } from '../../src/volume/volume.ts';
 import { runTrialHistory } from '../support/simulation/trial-history.ts';
 
 const { SIMULATION_SEED: only, SIMULATION_FIRST: first = 1, SIMULATION_HISTORIES: count = 100 } = process.env;
-const seeds = only ? [Number(only)] : Array.from({ length: Number(count) }, (_, index) => index + Number(first));
+// Each of these once found a fault.
+const KEPT = [1596];
+const drawn = Array.from({ length: Number(count) }, (_, index) => index + Number(first));
+const seeds = only ? [Number(only)] : [...KEPT, ...drawn];
 
 afterEach(() => vi.restoreAllMocks());
 

@@ -6,6 +6,9 @@ export const TRIAL_REASONS = {
     means: 'The application has yet to pass its checks on these files, and there are none to go back to.',
   },
   OnTrial: { means: 'The files are on trial. The proven set stays in the volume until they pass.' },
+  ProofUnsaved: {
+    means: 'The files passed, but the volume cannot be written. Until it can, a crash would put them on trial again.',
+  },
   KeptForRollout: { means: 'The new pods are the trial of the newest set. This pod keeps its proven files.' },
   RolledBack: {
     means: 'The newest set failed its trial, and the proven files are back.',

@@ -77,17 +77,15 @@ export class Writer {
     try {
       volume.amend(change);
     } catch (error) {
-      this.#host.emit({ type: 'amended', ledger: volume.ledger });
       return this.fail(error);
     }
     this.#host.emit({ type: 'amended', ledger: volume.ledger });
   }
 
   fail(error: unknown): void {
-    this.#host.emit({
-      type: 'writeFailed',
-      result: this.#host.reporter.volumeFailure(this.#host.state().spec.dir, error),
-    });
+    const { spec, ledger } = this.#host.state();
+    const result = this.#host.reporter.volumeFailure(spec.dir, error);
+    this.#host.emit({ type: 'writeFailed', result, ledger: this.#volume?.ledger ?? ledger });
   }
 
   stop(): void {
@@ -99,19 +97,14 @@ export class Writer {
     const volume = this.open();
     const { current } = volume;
     let isRelinked = false;
-    try {
-      if (current && (current.pod ? isAnotherPod(current.pod, pod) : wasReplaced(current, pod))) {
-        this.#isInherited = true;
-        volume.amend({ ...BEFORE_START, ...NO_STANDING, pod, earlierIssuers: [] });
-      }
-      volume.repair(() => {
-        if (volume.current) volume.amend(afterRepair(this.#host.state(), volume.current));
-        isRelinked = true;
-      });
-    } catch (error) {
-      this.#host.emit({ type: 'amended', ledger: volume.ledger });
-      throw error;
+    if (current && (current.pod ? isAnotherPod(current.pod, pod) : wasReplaced(current, pod))) {
+      this.#isInherited = true;
+      volume.amend({ ...BEFORE_START, ...NO_STANDING, pod, earlierIssuers: [] });
     }
+    volume.repair(() => {
+      if (volume.current) volume.amend(afterRepair(this.#host.state(), volume.current));
+      isRelinked = true;
+    });
     if (isRelinked) this.#host.reporter.repaired();
     const found = { needsRepair: false, ...(isRelinked ? { swapTicks: ticksSinceBoot() } : {}) };
     this.#host.emit({ type: 'written', ...this.describe(volume, found) });
