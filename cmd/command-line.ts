@@ -1,13 +1,13 @@
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../package.json';
 import { SETTINGS, flagOf, variableOf } from '../src/config/settings.ts';
-import { Fault, quote } from '../src/core/errors.ts';
-import type { Action } from './command.ts';
+import { quote, wrongSetting } from '../src/core/errors.ts';
+import type { Action, CommandDefinition } from './command.ts';
 import { fleetCommand } from './fleet-command.ts';
-import { injectCommands } from './inject-command.ts';
+import { injectCommand } from './inject-command.ts';
 import { rotateCaCommand } from './rotate-ca-command.ts';
 import type { Flags } from './start.ts';
-import { webhookCommands } from './webhook-command.ts';
+import { webhookCommand } from './webhook-command.ts';
 
 function settingOptions(keys: readonly string[]): Option[] {
   return Object.entries(SETTINGS)
@@ -23,6 +23,37 @@ function settingOptions(keys: readonly string[]): Option[] {
     });
 }
 
+function sidecarCommands(): CommandDefinition[] {
+  const all = Object.keys(SETTINGS);
+  const json = new Option('--json', 'Print JSON.');
+  return [
+    {
+      name: 'run',
+      description: 'Keep the volume current until SIGTERM. This is the default.',
+      options: settingOptions(all),
+      load: () => import('./run.ts'),
+    },
+    {
+      name: 'init',
+      description: 'Write the files once and exit.',
+      options: settingOptions(all),
+      load: () => import('./init.ts'),
+    },
+    {
+      name: 'check',
+      description: 'Try everything, write nothing, and say what to fix.',
+      options: [json, ...settingOptions(all)],
+      load: () => import('./check.ts'),
+    },
+    {
+      name: 'status',
+      description: 'Print what the volume holds.',
+      options: [json, ...settingOptions(['dir'])],
+      load: () => import('./status.ts'),
+    },
+  ];
+}
+
 /** Gives the command to run, or the parser's own ending once it has printed help or a complaint. */
 export function parseCommandLine(onCommand: (name: string) => void): [Action, Flags] | CommanderError {
   const program = new Command('certferry')
@@ -30,8 +61,9 @@ export function parseCommandLine(onCommand: (name: string) => void): [Action, Fl
     .version(version)
     .hook('preSubcommand', (_, command) => onCommand(command.name()))
     .exitOverride();
+  const commands = [...sidecarCommands(), fleetCommand(), rotateCaCommand(), injectCommand(), webhookCommand()];
   let chosen: [Action, Flags] | undefined;
-  const add = (name: string, description: string, options: readonly Option[], action: Action): void => {
+  for (const { name, description, options, load } of commands) {
     const command = program
       .command(name, { isDefault: name === 'run' })
       .description(description)
@@ -40,33 +72,10 @@ export function parseCommandLine(onCommand: (name: string) => void): [Action, Fl
     command.action((flags: Flags) => {
       const [stray] = command.args;
       if (stray !== undefined)
-        throw new Fault('settings', `${quote(stray)} is neither a command nor a flag; see certferry --help`);
-      chosen = [action, flags];
+        throw wrongSetting(`${quote(stray)} is neither a command nor a flag; see certferry --help`);
+      chosen = [load, flags];
     });
-  };
-  const all = Object.keys(SETTINGS);
-  const json = new Option('--json', 'Print JSON.');
-  add(
-    'run',
-    'Keep the volume current until SIGTERM. This is the default.',
-    settingOptions(all),
-    () => import('./run.ts'),
-  );
-  add('init', 'Write the files once and exit.', settingOptions(all), () => import('./init.ts'));
-  add(
-    'check',
-    'Try everything, write nothing, and say what to fix.',
-    [json, ...settingOptions(all)],
-    () => import('./check.ts'),
-  );
-  add('status', 'Print what the volume holds.', [json, ...settingOptions(['dir'])], () => import('./status.ts'));
-  for (const { name, description, options, load } of [
-    fleetCommand(),
-    rotateCaCommand(),
-    ...injectCommands(),
-    ...webhookCommands(),
-  ])
-    add(name, description, options, load);
+  }
   program.addHelpText('after', '\nEach setting is a flag and a variable. To list them: certferry run --help');
   try {
     program.parse();
@@ -74,6 +83,6 @@ export function parseCommandLine(onCommand: (name: string) => void): [Action, Fl
     if (error instanceof CommanderError) return error;
     throw error;
   }
-  if (!chosen) throw new Fault('settings', 'name a command; see certferry --help');
+  if (!chosen) throw wrongSetting('name a command; see certferry --help');
   return chosen;
 }

@@ -4,6 +4,7 @@ import { LIMITS } from '../src/core/limits.ts';
 import { decode } from '../src/inject/manifests/documents.ts';
 import { filterManifests, type Input } from '../src/inject/manifests/filter.ts';
 import type { FilterOptions } from '../src/inject/manifests/inject-workload.ts';
+import { IMAGE_NAME } from '../src/inject/sidecar.ts';
 import type { Flags } from './start.ts';
 
 interface InjectFlags {
@@ -21,7 +22,7 @@ const READ_FAILURES: Readonly<Record<string, string>> = {
 };
 
 function optionsOf({ image, imagePullPolicy, namespace, grant = false }: InjectFlags): FilterOptions {
-  if (!/^\w[\w.:/@[\]-]*$/.test(image.trim()))
+  if (!IMAGE_NAME.test(image.trim()))
     throw wrongSetting(
       `--image: ${quote(image)} is not an image; write one such as registry.example.com/certferry:0.3.0`,
     );
@@ -56,7 +57,7 @@ async function readManifests(files: readonly string[]): Promise<Input[]> {
 export async function main(flags: Flags): Promise<number> {
   const given = flags as unknown as InjectFlags;
   const options = optionsOf(given);
-  const { text, warnings } = await filterManifests(await readManifests(given.filename ?? ['-']), options);
+  const { text, warnings } = filterManifests(await readManifests(given.filename ?? ['-']), options);
   for (const warning of warnings) process.stderr.write(`certferry: warning: ${warning}\n`);
   process.stdout.write(text);
   return 0;

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { fileNameProblem } from '../core/data.ts';
-import { Fault, quote } from '../core/errors.ts';
+import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { Environment } from '../core/runtime.ts';
 import type { BundleSpec, Template } from '../core/spec.ts';
 import { parseBundle } from './bundle.ts';
-import { wrongAt, type Given } from './given.ts';
+import { parseAt, wrongAt, type Given } from './given.ts';
 import type { Input } from './kinds.ts';
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS, variableOf } from './settings.ts';
 import { nearest } from './suggest.ts';
@@ -52,12 +52,10 @@ function parseTemplates(entry: Entry | undefined, path: string): Map<string, Tem
     const place = placeOf(template, `${path}.${quote(name)}`);
     const problem = fileNameProblem(name);
     if (problem) throw wrongAt(place, `this cannot be a file name, as ${problem}`);
-    if (typeof template.value !== 'string') throw wrongAt(place, 'write the template as text, after a "|"');
-    try {
-      templates.set(name, parseTemplate(template.value));
-    } catch (error) {
-      throw wrongAt(place, error);
-    }
+    const text = template.value;
+    if (typeof text !== 'string') throw wrongAt(place, 'write the template as text, after a "|"');
+    const parsed = parseAt(place, () => parseTemplate(text));
+    templates.set(name, parsed);
   }
   return templates;
 }
@@ -107,6 +105,6 @@ export function parseConfig(bytes: Buffer, context: ConfigContext): BundleSpec[]
   checkKeys(root, ['bundles'], 'top level');
   const entry = root.get('bundles');
   // A file is empty for a moment while it is saved, and that must not remove every bundle.
-  if (!entry) throw new Fault('settings', 'it has no "bundles" key; for no bundles, write "bundles: {}"');
+  if (!entry) throw wrongSetting('it has no "bundles" key; for no bundles, write "bundles: {}"');
   return parseBundleMapping(entry, context);
 }

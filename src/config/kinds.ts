@@ -5,7 +5,8 @@ import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import { PROTOCOLS, type Address, type Reference, type VerifyAddress } from '../core/spec.ts';
 import { WORKLOAD_KINDS, type Workload } from '../core/workload.ts';
-import { KUBERNETES_NAME, labelOf, parseReference, splitOnce } from './parse-reference.ts';
+import { KUBERNETES_NAME, labelOf, parseReference } from './parse-reference.ts';
+import { splitOnce } from './reference-options.ts';
 
 /** Text, or the items of a list in the config file. */
 export type Input = string | readonly string[];
@@ -28,11 +29,21 @@ export function single<T>(hint: string, parse: (text: string) => T): Kind<T> {
   };
 }
 
+export const splitList = (text: string): string[] => text.split(/[\s,]+/).filter(Boolean);
+
 export function list<T>(hint: string, parse: (items: readonly string[]) => T): Kind<T> {
   const split = (input: Input): readonly string[] =>
-    typeof input === 'string' ? input.split(/[\s,]+/) : input.map((item) => item.trim());
-  return { hint, shape: 'list', parse: (input) => parse(split(input).filter(Boolean)) };
+    typeof input === 'string' ? splitList(input) : input.map((item) => item.trim()).filter(Boolean);
+  return { hint, shape: 'list', parse: (input) => parse(split(input)) };
 }
+
+/** The lines that are not blank, each trimmed. */
+export const linesOf = (input: Input): string[] =>
+  [input]
+    .flat()
+    .flatMap((text) => text.split(/[\r\n]+/))
+    .map((line) => line.trim())
+    .filter(Boolean);
 
 export function choose<T extends string>(choices: readonly T[], text: string): T {
   const choice = choices.find((name) => name.toLowerCase() === text.toLowerCase());

@@ -2,7 +2,7 @@ import type { Environment } from '../core/runtime.ts';
 import type { BundleSpec, ProcessSettings, Reference } from '../core/spec.ts';
 import { parseBundle, parseDefaults } from './bundle.ts';
 import { discoveryOptions, type DiscoveryOptions } from './discovery-options.ts';
-import { gather, parseTable, wrongAt } from './given.ts';
+import { gather, parseAt, parseTable, wrongAt } from './given.ts';
 import { PROCESS_SETTINGS, variableOf } from './settings.ts';
 
 /** Where the bundles come from: variables and flags, CERTFERRY_BUNDLES, or a file that may change. */
@@ -37,20 +37,16 @@ export function readOptions(environment: Environment, flags: Readonly<Record<str
   // A wrong default is reported now, not when some later bundle first uses it.
   parseDefaults(given, environment);
   const context = { dir, defaults: given, environment };
+  const place = given.get('bundles')?.place ?? '';
   if (config) {
-    if (bundles)
-      throw wrongAt(given.get('bundles')?.place ?? '', `${variableOf('config')} is set too; keep one of them`);
+    if (bundles) throw wrongAt(place, `${variableOf('config')} is set too; keep one of them`);
     const parse = async (bytes: Buffer): Promise<BundleSpec[]> =>
       (await import('./file.ts')).parseConfig(bytes, context);
     return { ...settings, bundles: { kind: 'file', reference: config, parse } };
   }
   const parse = async (): Promise<BundleSpec[]> => {
     const { parseBundles } = await import('./file.ts');
-    try {
-      return parseBundles(bundles ?? '', context);
-    } catch (error) {
-      throw wrongAt(given.get('bundles')?.place ?? '', error);
-    }
+    return parseAt(place, () => parseBundles(bundles ?? '', context));
   };
   return { ...settings, bundles: { kind: 'inline', parse } };
 }

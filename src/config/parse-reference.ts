@@ -5,14 +5,15 @@ import { awsOrigin, serviceOfArn } from './reference-aws.ts';
 import { OPTIONS, parseOptions, parsePointer, showPointer, splitOnce } from './reference-options.ts';
 import type { Options, Scheme } from './reference-options.ts';
 
-export { splitOnce };
-
 const FORMS =
   'write secret://NAME, configmap://NAME, aws-sm://NAME, aws-ssm://NAME, aws-acm://ARN, an ARN, file:///PATH or ./PATH';
 const LOCAL_PATH = /^(\/|\.\.?(\/|$))/;
 const AWS_OPTIONS = ['region', 'stage', 'version', 'failover'] as const;
 
 export const KUBERNETES_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
+
+export const isKubernetes = (origin: Origin): origin is KubernetesOrigin =>
+  origin.kind === 'secret' || origin.kind === 'configmap';
 
 function kubernetesOrigin(kind: KubernetesOrigin['kind'], path: string): KubernetesOrigin {
   const [first, second] = splitOnce(path, '/');

@@ -1,12 +1,13 @@
 // The one place where settings are defined. Variables, flags, config keys, help, schema and reference come from it.
 import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from '../core/spec.ts';
+import type { Injection } from '../inject/pod-types.ts';
 import { appName } from './app-name.ts';
 import { caTargets } from './ca-targets.ts';
+import { caReferences, expectedFields, expectedNames } from './expectations.ts';
 import { labelSelector, namespaces } from './selector-syntax.ts';
-import { expectedFields, caReferences, expectedNames } from './expectations.ts';
-import * as kinds from './kinds.ts';
 import { headers, leaseName, upstreams } from './trials.ts';
 import { fedVariables, watchedVariables } from './variable-syntax.ts';
+import * as kinds from './kinds.ts';
 
 export interface Setting<T = unknown> {
   readonly kind: kinds.Kind<T>;
@@ -215,3 +216,7 @@ export const SETTINGS: Readonly<Record<string, Setting>> = { ...PROCESS_SETTINGS
 
 export const flagOf = (key: string): string => `--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
 export const variableOf = (key: string): string => `CERTFERRY_${key.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+
+export const KEYS_BY_VARIABLE: ReadonlyMap<string, string> = new Map(
+  Object.keys(SETTINGS).map((key) => [variableOf(key), key]),
+);

@@ -1,4 +1,4 @@
-import { Fault, quote } from '../core/errors.ts';
+import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import { FILTERS, type Filter, type Template } from '../core/spec.ts';
 
@@ -7,7 +7,7 @@ const LITERAL_BRACES = '"{{"';
 
 function parseFilter(typed: string): Filter {
   const filter = FILTERS.find((name) => name === typed.toLowerCase());
-  if (!filter) throw new Fault('settings', `unknown filter ${quote(typed)}; use ${FILTERS.join(', ')}`);
+  if (!filter) throw wrongSetting(`unknown filter ${quote(typed)}; use ${FILTERS.join(', ')}`);
   return filter;
 }
 
@@ -19,12 +19,12 @@ export function parseTemplate(text: string): Template {
     // In "{{{", the first brace is text.
     while (text[open + 2] === '{') open++;
     const close = text.indexOf('}}', open);
-    if (close < 0) throw new Fault('settings', 'a "{{" is never closed; add "}}"');
+    if (close < 0) throw wrongSetting('a "{{" is never closed; add "}}"');
     const [field, ...filters] = text
       .slice(open + 2, close)
       .split('|')
       .map((word) => word.trim());
-    if (!field) throw new Fault('settings', 'an expression is empty; write {{ FIELD }}');
+    if (!field) throw wrongSetting('an expression is empty; write {{ FIELD }}');
     enforce('filters', filters.length);
     const isLiteral = field === LITERAL_BRACES && filters.length === 0;
     parts.push(text.slice(position, open), isLiteral ? '{{' : { field, filters: filters.map(parseFilter) });

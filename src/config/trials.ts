@@ -3,8 +3,9 @@ import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { BundleSettings, Upstream } from '../core/spec.ts';
-import { list, matching, verifyAddress, type Kind } from './kinds.ts';
-import { KUBERNETES_NAME, splitOnce } from './parse-reference.ts';
+import { linesOf, list, matching, verifyAddress, type Kind } from './kinds.ts';
+import { KUBERNETES_NAME } from './parse-reference.ts';
+import { splitOnce } from './reference-options.ts';
 
 function parseHeader(line: string): [string, string] {
   const [name, value] = splitOnce(line, ':').map((part) => part?.trim());
@@ -22,12 +23,7 @@ function parseHeader(line: string): [string, string] {
 export const headers: Kind<BundleSettings['healthHeaders']> = {
   hint: 'headers',
   shape: 'list',
-  parse: (input) =>
-    [input]
-      .flat()
-      .flatMap((text) => text.split(/[\r\n]+/))
-      .filter((line) => line.trim())
-      .map(parseHeader),
+  parse: (input) => linesOf(input).map(parseHeader),
 };
 
 function parseUpstream(text: string): Upstream {

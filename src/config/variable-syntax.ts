@@ -2,8 +2,9 @@
 import { quote, within, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { FedVariable, WatchedKeys } from '../core/variables.ts';
-import type { Kind } from './kinds.ts';
-import { parseReference, splitOnce } from './parse-reference.ts';
+import { linesOf, type Kind } from './kinds.ts';
+import { parseReference } from './parse-reference.ts';
+import { splitOnce } from './reference-options.ts';
 
 /** What every Kubernetes release accepts as the name of a variable, and as a key of an env file. */
 const NAME = /^[A-Za-z_][\w.-]{0,127}$/;
@@ -13,8 +14,7 @@ function lines<T>(parse: (lines: readonly string[]) => T): Kind<T> {
     hint: 'lines',
     shape: 'list',
     parse(input) {
-      const all = [input].flat().flatMap((text) => text.split(/[\r\n]+/));
-      const filled = all.map((line) => line.trim()).filter((line) => line && !line.startsWith('#'));
+      const filled = linesOf(input).filter((line) => !line.startsWith('#'));
       enforce('fields', filled.length);
       return parse(filled);
     },

@@ -1,7 +1,7 @@
 // YAML as a tree of text. No number is ever made of a scalar, so the mode 0440 stays "0440".
 import { isUtf8 } from 'node:buffer';
 import { CST, Lexer, LineCounter, isAlias, isMap, isScalar, isSeq, parseDocument, type Node } from 'yaml';
-import { Fault, quote, within } from '../core/errors.ts';
+import { quote, within, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 
 export interface Entry {
@@ -75,7 +75,7 @@ class TreeBuilder {
 
   #follow(name: string, line: number): Entry['value'] {
     const anchor = this.#anchors.get(name);
-    if (!anchor) throw new Fault('settings', `line ${line}: the alias ${quote(name)} has no anchor before it`);
+    if (!anchor) throw wrongSetting(`line ${line}: the alias ${quote(name)} has no anchor before it`);
     enforce('aliases', ++this.#aliases);
     this.#size += anchor.size;
     try {
@@ -99,8 +99,8 @@ class TreeBuilder {
     const own = new Map<string, Entry>();
     for (const pair of pairs) {
       const { line, value: key } = this.build(pair.key, depth);
-      if (typeof key !== 'string') throw new Fault('settings', `line ${line}: quote a value that starts with "{{"`);
-      if (own.has(key)) throw new Fault('settings', `line ${line}: ${quote(key)} appears twice; keep one`);
+      if (typeof key !== 'string') throw wrongSetting(`line ${line}: quote a value that starts with "{{"`);
+      if (own.has(key)) throw wrongSetting(`line ${line}: ${quote(key)} appears twice; keep one`);
       own.set(key, { line, value: this.build(pair.value, depth).value });
     }
     const merge = own.get('<<');
@@ -108,7 +108,7 @@ class TreeBuilder {
     own.delete('<<');
     const bases: readonly Entry[] = Array.isArray(merge.value) ? merge.value : [merge];
     const inherited = bases.toReversed().flatMap(({ value }) => {
-      if (!isMapping(value)) throw new Fault('settings', `line ${merge.line}: "<<" takes an alias of a mapping`);
+      if (!isMapping(value)) throw wrongSetting(`line ${merge.line}: "<<" takes an alias of a mapping`);
       return [...value];
     });
     return new Map([...inherited, ...own]);
@@ -117,7 +117,7 @@ class TreeBuilder {
 
 export function parseYaml(bytes: Buffer): Entry {
   enforce('configBytes', bytes.length);
-  if (!isUtf8(bytes) || bytes.includes(0)) throw new Fault('settings', 'it is not UTF-8 text; save it as UTF-8');
+  if (!isUtf8(bytes) || bytes.includes(0)) throw wrongSetting('it is not UTF-8 text; save it as UTF-8');
   const text = new TextDecoder().decode(bytes);
   checkBulk(text);
   const lines = new LineCounter();
@@ -138,7 +138,17 @@ export function parseYaml(bytes: Buffer): Entry {
       invisibleCause(text.split('\n')[line - 1] ?? '') ??
       SYNTAX_HINTS[error.code] ??
       error.code.toLowerCase().replaceAll('_', ' ');
-    throw new Fault('settings', `line ${line}: this is not valid YAML: ${hint}`);
+    throw wrongSetting(`line ${line}: this is not valid YAML: ${hint}`);
   }
   return new TreeBuilder(lines).build(document.contents, 0);
 }
+
+function withoutLines({ value }: Entry): unknown {
+  if (typeof value === 'string') return value;
+  return isMapping(value)
+    ? Object.fromEntries([...value].map(([key, entry]) => [key, withoutLines(entry)]))
+    : value.map(withoutLines);
+}
+
+/** As objects, lists and text. */
+export const parsePlainYaml = (text: string): unknown => withoutLines(parseYaml(Buffer.from(text)));

@@ -5,7 +5,8 @@ import { KUBERNETES_NAME } from '../config/parse-reference.ts';
 import { nearest } from '../config/suggest.ts';
 import { CA_FILE, CERT_FILE } from '../core/data.ts';
 import { quote } from '../core/errors.ts';
-import { annotationOf, type Settings } from './annotations.ts';
+import { annotationOf, type Request, type Settings } from './annotations.ts';
+import { bundleTree, isSet } from './bundle-settings.ts';
 import { SOURCES_FOLDER, type MountedSource } from './mount-access.ts';
 import type { PodSpec, Volume } from './pod-types.ts';
 import { flatSources, namedFiles, partOf, projectionOf, type Part, type Projection } from './volume-parts.ts';
@@ -40,7 +41,7 @@ export const cannotAdopt = (name: string, why: string): Error =>
 
 export const showMode = (mode: number): string => `0${mode.toString(8)}`;
 
-export function volumeNamed(name: string, { volumes = [] }: PodSpec): Volume {
+export function volumeNamed(name: string, { volumes }: PodSpec): Volume {
   const volume = volumes?.find((candidate) => candidate.name === name);
   if (volume) return volume;
   const known = (volumes ?? []).filter((other) => other.csi ?? projectionOf(other)).map((other) => other.name);
@@ -117,21 +118,26 @@ function kubeletModes(volume: Volume, { mounted }: Contents, key: ModeKey, added
   return [...new Set(given.map((bits) => bits | added | 0o400))];
 }
 
-/** The modes in its settings are the kubelet's. They are fitted to the sidecar's user once that is chosen. */
-export function adopt(
-  name: string,
-  spec: PodSpec,
-  { hasFsGroup, isGiven }: { hasFsGroup: boolean; isGiven: (key: string) => boolean },
-): Adoption {
+function adopt(name: string, spec: PodSpec, addedBits: number, isGiven: (key: string) => boolean): Adoption {
   const volume = volumeNamed(name, spec);
   const contents = contentsOf(volume);
   const modes: Adoption['modes'] = {};
   const defaults: Record<string, string> = { adopted: 'true', keyFormat: 'stored' };
   for (const key of MODE_KEYS.filter((candidate) => !isGiven(candidate))) {
-    const found = kubeletModes(volume, contents, key, hasFsGroup ? FS_GROUP_BITS : 0);
+    const found = kubeletModes(volume, contents, key, addedBits);
     modes[key] = found;
     defaults[key] = showMode(found.reduce((all, mode) => all | mode, 0) || DEFAULT_MODE);
   }
   const open = Object.entries(defaults).filter(([key]) => !isGiven(key));
   return { ...contents, name, modes, settings: { ...contents.settings, ...Object.fromEntries(open) } };
+}
+
+/** The modes in their settings are the kubelet's. They are fitted to the sidecar's user once that is chosen. */
+export function adoptVolumes({ volumes, settings }: Request, spec: PodSpec, withFsGroup: boolean): Adoption[] {
+  if (volumes.length === 0) return [];
+  const tree = bundleTree(settings);
+  const addedBits = withFsGroup ? FS_GROUP_BITS : 0;
+  return volumes.map((name) =>
+    adopt(name, spec, addedBits, (key) => isSet(settings[key]) || tree[name]?.[key] !== undefined),
+  );
 }

@@ -4,9 +4,10 @@ import { quote } from '../core/errors.ts';
 import { restartsBySignal } from '../core/variables.ts';
 import { cannotAdopt, type Adoption } from './adopt.ts';
 import { annotationOf } from './annotations.ts';
-import { bundleOf, type Plan } from './sidecar-plan.ts';
-import { TOKEN_PATH, isLasting, isNamedLike, isUnder } from './pod-spec.ts';
+import { bundleOf } from './bundle-settings.ts';
+import { TOKEN_PATH, isNamedLike, isUnder, lastingAmong } from './pod-spec.ts';
 import type { Container, Mount, PodSpec } from './pod-types.ts';
+import type { Plan } from './sidecar-plan.ts';
 
 const MOUNT_POINTS = '/var/run/certferry-mount-points';
 
@@ -95,7 +96,7 @@ export function checkChangesArrive(spec: PodSpec, plan: Plan, adoption: Adoption
     );
   if (bundle.rollout) return;
 
-  const lasting = readers.filter((reader) => isLasting(spec, reader));
+  const lasting = lastingAmong(spec, readers);
   const fix = plan.canRoll
     ? `Set ${annotationOf('rollout')}: self, which replaces the pod on a change`
     : `Set ${annotationOf('mode')}: init, which writes the files once`;

@@ -1,7 +1,7 @@
 // The annotations of a pod. Each setting of the sidecar is one, under its flag's name.
 import { posix } from 'node:path';
-import { wrongAt } from '../config/given.ts';
-import { boolean, choose } from '../config/kinds.ts';
+import { parseAt, wrongAt } from '../config/given.ts';
+import { boolean, choose, splitList } from '../config/kinds.ts';
 import { SETTINGS, flagOf } from '../config/settings.ts';
 import { editDistance, nearest } from '../config/suggest.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
@@ -9,7 +9,7 @@ import { REFRESH_ANNOTATION } from '../core/refresh-mark.ts';
 import { FORCE_ANNOTATION, ROLLOUT_ANNOTATION } from '../core/spec.ts';
 import { ACCESSES, MODES, type Access, type Annotations, type Mode } from './pod-types.ts';
 
-export const PREFIX = 'certferry/';
+const PREFIX = 'certferry/';
 export const INJECTED = 'certferry/injected';
 
 /** certferry writes these itself, so they do not ask for injection. */
@@ -96,7 +96,7 @@ function isTurnedOff(annotations: Annotations | null | undefined): boolean {
 export const wantsInjection = (annotations: Annotations | null | undefined): boolean =>
   askingAnnotations(annotations).length > 0 && !isTurnedOff(annotations);
 
-const names = (text: string): string[] => [...new Set(text.split(/[\s,]+/).filter(Boolean))];
+const names = (text: string): string[] => [...new Set(splitList(text))];
 
 function mountPath(text: string): string {
   const path = posix.resolve('/', text);
@@ -131,13 +131,9 @@ export function readAnnotations(annotations: Annotations | undefined): Request {
     const untrimmed = given.get(key) ?? '';
     const text = untrimmed.trim();
     given.delete(key);
-    try {
-      return text ? parse(text, untrimmed) : undefined;
-    } catch (error) {
-      throw wrongAt(annotationOf(key), error);
-    }
+    return text ? parseAt(annotationOf(key), () => parse(text, untrimmed)) : undefined;
   }
-  take('inject', (text) => boolean.parse(text));
+  take('inject', boolean.parse);
   return {
     resources: take('resources', (_, typed) => typed),
     volumes: take('volume', names) ?? [],
@@ -147,7 +143,7 @@ export function readAnnotations(annotations: Annotations | undefined): Request {
     access: take('access', (text) => choose(ACCESSES, text)),
     runAsUser: take('runAsUser', user),
     reloadIn: take('reloadIn', String),
-    watchEnv: take('watchEnv', (text) => boolean.parse(text)) ?? false,
+    watchEnv: take('watchEnv', boolean.parse) ?? false,
     env: take('env', String),
     settings: Object.fromEntries(given),
   };

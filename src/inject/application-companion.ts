@@ -6,12 +6,12 @@ import { clientIn, rowOf } from '../apps/known-servers.ts';
 import { wrongAt } from '../config/given.ts';
 import { quote } from '../core/errors.ts';
 import { annotationOf } from './annotations.ts';
-import { containerNamed, serverAmong } from './application.ts';
-import type { Plan } from './sidecar-plan.ts';
-import { containersOf, deepCopy, freeName, isUnder, literal } from './pod-spec.ts';
-import { resourcesFor } from './resources.ts';
-import type { Assembly } from './steps.ts';
+import { serverAmong } from './application.ts';
+import type { Assembly } from './inject-pod.ts';
+import { addVolume, containerNamed, containersOf, deepCopy, freeName, isUnder, literal } from './pod-spec.ts';
 import type { Container, Variable } from './pod-types.ts';
+import { resourcesFor } from './resources.ts';
+import type { Plan } from './sidecar-plan.ts';
 
 type Bundle = Plan['bundles'][number] & { readonly inheritsVerifyAddress?: boolean };
 
@@ -21,7 +21,7 @@ const PIPES_FOLDER = '/var/run/certferry-reload';
 const OWN_PROGRAMS = /^(\/nodejs\/bin\/node|(\/usr\/local\/bin\/)?certferry)$/;
 
 function serverOf({ spec, plan, readers }: Assembly, bundle: Bundle): Container | undefined {
-  if (plan.request.reloadIn) return containerNamed(spec, plan.request.reloadIn);
+  if (plan.request.reloadIn) return containerNamed(spec, plan.request.reloadIn, annotationOf('reloadIn'));
   const row = clientIn(bundle) && rowOf(bundle.app);
   if (!row) return undefined;
   const server = serverAmong(spec, readers, row);
@@ -93,7 +93,7 @@ function warnOfOwnImage({ warnings }: Assembly, bundles: readonly Bundle[]): voi
 }
 
 export function addCompanion(assembly: Assembly): void {
-  const { plan, sidecar, addVolume } = assembly;
+  const { spec, plan, sidecar } = assembly;
   const { reloadIn, mode } = plan.request;
   const bundles: Bundle[] = plan.bundles.filter(({ reloadCommand }) => reloadCommand);
   const [first] = bundles;
@@ -116,7 +116,7 @@ export function addCompanion(assembly: Assembly): void {
   const bundle = verified.find(({ inheritsVerifyAddress }) => inheritsVerifyAddress === false) ?? verified[0] ?? first;
   if (clientIn(bundle) && !bundle.verifyAddress)
     throw wrongAt(annotationOf('app'), `its client needs the server's address. Set ${annotationOf('verifyAddress')}`);
-  const volume = addVolume(NAME, { emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } });
+  const volume = addVolume(spec, NAME, { emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } });
   place(assembly, companionOf(server, assembly, bundle, volume), server);
   sidecar.mounts.push({ name: volume, mountPath: PIPES_FOLDER });
   sidecar.settings.reloadPipes = PIPES_FOLDER;

@@ -4,9 +4,10 @@ import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { ANY_POD, forPod, namesPod } from '../config/pod-name.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { bundleTree, isSet } from './bundle-settings.ts';
-import type { Draft } from './steps.ts';
-import type { Rule } from './pod-types.ts';
+import { bundleTree, type Inputs } from './bundle-settings.ts';
+import { mapValues } from './pod-spec.ts';
+import type { Pod, Rule } from './pod-types.ts';
+import type { Original } from './sidecar-plan.ts';
 
 interface Workload {
   readonly kind?: string;
@@ -15,6 +16,7 @@ interface Workload {
 }
 
 const MOST_REPLICAS = 1000;
+const OBJECT_OF_POD = /(secret|configmap):\/\/[^\s,"#?]*\{pod\}/i;
 
 /** The names that an object's pods will have. There are none where Kubernetes makes them up. */
 export function podNamesOf(object: unknown): string[] {
@@ -25,26 +27,24 @@ export function podNamesOf(object: unknown): string[] {
   return Array.from({ length }, (_, index) => `${metadata.name}-${(Number(spec?.ordinals?.start) || 0) + index}`);
 }
 
-export function withOwnName({ settings, request, options: { podName } }: Draft): Settings {
+export function withOwnName(settings: Settings, { request, options: { podName } }: Original): Settings {
   if (!Object.values(settings).some((text) => /\{pod\}/i.test(text))) return settings;
-  const tree = isSet(settings.bundles) ? bundleTree(settings.bundles) : {};
+  const tree = bundleTree(settings);
+  const bundles = Object.values(tree);
   // The parser refuses that, for which it must see {pod}.
-  if ([settings, ...Object.values(tree)].some(({ canary }) => canary)) return settings;
+  if ([settings, ...bundles].some(({ canary }) => canary)) return settings;
   if (!podName) {
-    const inputs = [settings, ...Object.values(tree)].flatMap((values) => Object.values<Input>(values));
-    if (request.access !== 'mount' || !/(secret|configmap):\/\/[^\s,"#?]*\{pod\}/i.test(inputs.join(' ')))
-      return settings;
-    throw wrongAt(
-      annotationOf('access'),
-      "the kubelet cannot mount {pod} while the pod's name is not known. Use watch",
-    );
+    const inputs = [settings, ...bundles].flatMap((values) => Object.values<Input>(values));
+    if (request.access === 'mount' && OBJECT_OF_POD.test(inputs.join(' ')))
+      throw wrongAt(
+        annotationOf('access'),
+        "the kubelet cannot mount {pod} while the pod's name is not known. Use watch",
+      );
+    return settings;
   }
-  const named = (values: Readonly<Record<string, Input>>): object =>
-    Object.fromEntries(
-      Object.entries(values).map(([key, input]) => [key, namesPod(key, input) ? forPod(input, podName) : input]),
-    );
-  const bundles = Object.entries(tree).map(([name, bundle]) => [name, named(bundle)]);
-  return { ...named(settings), ...(bundles.length > 0 && { bundles: JSON.stringify(Object.fromEntries(bundles)) }) };
+  const named = (values: Inputs): object =>
+    mapValues(values, (input, key) => (namesPod(key, input) ? forPod(input, podName) : input));
+  return { ...named(settings), ...(bundles.length > 0 && { bundles: JSON.stringify(mapValues(tree, named)) }) };
 }
 
 /** RBAC has no patterns, so a rule lists each replica's object. It is never widened to all Secrets. */

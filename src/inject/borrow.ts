@@ -5,11 +5,12 @@ import { quote, wrongSetting } from '../core/errors.ts';
 import { isAws } from '../core/reference.ts';
 import { sourcesOf } from '../core/spec.ts';
 import { annotationOf } from './annotations.ts';
+import { originsOf } from './bundle-settings.ts';
 import { SOURCES_FOLDER } from './mount-access.ts';
 import { readersOf } from './mounts.ts';
-import type { Plan } from './sidecar-plan.ts';
-import { applicationOf, isUnder, mountHolding } from './pod-spec.ts';
+import { applicationOf, isUnder, lastingAmong, mountHolding } from './pod-spec.ts';
 import type { Container, Mount, PodSpec, Variable } from './pod-types.ts';
+import type { Plan } from './sidecar-plan.ts';
 
 /** An identity that a container's author gave it. */
 const OWN_IDENTITY =
@@ -54,12 +55,12 @@ function chooseLender(spec: PodSpec, readers: readonly Container[], warnings: st
   const [lender] = lenders;
   if (!first || !lender) return undefined;
   const fix = `Name those that need the files in ${annotationOf('containers')}`;
-  const lasts = (reader: Container): boolean => spec.containers.includes(reader) || reader.restartPolicy === 'Always';
+  const onlyFirstLasts = lastingAmong(spec, [first]).length > 0 && lastingAmong(spec, lenders).length === 0;
   // The first may yet get the pod's identity from EKS, and the lender's keys would then outrank that in the sidecar.
   const passesOverFirst = lender !== first && variablesOf(lender, OWN_IDENTITY).length > 0;
   const rival =
     lenders.find((other) => !isDeepStrictEqual(identityOf(other), identityOf(lender))) ??
-    (passesOverFirst && lasts(first) && !lenders.some(lasts) ? first : undefined);
+    (passesOverFirst && onlyFirstLasts ? first : undefined);
   if (rival) {
     const names = readers.filter((reader) => reader === lender || reader === rival).map(({ name }) => quote(name));
     throw wrongSetting(
@@ -102,16 +103,14 @@ function awsIdentity(spec: PodSpec, readers: readonly Container[], warnings: str
   return { ...borrowed, env: borrowed.env.filter((variable) => variable !== profile) };
 }
 
-export function borrow(spec: PodSpec, { bundles, process, request }: Plan, warnings: string[]): Borrowed {
-  const origins = [...bundles.flatMap(sourcesOf), ...(process.config ? [process.config] : [])].map(
-    ({ origin }) => origin,
-  );
+export function borrow(spec: PodSpec, plan: Plan, warnings: string[]): Borrowed {
+  const { bundles, process, request } = plan;
   // A config file may come to name an AWS source.
   const fromAws = bundles.filter((bundle) => process.config ?? sourcesOf(bundle).some(({ origin }) => isAws(origin)));
   const readers = new Set(fromAws.flatMap(({ name }) => readersOf(spec, request, name)));
   const { env, mounts } = awsIdentity(spec, [...readers], warnings);
 
-  for (const path of new Set(origins.flatMap((origin) => (origin.kind === 'file' ? origin.path : [])))) {
+  for (const path of new Set(originsOf(plan).flatMap((origin) => (origin.kind === 'file' ? origin.path : [])))) {
     if (isUnder(path, SOURCES_FOLDER) || isUnder(path, process.dir)) continue;
     const mount = mountFor(applicationOf(spec), path);
     if (mount) mounts.push(mount);

@@ -1,20 +1,22 @@
 // From annotations and adopted volumes to the sidecar's settings, judged by the sidecar's own parser.
 import { parseDefaults } from '../config/bundle.ts';
 import { parseBundles } from '../config/file.ts';
-import { gather, parseTable, wrongAt } from '../config/given.ts';
+import { gather, parseAt, parseTable, wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { SOLE_BUNDLE, readOptions } from '../config/options.ts';
 import { ANY_POD } from '../config/pod-name.ts';
-import { PROCESS_SETTINGS, SETTINGS, variableOf } from '../config/settings.ts';
-import { isMapping, parseYaml, type Entry } from '../config/yaml.ts';
+import { KEYS_BY_VARIABLE, PROCESS_SETTINGS, SETTINGS, variableOf } from '../config/settings.ts';
+import { parsePlainYaml } from '../config/yaml.ts';
 import { Fault, wrongSetting } from '../core/errors.ts';
-import { ROLLOUT_VARIABLE, type BundleSettings, type ProcessSettings } from '../core/spec.ts';
+import { ROLLOUT_VARIABLE, sourcesOf, type BundleSettings, type Origin, type ProcessSettings } from '../core/spec.ts';
 import type { Adoption } from './adopt.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { isObject } from './pod-spec.ts';
+import { isObject, mapValues } from './pod-spec.ts';
 
+/** One bundle's settings, as they were written. */
+export type Inputs = Readonly<Record<string, Input>>;
 /** The value of `bundles`, with nothing parsed but its YAML. */
-export type BundleTree = Record<string, Record<string, Input>>;
+export type BundleTree = Record<string, Inputs>;
 
 export interface Parsed {
   readonly process: ProcessSettings;
@@ -22,31 +24,33 @@ export interface Parsed {
   readonly bundles: readonly (BundleSettings & { readonly name?: string })[];
 }
 
-/** These say what a bundle holds. Beside `source` they describe its bundle, and are no defaults for adopted ones. */
-const CONTENT_KEYS = ['source', 'cert', 'key', 'ca', 'rename'];
+/** Any of these gives a bundle files. */
+export const SOURCE_KEYS = ['source', 'cert', 'key', 'ca'];
+/** Beside `source` these describe its bundle, and are no defaults for adopted ones. */
+const CONTENT_KEYS = [...SOURCE_KEYS, 'rename'];
 
-const ANNOTATIONS = new Map(Object.keys(SETTINGS).map((key) => [variableOf(key), annotationOf(key)]));
 /** What a message quotes is the user's own text. "CA" is a word as well. */
 const QUOTED_OR_VARIABLE = /"(?:[^"\\]|\\.)*"|\b(?:CERTFERRY_[A-Z_]+|[A-Z][A-Z_]{2,})\b/g;
 
 export const isSet = (text: string | undefined): text is string => Boolean(text?.trim());
 
-export function plain({ value }: Entry): unknown {
-  if (typeof value === 'string') return value;
-  return isMapping(value)
-    ? Object.fromEntries([...value].map(([key, entry]) => [key, plain(entry)]))
-    : value.map(plain);
-}
+/** Of every source that is known now, and of the config file. */
+export const originsOf = ({ process, bundles }: Parsed): Origin[] =>
+  [...bundles.flatMap(sourcesOf), ...(process.config ? [process.config] : [])].map(({ origin }) => origin);
 
-export function bundleTree(text: string): BundleTree {
-  try {
-    const tree = plain(parseYaml(Buffer.from(text)));
+/** An adopted volume's bundle has its name, unless it is the only one. */
+export const bundleOf = ({ process, bundles }: Parsed, volume: string): Parsed['bundles'][number] | undefined =>
+  process.bundles === undefined ? bundles[0] : bundles.find(({ name }) => name === volume);
+
+/** Empty without `bundles`. */
+export function bundleTree({ bundles }: Settings): BundleTree {
+  if (!isSet(bundles)) return {};
+  return parseAt(annotationOf('bundles'), () => {
+    const tree = parsePlainYaml(bundles);
     if (!isObject(tree) || !Object.values(tree).every((bundle) => bundle === '' || isObject(bundle)))
       throw wrongSetting("write each bundle's name, and its settings under it");
-    return Object.fromEntries(Object.entries(tree).map(([name, bundle]) => [name, bundle || {}])) as BundleTree;
-  } catch (error) {
-    throw wrongAt(annotationOf('bundles'), error);
-  }
+    return mapValues(tree, (bundle) => bundle || {}) as BundleTree;
+  });
 }
 
 function withOwnRenames(adopted: Settings, rename: Input | undefined): Settings {
@@ -64,9 +68,9 @@ export function withAdoptions(settings: Settings, adoptions: readonly Adoption[]
   if (first && !second && !hasUnmounted && !isSet(settings.source) && !isSet(settings.bundles))
     return { ...settings, ...withOwnRenames(first.settings, settings.rename) };
 
-  const tree = isSet(settings.bundles) ? bundleTree(settings.bundles) : {};
+  const tree = bundleTree(settings);
   const defaults = { ...settings };
-  const hasOwnContent = (first ? ['source'] : ['source', 'cert', 'key', 'ca']).some((key) => isSet(settings[key]));
+  const hasOwnContent = (first ? ['source'] : SOURCE_KEYS).some((key) => isSet(settings[key]));
   if (hasOwnContent && !isSet(settings.bundles)) {
     if (adoptions.some(({ name }) => name === SOLE_BUNDLE))
       throw wrongAt(annotationOf('source'), `its bundle is named "${SOLE_BUNDLE}", as is a volume; rename the volume`);
@@ -86,15 +90,13 @@ export function withAdoptions(settings: Settings, adoptions: readonly Adoption[]
   return { ...defaults, bundles: JSON.stringify(tree) };
 }
 
-type Inputs = Readonly<Record<string, Input>>;
-
 /**
  * Lays what `derive` returns over each bundle's settings. It is given the bundle's own together with the defaults.
  * The sole bundle has no name, and nor have the defaults for a config file's or a selector's bundles.
  */
 export function withEachBundle(settings: Settings, derive: (given: Inputs, name?: string) => Settings): Settings {
   if (!isSet(settings.bundles)) return { ...settings, ...derive(settings) };
-  const bundles = Object.entries(bundleTree(settings.bundles));
+  const bundles = Object.entries(bundleTree(settings));
   const derived = bundles.map(([name, own]) => [name, own, derive({ ...settings, ...own }, name)] as const);
   if (derived.every(([, , more]) => Object.keys(more).length === 0)) return settings;
   const tree = Object.fromEntries(derived.map(([name, own, more]) => [name, { ...own, ...more }]));
@@ -104,10 +106,10 @@ export function withEachBundle(settings: Settings, derive: (given: Inputs, name?
 /** The parser names variables, and the user wrote annotations. */
 function asAnnotationFault(error: unknown): unknown {
   if (!(error instanceof Fault)) return error;
-  const message = error.message.replace(
-    QUOTED_OR_VARIABLE,
-    (word) => ANNOTATIONS.get(word) ?? ANNOTATIONS.get(`CERTFERRY_${word}`) ?? word,
-  );
+  const message = error.message.replace(QUOTED_OR_VARIABLE, (word) => {
+    const key = KEYS_BY_VARIABLE.get(word) ?? KEYS_BY_VARIABLE.get(`CERTFERRY_${word}`);
+    return key ? annotationOf(key) : word;
+  });
   return wrongSetting(message.replace(/^settings: (.*; set )/, `$1${annotationOf('volume')}, `));
 }
 
@@ -121,7 +123,7 @@ export function asWritten(error: unknown, given: Settings): unknown {
   return wrongSetting(placed.replace(keys, (word) => (Object.hasOwn(SETTINGS, word) ? annotationOf(word) : word)));
 }
 
-export async function parseSettings(settings: Settings): Promise<Parsed> {
+export function parseSettings(settings: Settings): Parsed {
   const variables = Object.entries(settings).map(([key, value]) => [variableOf(key), value] as const);
   const environment = { ...Object.fromEntries(variables), [ROLLOUT_VARIABLE]: '', POD_NAME: ANY_POD };
   try {
@@ -129,15 +131,13 @@ export async function parseSettings(settings: Settings): Promise<Parsed> {
     const process = parseTable(PROCESS_SETTINGS, defaults);
     const shared = parseDefaults(defaults, environment);
     const discovered = process.selector === undefined ? [] : [{ ...shared, source: [], publishCa: [] }];
-    await Promise.resolve(readOptions(environment, {}));
+    // It refuses settings that do not fit together.
+    readOptions(environment, {});
     if (process.bundles === undefined)
       return { process, bundles: process.config || discovered.length === 0 ? [shared] : discovered };
-    try {
-      const named = parseBundles(settings.bundles ?? '', { dir: process.dir, defaults, environment });
-      return { process, bundles: [...named, ...discovered] };
-    } catch (error) {
-      throw wrongAt(annotationOf('bundles'), error);
-    }
+    const context = { dir: process.dir, defaults, environment };
+    const named = parseAt(annotationOf('bundles'), () => parseBundles(settings.bundles ?? '', context));
+    return { process, bundles: [...named, ...discovered] };
   } catch (error) {
     throw asAnnotationFault(error);
   }

@@ -3,10 +3,10 @@
 import { quote } from '../core/errors.ts';
 import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adopt.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { withEachBundle } from './bundle-settings.ts';
-import { bundleOf, type Plan } from './sidecar-plan.ts';
-import { effective, isLasting, isNamedLike } from './pod-spec.ts';
+import { bundleOf, withEachBundle } from './bundle-settings.ts';
+import { effective, hasFsGroup, imageNameOf, isNamedLike, lastingAmong, userOf } from './pod-spec.ts';
 import type { Container, PodSpec } from './pod-types.ts';
+import type { Plan } from './sidecar-plan.ts';
 
 const [OWNER, GROUP_READ, WORLD_READ] = [0o700, 0o040, 0o004];
 const POSTGRES = /postgres|postgis|pgvector|timescaledb/;
@@ -38,9 +38,11 @@ export function adoptedVolume(
   adoption: Adoption,
   containers: readonly Container[],
 ): AdoptedVolume {
-  const userOf = (container: Container): number | undefined => effective(spec, container, 'runAsUser');
-  const doubtful = containers.filter((one) => userOf(one) === undefined || (userOf(one) === 0 && overridesModes(one)));
-  const lasting = doubtful.filter((one) => isLasting(spec, one));
+  const doubtful = containers.filter((one) => {
+    const user = userOf(spec, one);
+    return user === undefined || (user === 0 && overridesModes(one));
+  });
+  const lasting = lastingAmong(spec, doubtful);
   const named = lasting.filter((one) => isNamedLike(one, bundleOf(plan, adoption.name)?.process));
   const images = new Set([named, lasting, doubtful].find((some) => some.length > 0)?.map(({ image }) => image));
   const { runAsUser } = plan.request;
@@ -50,7 +52,7 @@ export function adoptedVolume(
   const readers = containers.map((container): Reader => {
     if (typeof runAsUser === 'number' && isApplications(container))
       return { container, user: runAsUser, mayBeRoot: runAsUser === 0 };
-    const user = userOf(container);
+    const user = userOf(spec, container);
     const mayBeRoot = user === undefined ? !effective(spec, container, 'runAsNonRoot') : user === 0;
     return { container, user, mayBeRoot };
   });
@@ -68,17 +70,15 @@ export const isReadOnlyBy = ({ readers }: AdoptedVolume, user: number | undefine
 /** PostgreSQL and its clients refuse a key that belongs neither to root nor, with no other reader, to them. */
 export function checksKeyOwner(plan: Plan, { adoption, readers }: AdoptedVolume): boolean {
   const { process, app } = bundleOf(plan, adoption.name) ?? {};
-  const images = readers.map(({ container }) => container.image?.split('/').at(-1)?.split(/[:@]/)[0]);
+  const images = readers.map(({ container }) => imageNameOf(container));
   const isPostgres = (name = ''): boolean => POSTGRES.test(name) && !name.includes('operator');
   return adoption.modes.fileMode?.length !== 0 && [process, app, ...images].some((name) => isPostgres(name));
 }
 
 function readsByGroup(spec: PodSpec, { container }: Reader): boolean {
-  const { fsGroup, supplementalGroups } = spec.securityContext ?? {};
+  const groups = spec.securityContext?.supplementalGroups ?? [];
   // With no fsGroup the kubelet's files have the group 0, as has a user that the image does not know.
-  return (
-    typeof fsGroup === 'number' || !effective(spec, container, 'runAsGroup') || (supplementalGroups ?? []).includes(0)
-  );
+  return hasFsGroup(spec) || !effective(spec, container, 'runAsGroup') || groups.includes(0);
 }
 
 /** Root may drop to any user, so a file of root's keeps its mode. */

@@ -10,9 +10,9 @@ import {
   withKeptAccess,
   type AdoptedVolume,
 } from './file-access.ts';
-import type { Plan } from './sidecar-plan.ts';
-import { applicationOf, containersOf, effective, isLasting, isNamedLike } from './pod-spec.ts';
+import { applicationOf, containersOf, effective, hasFsGroup, isNamedLike, lastingAmong, userOf } from './pod-spec.ts';
 import type { Container, PodSpec } from './pod-types.ts';
+import type { Plan } from './sidecar-plan.ts';
 
 /** The user and group of certferry's image. */
 const IMAGE_ID = 65532;
@@ -43,10 +43,10 @@ const readBits = ({ bundles }: Pick<Plan, 'bundles'>): number[] =>
 
 /** The one user of the containers that go on running with the files. One named like the process speaks for all. */
 function applicationUser(spec: PodSpec, { bundles }: Plan, readers: readonly Container[]): number | undefined {
-  const lasting = readers.filter((reader) => isLasting(spec, reader));
+  const lasting = lastingAmong(spec, readers);
   const named = lasting.filter((reader) => bundles.some(({ process }) => isNamedLike(reader, process)));
   const candidates = [named, lasting, readers].find((containers) => containers.length > 0) ?? [];
-  const users = new Set(candidates.map((container) => effective(spec, container, 'runAsUser')));
+  const users = new Set(candidates.map((container) => userOf(spec, container)));
   return users.size === 1 ? [...users][0] : undefined;
 }
 
@@ -54,7 +54,7 @@ function applicationUser(spec: PodSpec, { bundles }: Plan, readers: readonly Con
 function ownGroup(spec: PodSpec, user: number): number {
   // Without a runAsGroup, an image's user most often has the group of its own number.
   const taken = new Set(containersOf(spec).map((container) => effective(spec, container, 'runAsGroup') ?? user));
-  if (user === 0 || !containersOf(spec).some((container) => (effective(spec, container, 'runAsUser') ?? user) === user))
+  if (user === 0 || !containersOf(spec).some((container) => (userOf(spec, container) ?? user) === user))
     return IMAGE_ID;
   let group = IMAGE_ID;
   while (taken.has(group)) group++;
@@ -143,7 +143,7 @@ export function chooseIdentity(spec: PodSpec, plan: Plan, readers: Readers, warn
   const kept = withKeptAccess(spec, plan, readers.adopted, user);
   const group = ownGroup(spec, user);
   // With an fsGroup the files get that group, which every container has joined already.
-  const needsGroup = typeof spec.securityContext?.fsGroup !== 'number' && readBits(kept).includes(0o040);
+  const needsGroup = !hasFsGroup(spec) && readBits(kept).includes(0o040);
   return {
     settings: kept.settings,
     securityContext: {

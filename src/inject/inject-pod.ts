@@ -1,25 +1,39 @@
 // A pod and its annotations become the pod with certferry in it. It does no I/O, and leaves its input as it is.
-import { wrongSetting } from '../core/errors.ts';
+import { quote, wrongSetting } from '../core/errors.ts';
 import { INJECTED, annotationOf, readAnnotations, wantsInjection } from './annotations.ts';
+import { addCompanion } from './application-companion.ts';
 import { borrow } from './borrow.ts';
 import { isSet } from './bundle-settings.ts';
 import { adoptedVolume } from './file-access.ts';
 import { chooseIdentity, sendsSignals } from './identity.ts';
 import { isMesh, isNativeProxy } from './mesh.ts';
-import { mountFiles, readersOf } from './mounts.ts';
-import { planSidecar, type Plan } from './sidecar-plan.ts';
+import { clashIn, mountFiles, readersOf } from './mounts.ts';
 import { checkShape, deepCopy } from './pod-spec.ts';
+import type { Container, InjectOptions, Injection, Mount, Pod, PodSpec } from './pod-types.ts';
 import { digestOf, recordOf, type InjectionRecord } from './record.ts';
 import { reinject } from './reinject.ts';
 import { sidecarResources } from './resources.ts';
-import { addOwnVolumes, addVolume, checkMounts, choosePort, initContainer, sidecar, variables } from './sidecar.ts';
-import { ADDITIONS, type Assembly } from './steps.ts';
-import type { Container, InjectOptions, Injection, Pod, PodSpec } from './pod-types.ts';
+import { planSidecar, type Plan } from './sidecar-plan.ts';
+import { addOwnVolumes, choosePort, initContainer, sidecar, variables } from './sidecar.ts';
+import { addForceFile, warnOfRestartsInStep } from './trial-wiring.ts';
+import { addVariables } from './variables-bundle.ts';
 
-export { OWN_ANNOTATIONS, wantsInjection } from './annotations.ts';
-export { podTemplateOf, templatePathOf } from './pod-spec.ts';
-export { describeRule } from './rules.ts';
-export type { Access, InjectOptions, Injection, Pod, Rule } from './pod-types.ts';
+export { OWN_ANNOTATIONS } from './annotations.ts';
+
+/** The pod while it is reshaped: the application has its mounts, and certferry's containers are still to be made. */
+export interface Assembly {
+  /** A copy, to be changed. */
+  readonly spec: PodSpec;
+  readonly plan: Plan;
+  readonly options: InjectOptions;
+  readonly warnings: string[];
+  /** The containers that get files. */
+  readonly readers: readonly Container[];
+  /** The name of the emptyDir. certferry mounts it one level above DIR. */
+  readonly filesVolume: string;
+  /** More for certferry's own containers. */
+  readonly sidecar: { readonly settings: Record<string, string>; readonly mounts: Mount[] };
+}
 
 /** After the mesh's native proxy, without which no request leaves the pod, and before all that is the application's. */
 function insertEarly(spec: PodSpec, container: Container, readers: readonly Container[], warnings: string[]): void {
@@ -70,7 +84,10 @@ function addCertferry(
   const readers = mountFiles(spec, plan, own.files);
   const more: Assembly['sidecar'] = { settings: {}, mounts: [] };
   const assembly = { spec, plan, options, warnings, readers, filesVolume: own.files, sidecar: more };
-  for (const add of ADDITIONS) add({ ...assembly, addVolume: (wanted, source) => addVolume(spec, wanted, source) });
+  addVariables(assembly);
+  addCompanion(assembly);
+  addForceFile(assembly);
+  warnOfRestartsInStep(assembly);
   const { settings, securityContext, supplementalGroup } = chooseIdentity(spec, plan, { readers, adopted }, warnings);
   const listen = port === null || isSet(plan.settings.listen) ? undefined : { listen: `:${port}` };
   const common = {
@@ -82,7 +99,8 @@ function addCertferry(
     terminationMessagePolicy: 'FallbackToLogsOnError',
     volumeMounts: [...own.mounts, ...borrowed.mounts, ...more.mounts],
   };
-  checkMounts(common.volumeMounts);
+  const clash = clashIn(common.volumeMounts);
+  if (clash) throw wrongSetting(`certferry would need two volumes at ${quote(clash)}. Mount one of them elsewhere`);
 
   const first = port !== null && mode === 'native' ? sidecar(spec, common, port, true) : initContainer(spec, common);
   const last = port !== null && mode === 'classic' ? sidecar(spec, common, port, false) : undefined;
@@ -94,12 +112,13 @@ function addCertferry(
     warnings.push(
       `with hostNetwork, certferry takes the node's port ${port}. Give each such workload its own ${annotationOf('listen')}`,
     );
-  const note = plan.access === 'mount' && options.accessNote;
-  return { access: plan.access, mode, container: (last ?? first).name, port, ...(note && { note }) };
+  const access = plan.mounted.length > 0 ? 'mount' : 'watch';
+  const note = access === 'mount' && options.accessNote;
+  return { access, mode, container: (last ?? first).name, port, ...(note && { note }) };
 }
 
-/** Resolves to nothing if no annotation asks for certferry. A mistake in the annotations is a Fault('settings'). */
-export async function injectPod<P extends Pod>(pod: P, options: InjectOptions): Promise<Injection<P> | undefined> {
+/** Nothing if no annotation asks for certferry. A mistake in the annotations is a Fault('settings'). */
+export function injectPod(pod: Pod, options: InjectOptions): Injection | undefined {
   const annotations = pod.metadata?.annotations;
   if (!wantsInjection(annotations)) return undefined;
   const request = readAnnotations(annotations);
@@ -108,7 +127,7 @@ export async function injectPod<P extends Pod>(pod: P, options: InjectOptions): 
   if (earlier) return reinject(pod, earlier, request, options);
 
   const warnings: string[] = [];
-  const plan = await planSidecar(request, pod.spec, options, warnings);
+  const plan = planSidecar(request, pod.spec, options, warnings);
   const copy = deepCopy(pod);
   const record = JSON.stringify({ ...addCertferry(copy.spec, plan, options, warnings), digest: digestOf(annotations) });
   const metadata = { ...copy.metadata, annotations: { ...annotations, [INJECTED]: record } };

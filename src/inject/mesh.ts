@@ -2,7 +2,7 @@
 import { ANY_POD } from '../config/pod-name.ts';
 import { isAws } from '../core/reference.ts';
 import { sourcesOf } from '../core/spec.ts';
-import type { Parsed } from './bundle-settings.ts';
+import { originsOf, type Parsed } from './bundle-settings.ts';
 import type { Container, PodSpec } from './pod-types.ts';
 
 const PROXIES = ['istio-proxy', 'linkerd-proxy', 'kuma-sidecar', 'consul-dataplane'];
@@ -28,9 +28,7 @@ export const allowsMountAccess = ({ bundles }: Parsed): boolean =>
 export function offlineWarnings(parsed: Parsed): string[] {
   const { process, bundles } = parsed;
   const required = bundles.filter((bundle) => bundle.required);
-  const origins = [...required.flatMap(sourcesOf), ...(process.config ? [process.config] : [])].map(
-    ({ origin }) => origin,
-  );
+  const origins = originsOf({ process, bundles: required });
   const needsApi = process.selector !== undefined || required.some(({ publishCa }) => publishCa.length > 0);
   if (!needsApi && origins.every(({ kind }) => kind === 'file')) return [];
   const canMount =

@@ -2,12 +2,13 @@
 import type { V1VolumeProjection } from '@kubernetes/client-node';
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
-import { parseReference } from '../config/parse-reference.ts';
+import { isKubernetes, parseReference } from '../config/parse-reference.ts';
 import { SETTINGS } from '../config/settings.ts';
 import { REFRESH_ANNOTATION, REFRESH_MARK } from '../core/refresh-mark.ts';
 import type { KubernetesOrigin } from '../core/spec.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { bundleTree, isSet } from './bundle-settings.ts';
+import { bundleTree, isSet, type Inputs } from './bundle-settings.ts';
+import { mapValues } from './pod-spec.ts';
 import type { Volume } from './pod-types.ts';
 
 export const SOURCES_FOLDER = '/var/run/certferry-sources';
@@ -39,7 +40,7 @@ export function withMountedSources(
   function rewrite(text: string): string {
     if (!/^(secret|configmap):\/\//i.test(text)) return text;
     const { origin, label, optional } = parseReference(text);
-    if (origin.kind !== 'secret' && origin.kind !== 'configmap') return text;
+    if (!isKubernetes(origin)) return text;
     if ((origin.namespace ?? namespace) !== namespace) {
       if (!asked) return text;
       const fix = "Use watch or, if that is the pod's own namespace, leave it out of the reference";
@@ -50,7 +51,7 @@ export function withMountedSources(
     return text.replace(/^[^?#]*/, `file://${path}`);
   }
 
-  function rewriteInput(key: string, input: Input): Input {
+  function rewriteInput(input: Input, key: string): Input {
     if (SETTINGS[key]?.kind.hint === 'lines')
       return [input]
         .flat()
@@ -61,14 +62,9 @@ export function withMountedSources(
     return SETTINGS[key]?.kind.shape === 'list' ? input.replace(/[^\s,]+/g, rewrite) : rewrite(input.trim());
   }
 
-  const rewriteAll = <T extends Record<string, Input>>(values: T): T =>
-    Object.fromEntries(Object.entries(values).map(([key, input]) => [key, rewriteInput(key, input)])) as T;
-
-  const result = { ...rewriteAll(settings) };
-  if (isSet(settings.bundles)) {
-    const bundles = Object.entries(bundleTree(settings.bundles));
-    result.bundles = JSON.stringify(Object.fromEntries(bundles.map(([name, bundle]) => [name, rewriteAll(bundle)])));
-  }
+  const rewriteAll = (values: Inputs): Inputs => mapValues(values, rewriteInput);
+  const result = rewriteAll(settings) as Record<string, string>;
+  if (isSet(settings.bundles)) result.bundles = JSON.stringify(mapValues(bundleTree(settings), rewriteAll));
   const mounted = [...sources].map(([path, { kind, name, optional }]) => {
     const object = { name, ...(optional && { optional }) };
     return { path, sources: [kind === 'secret' ? { secret: object } : { configMap: object }] };

@@ -2,15 +2,14 @@
 import { posix } from 'node:path';
 import { wrongAt } from '../config/given.ts';
 import { PROCESS_SETTINGS } from '../config/settings.ts';
-import { nearest } from '../config/suggest.ts';
 import { quote } from '../core/errors.ts';
 import { addMountPoints, checkChangesArrive, moveMounts } from './adopted-mounts.ts';
 import { annotationOf, type Request } from './annotations.ts';
 import { isSet, type Parsed } from './bundle-settings.ts';
 import { SOURCES_FOLDER } from './mount-access.ts';
-import type { Plan } from './sidecar-plan.ts';
-import { TOKEN_PATH, applicationOf, containersOf, isUnder } from './pod-spec.ts';
+import { TOKEN_PATH, applicationOf, containerNamed, isUnder } from './pod-spec.ts';
 import type { Container, Mount, PodSpec } from './pod-types.ts';
+import type { Plan } from './sidecar-plan.ts';
 
 /** What the sidecar needs of its own image and mounts. */
 const SIDECAR_PATHS = [
@@ -69,18 +68,10 @@ function otherMounts(plan: Plan, name: string): Mount[] {
     }));
 }
 
-function chosenContainers(spec: PodSpec, names: readonly string[] | undefined): Container[] {
-  const all = containersOf(spec);
-  if (!names?.length) return applicationOf(spec);
-  return names.map((name) => {
-    const container = all.find((candidate) => candidate.name === name);
-    if (container) return container;
-    const suggestion = nearest(
-      name,
-      all.map((candidate) => candidate.name),
-    );
-    throw wrongAt(annotationOf('containers'), `the pod has no container ${quote(name)}; did you mean "${suggestion}"?`);
-  });
+function chosenContainers(spec: PodSpec, { containers: names }: Request): Container[] {
+  return names?.length
+    ? names.map((name) => containerNamed(spec, name, annotationOf('containers')))
+    : applicationOf(spec);
 }
 
 /** The containers of the original pod that will get a bundle's files, the ordinary ones first. */
@@ -88,7 +79,7 @@ export function readersOf(spec: PodSpec, request: Request, bundle = request.volu
   const all = [...spec.containers, ...(spec.initContainers ?? [])];
   if (bundle !== undefined && request.volumes.includes(bundle))
     return all.filter(({ volumeMounts }) => volumeMounts?.some(({ name }) => name === bundle));
-  const chosen = chosenContainers(spec, request.containers);
+  const chosen = chosenContainers(spec, request);
   return all.filter((container) => chosen.includes(container));
 }
 
@@ -98,27 +89,31 @@ export function clashIn(mounts: readonly Mount[]): string | undefined {
   return mounts.map(({ mountPath }) => posix.resolve('/', mountPath)).find((path) => seen.size === seen.add(path).size);
 }
 
-/** Changes the mounts of the application's containers, and gives those that get files. */
-export function mountFiles(spec: PodSpec, plan: Plan, volume: string): Container[] {
-  const readers = new Set(mountAdopted(spec, plan, volume));
-  const mounts = otherMounts(plan, volume);
-  // Those that get a bundle as variables count as its readers, though they mount nothing.
-  const hasVariables = plan.unmounted.length > 0;
-  if (hasVariables) for (const container of chosenContainers(spec, plan.request.containers)) readers.add(container);
-  if (hasVariables && mounts.length === 0 && plan.request.mountPath)
+/** For a pod that gets no mounts but its adopted ones. */
+function refuseUnused(request: Request, hasVariables: boolean): void {
+  if (hasVariables && request.mountPath)
     throw wrongAt(annotationOf('mountPath'), 'variables are not mounted, and there are no other files. Remove it');
-  const unused = (['mountPath', 'containers'] as const).find(
-    (key) => mounts.length === 0 && !hasVariables && plan.request[key],
-  );
-  if (unused)
+  const unused = (['mountPath', 'containers'] as const).find((key) => request[key]);
+  if (unused && !hasVariables)
     throw wrongAt(
       annotationOf(unused),
       'it does not apply to adopted volumes, which stay where they are mounted. Remove it',
     );
-  for (const container of mounts.length > 0 ? chosenContainers(spec, plan.request.containers) : []) {
-    container.volumeMounts = [...(container.volumeMounts ?? []), ...structuredClone(mounts)];
-    readers.add(container);
+}
+
+/** Changes the mounts of the application's containers, and gives those that get files. */
+export function mountFiles(spec: PodSpec, plan: Plan, volume: string): Container[] {
+  const readers = new Set(mountAdopted(spec, plan, volume));
+  const mounts = otherMounts(plan, volume);
+  const hasVariables = plan.unmounted.length > 0;
+  if (mounts.length > 0 || hasVariables) {
+    // Those that get a bundle as variables count as its readers, though they mount nothing.
+    for (const container of chosenContainers(spec, plan.request)) {
+      if (mounts.length > 0) container.volumeMounts = [...(container.volumeMounts ?? []), ...structuredClone(mounts)];
+      readers.add(container);
+    }
   }
+  if (mounts.length === 0) refuseUnused(plan.request, hasVariables);
   for (const reader of readers) if (reader.volumeMounts) addMountPoints(reader, volume);
   for (const { name, volumeMounts } of readers) {
     const clash = clashIn(volumeMounts ?? []);

@@ -1,8 +1,10 @@
-// Questions about a pod's spec.
-import type { V1SecurityContext } from '@kubernetes/client-node';
-import { wrongSetting } from '../core/errors.ts';
+// Reading a pod's spec, and adding to it.
+import type { V1ContainerPort, V1SecurityContext } from '@kubernetes/client-node';
+import { wrongAt } from '../config/given.ts';
+import { nearest } from '../config/suggest.ts';
+import { quote, wrongSetting } from '../core/errors.ts';
 import { isMesh } from './mesh.ts';
-import type { Container, Mount, Pod, PodSpec } from './pod-types.ts';
+import type { Container, Mount, Pod, PodSpec, Volume } from './pod-types.ts';
 
 const TEMPLATE = ['spec', 'template'];
 
@@ -23,11 +25,15 @@ export const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
+export const mapValues = <From, To>(
+  object: Readonly<Record<string, From>>,
+  change: (value: From, key: string) => To,
+): Record<string, To> => Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+
 /** Unlike structuredClone, it parts the objects that YAML aliases made one, so that each can be changed alone. */
 export function deepCopy<T>(value: T): T {
   if (Array.isArray(value)) return value.map(deepCopy) as T;
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, deepCopy(member)])) as T;
+  return isObject(value) ? (mapValues(value, deepCopy) as T) : value;
 }
 
 export function templatePathOf(object: unknown): readonly string[] | undefined {
@@ -69,9 +75,23 @@ export function checkShape(spec: unknown): void {
 
 export const containersOf = (spec: PodSpec): Container[] => [...(spec.initContainers ?? []), ...spec.containers];
 
-/** Whether a container goes on running beside the application. */
-export const isLasting = (spec: PodSpec, container: Container): boolean =>
-  spec.containers.includes(container) || container.restartPolicy === 'Always';
+export const portsOf = (spec: PodSpec): V1ContainerPort[] => containersOf(spec).flatMap(({ ports }) => ports ?? []);
+
+/** `place` is the annotation that names it. */
+export function containerNamed(spec: PodSpec, name: string, place: string): Container {
+  const all = containersOf(spec);
+  const container = all.find((candidate) => candidate.name === name);
+  if (container) return container;
+  const names = all.map((candidate) => candidate.name);
+  throw wrongAt(place, `the pod has no container ${quote(name)}; did you mean "${nearest(name, names)}"?`);
+}
+
+/** Those of some containers that go on running beside the application. */
+export const lastingAmong = (spec: PodSpec, containers: readonly Container[]): Container[] =>
+  containers.filter((container) => spec.containers.includes(container) || container.restartPolicy === 'Always');
+
+/** Without its registry, path, tag and digest. */
+export const imageNameOf = ({ image }: Container): string => image?.split('/').at(-1)?.split(/[:@]/)[0] ?? '';
 
 /** PROCESS may list alternatives. */
 export const isNamedLike = ({ name }: Container, process?: string): boolean =>
@@ -84,6 +104,13 @@ export function effective<Key extends 'runAsUser' | 'runAsGroup' | 'runAsNonRoot
 ): V1SecurityContext[Key] | undefined {
   return container.securityContext?.[key] ?? spec.securityContext?.[key] ?? undefined;
 }
+
+export const userOf = (spec: PodSpec, container: Container): number | undefined =>
+  effective(spec, container, 'runAsUser');
+
+export const hasFsGroup = ({ securityContext }: PodSpec): boolean => typeof securityContext?.fsGroup === 'number';
+
+export const restartsAlways = ({ restartPolicy }: PodSpec): boolean => (restartPolicy ?? 'Always') === 'Always';
 
 /** The application's containers, the ordinary ones first. */
 export const applicationOf = (spec: PodSpec): Container[] =>
@@ -102,6 +129,15 @@ export function freeName(wanted: string, taken: readonly { name?: string }[]): s
   const names = new Set(taken.map(({ name }) => name));
   let name = wanted;
   for (let number = 2; names.has(name); number++) name = `${wanted}-${number}`;
+  return name;
+}
+
+/** Adds a volume to the pod under a free name, which it returns. */
+export function addVolume(spec: PodSpec, wanted: string, source: Omit<Volume, 'name'>): string {
+  // A StatefulSet's claims are mounted by name, but are not among its template's volumes.
+  const mounts = containersOf(spec).flatMap(({ volumeMounts }) => volumeMounts ?? []);
+  const name = freeName(wanted, [...(spec.volumes ?? []), ...mounts]);
+  spec.volumes = [...(spec.volumes ?? []), { name, ...source }];
   return name;
 }
 

@@ -60,8 +60,8 @@ export interface Rule {
   readonly neededFor: string;
 }
 
-export interface Injection<P extends Pod = Pod> {
-  readonly pod: P;
+export interface Injection {
+  readonly pod: Pod;
   readonly rules: readonly Rule[];
   readonly warnings: string[];
 }

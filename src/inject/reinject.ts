@@ -2,31 +2,32 @@
 // it is, apart from what a later webhook's containers call for.
 import { isDeepStrictEqual } from 'node:util';
 import { posix } from 'node:path';
-import { parseReference } from '../config/parse-reference.ts';
+import { isKubernetes, parseReference } from '../config/parse-reference.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { ROLLOUT_VARIABLE, type BundleSettings, type Reference } from '../core/spec.ts';
 import { cannotAdopt, contentsOf, volumeNamed, type Contents } from './adopt.ts';
 import { addMountPoints, isOfOneFile, moveMounts } from './adopted-mounts.ts';
 import { INJECTED, annotationOf, type Request } from './annotations.ts';
-import { bundleTree, isSet, parseSettings, type Parsed } from './bundle-settings.ts';
+import { bundleOf, bundleTree, parseSettings, type Parsed } from './bundle-settings.ts';
 import { allowsMountAccess, offlineWarnings, startsOffline } from './mesh.ts';
 import { mountedPathOf, withMountedSources } from './mount-access.ts';
 import { folderInVolume } from './mounts.ts';
-import { bundleOf } from './sidecar-plan.ts';
-import { containersOf, deepCopy, effective } from './pod-spec.ts';
+import { containersOf, deepCopy, hasFsGroup, userOf } from './pod-spec.ts';
+import type { Container, InjectOptions, Injection, Pod, PodSpec } from './pod-types.ts';
 import { digestOf, type InjectionRecord } from './record.ts';
 import { rulesFor } from './rules.ts';
 import { mountSource, settingVariables, settingsOf } from './sidecar.ts';
-import type { Container, InjectOptions, Injection, Pod, PodSpec } from './pod-types.ts';
 
 const mountAt = ({ volumeMounts }: Container, path: string): string | undefined =>
   volumeMounts?.find(({ mountPath }) => mountPath === path)?.name;
 
 /** The same under either access. */
-const spelling = ({ origin, field, optional }: Reference): string => {
-  const isObject = origin.kind === 'secret' || origin.kind === 'configmap';
-  return JSON.stringify([isObject ? mountedPathOf(origin) : origin.kind === 'file' && origin.path, field, optional]);
-};
+const spelling = ({ origin, field, optional }: Reference): string =>
+  JSON.stringify([
+    isKubernetes(origin) ? mountedPathOf(origin) : origin.kind === 'file' && origin.path,
+    field,
+    optional,
+  ]);
 
 function readsSameFiles(
   spec: PodSpec,
@@ -54,9 +55,8 @@ function mayRead(
   { fileMode, certMode }: BundleSettings,
 ): boolean {
   const { runAsUser, runAsGroup } = sidecar.securityContext ?? {};
-  const { fsGroup, supplementalGroups } = spec.securityContext ?? {};
-  const isInGroup = typeof fsGroup === 'number' || supplementalGroups?.some((group) => group === runAsGroup);
-  const isOwner = runAsUser !== undefined && effective(spec, container, 'runAsUser') === runAsUser;
+  const isInGroup = hasFsGroup(spec) || spec.securityContext?.supplementalGroups?.some((group) => group === runAsGroup);
+  const isOwner = runAsUser !== undefined && userOf(spec, container) === runAsUser;
   return isOwner || [fileMode, certMode].every((mode) => mode & 0o004 || (mode & 0o040 && isInGroup));
 }
 
@@ -68,7 +68,7 @@ function keepAdopted(
   warnings: string[],
 ): void {
   const [sidecar] = own;
-  const given = isSet(request.settings.bundles) ? bundleTree(request.settings.bundles) : {};
+  const given = bundleTree(request.settings);
   const late = new Map<Container, string>();
   for (const name of request.volumes) {
     const contents = contentsOf(volumeNamed(name, spec));
@@ -109,12 +109,7 @@ function switchToMountAccess(spec: PodSpec, own: readonly Container[], namespace
   return sources.length > 0;
 }
 
-export async function reinject<P extends Pod>(
-  pod: P,
-  record: InjectionRecord,
-  request: Request,
-  { namespace }: InjectOptions,
-): Promise<Injection<P>> {
+export function reinject(pod: Pod, record: InjectionRecord, request: Request, { namespace }: InjectOptions): Injection {
   if (record.digest !== digestOf(pod.metadata?.annotations))
     throw wrongSetting(
       'certferry was injected here under other annotations. Change the original manifest, and inject that',
@@ -125,14 +120,14 @@ export async function reinject<P extends Pod>(
   const isItsInit = ({ args, env }: Container): boolean =>
     record.mode === 'classic' && args?.[0] === 'init' && (env ?? []).some(({ name }) => name === ROLLOUT_VARIABLE);
   const own = [...recorded, ...(spec.initContainers ?? []).filter(isItsInit)];
-  const parse = (): Promise<Parsed> => parseSettings(own.map(settingsOf)[0] ?? {});
+  const parse = (): Parsed => parseSettings(own.map(settingsOf)[0] ?? {});
 
-  let parsed = await parse();
+  let parsed = parse();
   const warnings: string[] = [];
   keepAdopted(spec, request, parsed, own, warnings);
   if (startsOffline(spec)) {
     if (request.access === undefined && allowsMountAccess(parsed) && switchToMountAccess(spec, own, namespace)) {
-      parsed = await parse();
+      parsed = parse();
       const annotations = { ...copy.metadata?.annotations, [INJECTED]: JSON.stringify({ ...record, access: 'mount' }) };
       copy = { ...copy, metadata: { ...copy.metadata, annotations } };
     }

@@ -1,10 +1,9 @@
 // The sidecar's requests and limits. They must change neither the pod's QoS class nor what a quota says of it.
 import { isDeepStrictEqual } from 'node:util';
-import { wrongAt } from '../config/given.ts';
-import { parseYaml } from '../config/yaml.ts';
+import { parseAt, wrongAt } from '../config/given.ts';
+import { parsePlainYaml } from '../config/yaml.ts';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { annotationOf, type Request } from './annotations.ts';
-import { plain } from './bundle-settings.ts';
 import { containersOf, isObject } from './pod-spec.ts';
 import type { Container, InjectOptions, PodSpec } from './pod-types.ts';
 
@@ -30,7 +29,7 @@ function amountOf(quantity: unknown): number {
 }
 
 function parseResources(text: string): Resources {
-  const resources = plain(parseYaml(Buffer.from(text)));
+  const resources = parsePlainYaml(text);
   const example = 'write requests and limits, such as { limits: { cpu: 200m, memory: 128Mi } }';
   if (!isObject(resources)) throw wrongSetting(example);
   for (const [part, amounts] of Object.entries(resources)) {
@@ -88,9 +87,5 @@ export function sidecarResources(spec: PodSpec, { resources }: Request, options:
       place,
       "this injector lets no pod choose them. Remove this annotation, or set allowResources in the injector's chart",
     );
-  try {
-    return parseResources(resources);
-  } catch (error) {
-    throw wrongAt(place, error);
-  }
+  return parseAt(place, () => parseResources(resources));
 }

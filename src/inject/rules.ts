@@ -1,7 +1,8 @@
 // The permissions that a sidecar's settings need.
-import { sourcesOf, type CaTarget } from '../core/spec.ts';
+import { isKubernetes } from '../config/parse-reference.ts';
+import type { CaTarget } from '../core/spec.ts';
 import { WORKLOAD_KINDS } from '../core/workload.ts';
-import type { Parsed } from './bundle-settings.ts';
+import { originsOf, type Parsed } from './bundle-settings.ts';
 import { LEASES } from './canary-lease.ts';
 import type { Mode, Rule } from './pod-types.ts';
 
@@ -18,20 +19,21 @@ export const CA_TARGETS: Readonly<Record<CaTarget['kind'], { group: string; reso
   provider: { group: 'externaldata.gatekeeper.sh', resource: 'providers' },
 };
 
-function readRules({ process, bundles }: Parsed, own?: string): Rule[] {
-  return [...bundles.flatMap(sourcesOf), ...(process.config ? [process.config] : [])].flatMap(({ origin }) => {
-    if (origin.kind !== 'secret' && origin.kind !== 'configmap') return [];
-    const wide = (origin.namespace ?? own) !== own;
-    return {
-      ...(wide && { namespace: origin.namespace }),
-      apiGroups: [''],
-      resources: [`${origin.kind}s`],
-      resourceNames: [origin.name],
-      verbs: READ,
-      wide,
-      neededFor: wide ? 'a source in another namespace' : 'reading its sources',
-    };
-  });
+function readRules(parsed: Parsed, own?: string): Rule[] {
+  return originsOf(parsed)
+    .filter(isKubernetes)
+    .map((origin) => {
+      const wide = (origin.namespace ?? own) !== own;
+      return {
+        ...(wide && { namespace: origin.namespace }),
+        apiGroups: [''],
+        resources: [`${origin.kind}s`],
+        resourceNames: [origin.name],
+        verbs: READ,
+        wide,
+        neededFor: wide ? 'a source in another namespace' : 'reading its sources',
+      };
+    });
 }
 
 function discoveryRules({ process: { selector, namespaces } }: Parsed, own?: string): Rule[] {

@@ -1,23 +1,28 @@
 // What the sidecar is to do. It follows from the annotations and from the pod as its author wrote it.
 import { wrongAt } from '../config/given.ts';
 import { hasNotifier } from '../core/spec.ts';
-import { adopt, type Adoption } from './adopt.ts';
+import { adoptVolumes, type Adoption } from './adopt.ts';
 import { annotationOf, type Request, type Settings } from './annotations.ts';
-import {
-  asWritten,
-  bundleTree,
-  isSet,
-  parseSettings,
-  withAdoptions,
-  type BundleTree,
-  type Parsed,
-} from './bundle-settings.ts';
+import { withOwnName } from './application-replicas.ts';
+import { withApplication } from './application.ts';
+import { asWritten, parseSettings, withAdoptions, type Parsed } from './bundle-settings.ts';
 import { allowsMountAccess, offlineWarnings, startsOffline } from './mesh.ts';
 import { withMountedSources, type MountedSource } from './mount-access.ts';
-import { readersOf, withSafeDir } from './mounts.ts';
+import { withSafeDir } from './mounts.ts';
+import { hasFsGroup, restartsAlways } from './pod-spec.ts';
+import type { InjectOptions, PodSpec, Rule } from './pod-types.ts';
 import { rulesFor } from './rules.ts';
-import { DERIVATIONS, UNMOUNTED_BUNDLES } from './steps.ts';
-import type { Access, Container, InjectOptions, PodSpec, Rule } from './pod-types.ts';
+import { withHealthUrl } from './trial-wiring.ts';
+import { variablesBundle, withVariablesAlone } from './variables-bundle.ts';
+import { withOwnWorkload } from './variables-workload.ts';
+
+/** The pod as its author wrote it. It must not be changed. */
+export interface Original {
+  readonly request: Request;
+  readonly spec: PodSpec;
+  readonly options: InjectOptions;
+  readonly warnings: string[];
+}
 
 export interface Plan extends Parsed {
   readonly request: Request;
@@ -26,8 +31,6 @@ export interface Plan extends Parsed {
   readonly adoptions: readonly Adoption[];
   /** The names of the bundles that no container mounts. */
   readonly unmounted: readonly string[];
-  /** `mount` only if the kubelet mounts something. */
-  readonly access: Access;
   readonly mounted: readonly MountedSource[];
   readonly platformIds: boolean;
   /** Whether a workload would replace the pod. */
@@ -35,13 +38,9 @@ export interface Plan extends Parsed {
   readonly rules: readonly Rule[];
 }
 
-/** An adopted volume's bundle has its name, unless it is the only one. */
-export const bundleOf = ({ process, bundles }: Parsed, volume: string): Parsed['bundles'][number] | undefined =>
-  process.bundles === undefined ? bundles[0] : bundles.find(({ name }) => name === volume);
-
 function checkMode({ request: { mode }, bundles, adoptions }: Plan, spec: PodSpec, warnings: string[]): void {
   const place = annotationOf('mode');
-  if (mode === 'classic' && (spec.restartPolicy ?? 'Always') !== 'Always')
+  if (mode === 'classic' && !restartsAlways(spec))
     throw wrongAt(place, 'a classic sidecar never exits, so this pod would never complete. Use native or init');
   if (mode !== 'init') return;
   if (bundles.some(({ publishCa }) => publishCa.length > 0))
@@ -50,34 +49,28 @@ function checkMode({ request: { mode }, bundles, adoptions }: Plan, spec: PodSpe
     warnings.push(`${place} is init, so the files are written once: they never change, and nothing is reloaded`);
 }
 
-export async function planSidecar(
-  asked: Request,
-  spec: PodSpec,
-  options: InjectOptions,
-  warnings: string[],
-): Promise<Plan> {
-  const request = withSafeDir(asked);
-  const platformIds = request.runAsUser === undefined ? options.platformIds === true : request.runAsUser === 'platform';
-  const hasFsGroup = platformIds || typeof spec.securityContext?.fsGroup === 'number';
-  const given = request.settings;
-  const ownSettings = request.volumes.length > 0 && isSet(given.bundles) ? bundleTree(given.bundles) : {};
-  const adoptions = request.volumes.map((name) =>
-    adopt(name, spec, { hasFsGroup, isGiven: (key) => isSet(given[key]) || ownSettings[name]?.[key] !== undefined }),
-  );
+/** With what follows from the pod's containers. Each step builds on the last. */
+function withDerivedSettings(settings: Settings, original: Original): Settings {
+  const steps = [withVariablesAlone, withOwnWorkload, withOwnName, withApplication, withHealthUrl];
+  return steps.reduce((derived, step) => step(derived, original), settings);
+}
 
+function parseAsWritten(settings: Settings, request: Request): Parsed {
+  try {
+    return parseSettings(settings);
+  } catch (error) {
+    throw asWritten(error, request.settings);
+  }
+}
+
+export function planSidecar(asked: Request, spec: PodSpec, options: InjectOptions, warnings: string[]): Plan {
+  const request = withSafeDir(asked);
   const original = { request, spec, options, warnings };
-  const unmountedTree: BundleTree = Object.fromEntries(
-    UNMOUNTED_BUNDLES.flatMap((step) => Object.entries(step(original))),
-  );
-  const unmounted = Object.keys(unmountedTree);
-  let settings = withAdoptions(given, adoptions, unmountedTree);
-  const readers = (bundle?: string): Container[] => readersOf(spec, request, bundle);
-  for (const derive of DERIVATIONS) settings = await derive({ ...original, settings, readersOf: readers });
-  const parse = (): Promise<Parsed> =>
-    parseSettings(settings).catch((error: unknown) => {
-      throw asWritten(error, given);
-    });
-  let parsed = await parse();
+  const platformIds = request.runAsUser === undefined ? options.platformIds === true : request.runAsUser === 'platform';
+  const adoptions = adoptVolumes(request, spec, platformIds || hasFsGroup(spec));
+  const unmounted = variablesBundle(original);
+  let settings = withDerivedSettings(withAdoptions(request.settings, adoptions, unmounted), original);
+  let parsed = parseAsWritten(settings, request);
   let mounted: MountedSource[] = [];
   const isOffline = startsOffline(spec);
   if ((request.access ?? (isOffline && allowsMountAccess(parsed) ? 'mount' : options.defaultAccess)) === 'mount') {
@@ -85,7 +78,7 @@ export async function planSidecar(
     if (insists && parsed.process.selector !== undefined)
       throw wrongAt(annotationOf('access'), `${annotationOf('selector')} finds Secrets through the API. Use watch`);
     ({ settings, sources: mounted } = withMountedSources(settings, { namespace: options.namespace, asked: insists }));
-    parsed = await parse();
+    parsed = parseAsWritten(settings, request);
   }
   mounted.push(...adoptions.flatMap((adoption) => adoption.mounted ?? []));
   if (isOffline) warnings.push(...offlineWarnings(parsed));
@@ -94,20 +87,16 @@ export async function planSidecar(
       'the sources in the config file are not known here: grant the service account get, list and watch on them',
     );
 
-  const access = mounted.length > 0 ? 'mount' : 'watch';
-  const canRoll = options.workload !== undefined;
-  const rules = rulesFor(parsed, request.mode, options.namespace);
   const plan: Plan = {
     ...parsed,
     request,
     settings,
     adoptions,
-    unmounted,
-    access,
+    unmounted: Object.keys(unmounted),
     mounted,
     platformIds,
-    canRoll,
-    rules,
+    canRoll: options.workload !== undefined,
+    rules: rulesFor(parsed, request.mode, options.namespace),
   };
   checkMode(plan, spec, warnings);
   return plan;

@@ -1,17 +1,17 @@
 // The containers and volumes that injection adds. The library chart gives the same, and a test holds it to that.
 import { posix } from 'node:path';
 import { wrongAt } from '../config/given.ts';
-import { SETTINGS, variableOf } from '../config/settings.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
+import { KEYS_BY_VARIABLE, variableOf } from '../config/settings.ts';
 import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE } from '../core/spec.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { isSet } from './bundle-settings.ts';
 import { isMesh } from './mesh.ts';
 import { sourceVolume, type MountedSource } from './mount-access.ts';
-import { clashIn } from './mounts.ts';
-import type { Plan } from './sidecar-plan.ts';
-import { TOKEN_PATH, containersOf, freeName, literal } from './pod-spec.ts';
+import { TOKEN_PATH, addVolume, containersOf, freeName, literal, portsOf } from './pod-spec.ts';
 import type { Container, Mount, PodSpec, Variable, Volume } from './pod-types.ts';
+import type { Plan } from './sidecar-plan.ts';
+
+export const IMAGE_NAME = /^\w[\w.:/@[\]-]*$/;
 
 const NAME = 'certferry';
 const PROGRAM = '/usr/local/bin/certferry';
@@ -28,15 +28,6 @@ const tokenVolume = (): Omit<Volume, 'name'> => ({
   },
 });
 
-/** Adds a volume to the pod under a free name, which it returns. */
-export function addVolume(spec: PodSpec, wanted: string, source: Omit<Volume, 'name'>): string {
-  // A StatefulSet's claims are mounted by name, but are not among its template's volumes.
-  const mounts = containersOf(spec).flatMap(({ volumeMounts }) => volumeMounts ?? []);
-  const name = freeName(wanted, [...(spec.volumes ?? []), ...mounts]);
-  spec.volumes = [...(spec.volumes ?? []), { name, ...source }];
-  return name;
-}
-
 /** Gives the sidecar's mount, and adds the volume if it is not the pod's own. */
 export function mountSource(spec: PodSpec, source: MountedSource): Mount {
   const name = 'volume' in source ? source.volume : addVolume(spec, `${NAME}-source`, sourceVolume(source.sources));
@@ -45,20 +36,11 @@ export function mountSource(spec: PodSpec, source: MountedSource): Mount {
 
 /** Adds the volumes of the sidecar's own, and gives its mounts of them. The first holds the files. */
 export function addOwnVolumes(spec: PodSpec, { process, rules, mounted }: Plan): { files: string; mounts: Mount[] } {
-  const mounts: Mount[] = [];
-  const add = (wanted: string, source: Omit<Volume, 'name'>, mountPath: string): string => {
-    const name = addVolume(spec, wanted, source);
-    mounts.push({ name, mountPath, ...(!source.emptyDir && { readOnly: true }) });
-    return name;
-  };
-  const files = add(NAME, { emptyDir: { medium: 'Memory', sizeLimit: '64Mi' } }, posix.dirname(process.dir));
-  if (rules.length > 0 || process.config) add(`${NAME}-token`, tokenVolume(), TOKEN_PATH);
+  const files = addVolume(spec, NAME, { emptyDir: { medium: 'Memory', sizeLimit: '64Mi' } });
+  const mounts: Mount[] = [{ name: files, mountPath: posix.dirname(process.dir) }];
+  if (rules.length > 0 || process.config)
+    mounts.push({ name: addVolume(spec, `${NAME}-token`, tokenVolume()), mountPath: TOKEN_PATH, readOnly: true });
   return { files, mounts: [...mounts, ...mounted.map((source) => mountSource(spec, source))] };
-}
-
-export function checkMounts(mounts: readonly Mount[]): void {
-  const clash = clashIn(mounts);
-  if (clash) throw wrongSetting(`certferry would need two volumes at ${quote(clash)}. Mount one of them elsewhere`);
 }
 
 export function choosePort(spec: PodSpec, { process: { listen }, settings }: Plan): number {
@@ -67,11 +49,7 @@ export function choosePort(spec: PodSpec, { process: { listen }, settings }: Pla
       annotationOf('listen'),
       'the kubelet must reach this port for its probes. Write a port alone, such as ":9754"',
     );
-  const taken = new Set(
-    containersOf(spec)
-      .flatMap(({ ports }) => ports ?? [])
-      .map(({ containerPort }) => containerPort),
-  );
+  const taken = new Set(portsOf(spec).map(({ containerPort }) => containerPort));
   if (isSet(settings.listen) && taken.has(listen.port))
     throw wrongAt(annotationOf('listen'), `a container already has the port ${listen.port}. Choose another`);
   let { port } = listen;
@@ -97,10 +75,9 @@ export function variables(settings: Settings): Variable[] {
 
 /** The settings that `variables` gave to a container. */
 export function settingsOf({ env = [] }: Container): Settings {
-  const keys = new Map(Object.keys(SETTINGS).map((key) => [variableOf(key), key]));
   return Object.fromEntries(
     env.flatMap(({ name, value = '' }) => {
-      const key = keys.get(name);
+      const key = KEYS_BY_VARIABLE.get(name);
       return key ? [[key, value.split('$$').join('$')]] : [];
     }),
   );
@@ -122,10 +99,7 @@ export function sidecar(
   containerPort: number,
   native: boolean,
 ): Container {
-  const port = freeName(
-    NAME,
-    containersOf(spec).flatMap(({ ports }) => ports ?? []),
-  );
+  const port = freeName(NAME, portsOf(spec));
   const command = (route: string): object => ({
     exec: { command: [PROGRAM, 'probe', `${containerPort}/${route}`] },
     timeoutSeconds: 15,

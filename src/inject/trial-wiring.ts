@@ -4,17 +4,19 @@ import type { Input } from '../config/kinds.ts';
 import { FORCE_ANNOTATION, showAddress } from '../core/spec.ts';
 import { restartsBySignal } from '../core/variables.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { isSet, withEachBundle } from './bundle-settings.ts';
-import { isLasting } from './pod-spec.ts';
-import type { Assembly, Draft } from './steps.ts';
+import { isSet, withEachBundle, type Inputs } from './bundle-settings.ts';
+import type { Assembly } from './inject-pod.ts';
+import { readersOf } from './mounts.ts';
+import { addVolume, lastingAmong } from './pod-spec.ts';
 import type { Container } from './pod-types.ts';
+import type { Original } from './sidecar-plan.ts';
 
 const FORCE_FOLDER = '/var/run/certferry-force';
 
 const textOf = (input: Input | undefined): string => (typeof input === 'string' ? input.trim() : '');
 
 /** APP brings a trial unless one is given. */
-const hasTrial = ({ trial, app }: Readonly<Record<string, Input>>): boolean =>
+const hasTrial = ({ trial, app }: Inputs): boolean =>
   textOf(trial) ? /[1-9]/.test(textOf(trial)) : textOf(app) !== '';
 
 /** Of several containers with such a probe, only the one that PROCESS or APP names says which is the application. */
@@ -33,12 +35,12 @@ function healthCheckOf({ ports }: Container, { scheme, host, port, path, httpHea
   return { healthUrl, ...(healthHeaders && { healthHeaders }) };
 }
 
-export function withHealthUrl({ settings, spec, readersOf }: Draft): Settings {
+export function withHealthUrl(settings: Settings, { spec, request }: Original): Settings {
   if (!isSet(settings.trial) && !isSet(settings.app) && !/\b(trial|app)\b/.test(settings.bundles ?? ''))
     return settings;
   return withEachBundle(settings, (given, name) => {
     if (!hasTrial(given) || given.healthUrl !== undefined) return {};
-    const readers = readersOf(name).filter((reader) => isLasting(spec, reader));
+    const readers = lastingAmong(spec, readersOf(spec, request, name));
     const container = probedAmong(readers, [textOf(given.process), textOf(given.app)]);
     const probe = container?.readinessProbe?.httpGet;
     const { healthUrl, ...headers } = probe ? healthCheckOf(container, probe) : {};
@@ -48,11 +50,11 @@ export function withHealthUrl({ settings, spec, readersOf }: Draft): Settings {
 }
 
 /** A config file may gain a trial while the pod runs, and a pod cannot gain a volume. */
-export function addForceFile({ plan, sidecar, addVolume }: Assembly): void {
+export function addForceFile({ spec, plan, sidecar }: Assembly): void {
   const mayHold = plan.bundles.some(({ trial, tryUpstream, canary }) => trial > 0 || tryUpstream.length > 0 || canary);
   if (plan.request.mode === 'init' || !(mayHold || plan.process.config)) return;
   const items = [{ path: 'force', fieldRef: { fieldPath: `metadata.annotations['${FORCE_ANNOTATION}']` } }];
-  const name = addVolume('certferry-force', { downwardAPI: { items } });
+  const name = addVolume(spec, 'certferry-force', { downwardAPI: { items } });
   sidecar.mounts.push({ name, mountPath: FORCE_FOLDER, readOnly: true });
   sidecar.settings.forceFile = `${FORCE_FOLDER}/force`;
 }

@@ -1,6 +1,7 @@
 // `certferry/env` and `certferry/watch-env`. They share one bundle, which no container of the application mounts.
 import { posix } from 'node:path';
-import { wrongAt } from '../config/given.ts';
+import { parseAt, wrongAt } from '../config/given.ts';
+import { isKubernetes } from '../config/parse-reference.ts';
 import { ANY_POD, forPod } from '../config/pod-name.ts';
 import { BUNDLE_SETTINGS } from '../config/settings.ts';
 import { fedVariables } from '../config/variable-syntax.ts';
@@ -8,10 +9,12 @@ import { quote } from '../core/errors.ts';
 import type { BundleSettings, KubernetesOrigin } from '../core/spec.ts';
 import { VARIABLES_FILE, type FedVariable } from '../core/variables.ts';
 import { annotationOf, type Request, type Settings } from './annotations.ts';
-import { bundleTree, isSet, type BundleTree } from './bundle-settings.ts';
+import { SOURCE_KEYS, bundleTree, isSet, type BundleTree, type Inputs } from './bundle-settings.ts';
+import type { Assembly } from './inject-pod.ts';
 import { readersOf } from './mounts.ts';
-import type { Assembly, Draft, Original } from './steps.ts';
+import { addVolume } from './pod-spec.ts';
 import type { Container, PodSpec } from './pod-types.ts';
+import type { Original } from './sidecar-plan.ts';
 import { checkFileKeyRef, checkRestart, warnOfUnfedVariables } from './variables-checks.ts';
 import { watchedBy } from './variables-used.ts';
 
@@ -33,7 +36,6 @@ const INHERITED: readonly string[] = [
 
 /** With a rollout these are for the files too: a signal would give a wrong value to the pods that it should spare. */
 const SIGNAL_SETTINGS = ['process', 'pidFile', 'signal'];
-const CONTENT_SETTINGS = ['source', 'cert', 'key', 'ca'];
 
 const wantsVariables = ({ env, watchEnv }: Request): boolean => env !== undefined || watchEnv;
 
@@ -42,23 +44,18 @@ const containersFor = (spec: PodSpec, request: Request): Container[] => readersO
 
 function parseEnv({ env }: Request): readonly FedVariable[] {
   if (env === undefined) return [];
-  let variables: readonly FedVariable[];
-  try {
-    variables = fedVariables.parse(forPod(env, ANY_POD));
-  } catch (error) {
-    throw wrongAt(annotationOf('env'), error);
-  }
+  const variables = parseAt(annotationOf('env'), () => fedVariables.parse(forPod(env, ANY_POD)));
   if (variables.length === 0) throw wrongAt(annotationOf('env'), 'it has only comments; write NAME=REFERENCE');
   return variables;
 }
 
 /** What `bundles` says of this one. No container mounts it, so files that end up in it, or in none, would be lost. */
-function writtenSettings({ settings, volumes }: Request): BundleTree[string] {
+function writtenSettings({ settings, volumes }: Request): Inputs {
   if (!isSet(settings.bundles)) return {};
-  const { [BUNDLE]: own = {}, ...others } = bundleTree(settings.bundles);
-  if (CONTENT_SETTINGS.some((key) => own[key]))
+  const { [BUNDLE]: own = {}, ...others } = bundleTree(settings);
+  if (SOURCE_KEYS.some((key) => own[key]))
     throw wrongAt(annotationOf('bundles'), `"${BUNDLE}" is the bundle of the variables. Give these files another name`);
-  const content = CONTENT_SETTINGS.find((key) => isSet(settings[key]));
+  const content = SOURCE_KEYS.find((key) => isSet(settings[key]));
   if (content && volumes.length + Object.keys(others).length === 0)
     throw wrongAt(
       annotationOf(content),
@@ -93,11 +90,12 @@ export function variablesBundle({ request, spec }: Original): BundleTree {
 }
 
 /** Alone, the bundle needs only plain settings, which spares the sidecar its YAML parser. */
-export function withVariablesAlone({ request, settings }: Draft): Settings {
+export function withVariablesAlone(settings: Settings, { request }: Original): Settings {
   if (!wantsVariables(request) || isSet(request.settings.bundles)) return settings;
-  const { bundles = '', ...defaults } = settings;
-  const { [BUNDLE]: own = {}, ...others } = bundleTree(bundles);
+  const { [BUNDLE]: own = {}, ...others } = bundleTree(settings);
   if (Object.keys(others).length > 0) return settings;
+  const defaults = { ...settings };
+  delete defaults.bundles;
   const forFiles = ['formats', 'expectFields'].find((key) => isSet(defaults[key]));
   if (forFiles) throw wrongAt(annotationOf(forFiles), 'it is about files, and this pod has only variables. Remove it');
   return { ...defaults, ...(Object.fromEntries(Object.entries(own).filter(([, input]) => input !== '')) as Settings) };
@@ -120,17 +118,18 @@ function feed(container: Container, variables: readonly FedVariable[], volumeNam
 }
 
 /** With only the keys in use, so that the kubelet rewrites a copy for no other. A missing one must not stop the pod. */
-function mountKubeletCopies({ sidecar, addVolume }: Assembly, { watchVariables }: BundleSettings): void {
+function mountKubeletCopies({ spec, sidecar }: Assembly, { watchVariables }: BundleSettings): void {
   const sources = new Map<string, { origin: KubernetesOrigin; keys: Set<string | undefined> }>();
   for (const { reference } of watchVariables) {
     const { origin, label, field } = reference;
-    if (origin.kind !== 'secret' && origin.kind !== 'configmap') continue;
+    if (!isKubernetes(origin)) continue;
     sources.set(label, { origin, keys: (sources.get(label)?.keys ?? new Set()).add(field) });
   }
   for (const { origin, keys } of sources.values()) {
     const items = [...keys].flatMap((key) => (key === undefined ? [] : { key, path: key }));
     const common = { defaultMode: 0o444, optional: true, ...(!keys.has(undefined) && { items }) };
     const name = addVolume(
+      spec,
       'certferry-kubelet',
       origin.kind === 'secret'
         ? { secret: { secretName: origin.name, ...common } }
@@ -142,9 +141,9 @@ function mountKubeletCopies({ sidecar, addVolume }: Assembly, { watchVariables }
 }
 
 /** Set directly, they would restart an application that gets nothing from them. */
-function refuseOwnSettings({ request: { settings }, process }: Assembly['plan']): void {
-  const mentioned = process.bundles !== undefined && /variables|kubeletCopies/i.test(settings.bundles ?? '');
-  const given = [settings, ...(mentioned ? Object.values(bundleTree(settings.bundles ?? '')) : [])];
+function refuseOwnSettings({ settings }: Request): void {
+  const mentioned = /variables|kubeletCopies/i.test(settings.bundles ?? '');
+  const given = [settings, ...(mentioned ? Object.values(bundleTree(settings)) : [])];
   const key = OWN_SETTINGS.find((name) => given.some((bundle) => bundle[name] !== undefined));
   if (key)
     throw wrongAt(
@@ -156,7 +155,7 @@ function refuseOwnSettings({ request: { settings }, process }: Assembly['plan'])
 export function addVariables(assembly: Assembly): void {
   const { spec, plan, filesVolume } = assembly;
   const { request } = plan;
-  refuseOwnSettings(plan);
+  refuseOwnSettings(request);
   warnOfUnfedVariables(assembly);
   const bundle = plan.bundles.find(({ variables, watchVariables }) => variables.length + watchVariables.length > 0);
   if (!bundle) return;

@@ -5,8 +5,8 @@ import { isAws } from '../core/reference.ts';
 import { sourcesOf, type BundleSettings } from '../core/spec.ts';
 import { restartsBySignal } from '../core/variables.ts';
 import { annotationOf } from './annotations.ts';
-import { applicationOf, isLasting } from './pod-spec.ts';
-import type { Assembly } from './steps.ts';
+import type { Assembly } from './inject-pod.ts';
+import { applicationOf, lastingAmong, restartsAlways } from './pod-spec.ts';
 import type { Container } from './pod-types.ts';
 import { envFromOf } from './variables-used.ts';
 
@@ -19,9 +19,9 @@ const showNames = (containers: readonly Container[]): string => containers.map((
 /** A signal restarts one container, and a rollout all of them. */
 function checkSignal({ spec, warnings }: Assembly, bundle: BundleSettings, users: Container[], place: string): void {
   const rollout = `"${annotationOf('rollout')}: self"`;
-  if ((spec.restartPolicy ?? 'Always') !== 'Always')
+  if (!restartsAlways(spec))
     throw wrongAt(place, `with restartPolicy ${spec.restartPolicy}, a restart signal could end the pod for good`);
-  const [user, another] = users.filter((container) => isLasting(spec, container));
+  const [user, another] = lastingAmong(spec, users);
   if (!user)
     throw wrongAt(place, `only init containers use the variables, and no signal runs those again. Set ${rollout}`);
   if (another)
@@ -33,7 +33,7 @@ function checkSignal({ spec, warnings }: Assembly, bundle: BundleSettings, users
   const finished = users.filter((container) => container !== user);
   if (finished.length > 0)
     warnings.push(`a restart signal does not run ${showNames(finished)} again with new variables. ${rollout} would`);
-  const running = applicationOf(spec).filter((container) => isLasting(spec, container));
+  const running = lastingAmong(spec, applicationOf(spec));
   if (running.length > 1 && bundle.process !== user.name)
     warnings.push(`the signalled process must run in the container ${quote(user.name)}, which has the variables`);
 }

@@ -1,7 +1,7 @@
 // What a volume is made of, as far as its spec tells. Only the kubelet knows the keys of a part without `items`.
 import { posix } from 'node:path';
 import type { V1KeyToPath, V1VolumeProjection } from '@kubernetes/client-node';
-import { isObject } from './pod-spec.ts';
+import { isObject, mapValues } from './pod-spec.ts';
 import type { Volume } from './pod-types.ts';
 
 /** A Secret or ConfigMap of the volume. */
@@ -66,4 +66,4 @@ function flatten(body: unknown): unknown {
 
 /** The same files with no folder and no mode of their own. */
 export const flatSources = ({ sources }: Projection): V1VolumeProjection[] =>
-  sources.map((source) => Object.fromEntries(Object.entries(source).map(([kind, body]) => [kind, flatten(body)])));
+  sources.map((source) => mapValues({ ...source }, flatten));

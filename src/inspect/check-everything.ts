@@ -1,17 +1,18 @@
 // `certferry check`: tries everything that a bundle needs, and changes nothing.
 import { specsIn } from '../agent/config-file.ts';
-import { planBundle } from '../bundle/plan.ts';
 import { EMPTY_VOLUME, type VolumeContents } from '../bundle/plan-types.ts';
+import { planBundle } from '../bundle/plan.ts';
 import type { DiscoveryOptions } from '../config/discovery-options.ts';
 import type { Options } from '../config/options.ts';
 import { withDeadline } from '../core/clock.ts';
 import { CERT_FILE, KEY_FILE, type Finding } from '../core/data.ts';
 import { Fault, explain } from '../core/errors.ts';
+import type { Reason } from '../core/reasons/reason-table.ts';
 import type { Environment } from '../core/runtime.ts';
 import { showAddress, sourcesOf, type BundleSpec, type Reference, type Role } from '../core/spec.ts';
-import { contentsOf, fileNamesOf } from '../reconcile/volume-contents.ts';
 import type { Dependencies } from '../reconcile/dependencies.ts';
 import { compareServed, serverNameFor } from '../reconcile/served.ts';
+import { contentsOf, fileNamesOf } from '../reconcile/volume-contents.ts';
 import { SourceRegistry, readingsOf } from '../sources/registry.ts';
 import { versionOf, type WatchedSource } from '../sources/watcher.ts';
 import { Volume } from '../volume/volume.ts';
@@ -25,6 +26,11 @@ export interface BundleFinding extends Finding {
 }
 
 const finding = (result: Finding['result'], check: string, detail: string): Finding => ({ result, check, detail });
+
+const MISMATCHES: Partial<Record<Reason, string>> = {
+  OtherLeafServed: "serves another leaf than the volume's. Check the reload, and VERIFY_SERVER_NAME",
+  OtherChainServed: "serves the volume's leaf with another chain. Make it read both from one file",
+};
 
 class Checker {
   readonly #options: Options;
@@ -52,13 +58,8 @@ class Checker {
         await answered;
         if (!watcher.reading) throw new Fault('failed', watcher.failure?.message ?? '');
         const version = versionOf(watcher.reading);
-        return [
-          finding(
-            version ? 'ok' : 'warn',
-            'source',
-            `${watcher.label} ${version ? `has version ${version}` : 'does not exist'}`,
-          ),
-        ];
+        const detail = version ? `has version ${version}` : 'does not exist';
+        return [finding(version ? 'ok' : 'warn', 'source', `${watcher.label} ${detail}`)];
       }),
     ]);
     return { watcher, findings: [...access, ...content] };
@@ -175,22 +176,8 @@ class Checker {
       ];
     } catch (error) {
       const reason = error instanceof Fault ? error.reason : undefined;
-      if (reason === 'OtherLeafServed')
-        return [
-          finding(
-            'warn',
-            'verify',
-            `${address} serves another leaf than the volume's. Check the reload, and VERIFY_SERVER_NAME`,
-          ),
-        ];
-      if (reason === 'OtherChainServed')
-        return [
-          finding(
-            'warn',
-            'verify',
-            `${address} serves the volume's leaf with another chain. Make it read both from one file`,
-          ),
-        ];
+      const mismatch = reason && MISMATCHES[reason];
+      if (mismatch) return [finding('warn', 'verify', `${address} ${mismatch}`)];
       return [finding('fail', 'verify', `${address}: ${explain(error)}. Check VERIFY_ADDRESS`)];
     }
   }

@@ -23,7 +23,7 @@ needs('kube-apiserver', 'helm')('the webhook, called for pods', () => {
     expect(real).toMatchObject({ warnings: [], object: { metadata: { name: expect.stringMatching(/^web-./) } } });
     expect(sidecarsOf(real.object)).toMatchObject([{ image: IMAGE, imagePullPolicy: 'Never', resources }]);
     const options = { image: IMAGE, namespace: namespace.name, defaultAccess: 'mount', resources };
-    expect(real.object).toMatchObject((await injectPod(pod, options)).pod);
+    expect(real.object).toMatchObject(injectPod(pod, options).pod);
     expect(dry.object.spec).toEqual(real.object.spec);
     expect((await namespace.call('GET', `${namespace.core}/pods`)).items).toHaveLength(1);
     expect(proxy.requests.filter((request) => request.method !== 'GET' && !isAccessReview(request))).toEqual([]);

@@ -35,7 +35,7 @@ export const variablesOf = ({ env }) =>
   Object.fromEntries(env.map(({ name, value = '' }) => [name, value.replaceAll('$$', '$')]));
 
 export async function injected(pod, options = {}) {
-  const result = await injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'watch', ...options });
+  const result = injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'watch', ...options });
   const record = JSON.parse(result.pod.metadata.annotations['certferry/injected']);
   const { spec } = result.pod;
   const sidecar = containersIn(spec).find(({ name }) => name === record.container);

@@ -303,7 +303,7 @@ describe('a pod that was injected', () => {
         'port',
         'digest',
       ]);
-      expect(await injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'watch' })).toEqual({
+      expect(injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'watch' })).toEqual({
         pod,
         rules,
         warnings: [],

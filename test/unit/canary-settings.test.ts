@@ -27,7 +27,7 @@ it('refuses a canary with mount access', async () => {
 });
 
 it('makes the Lease and its Role once, with no --grant, and neither for an init container', async () => {
-  const inject = async (text) => (await filterManifests([{ text }], { image: IMAGE, grant: false })).text;
+  const inject = async (text) => filterManifests([{ text }], { image: IMAGE, grant: false }).text;
   const objectsIn = (text) => parseAllDocuments(text).map((document) => document.toJS());
   const manifest = (more) => JSON.stringify(deploymentOf(webPod({ ...ANNOTATIONS, ...more }), { namespace: 'shop' }));
 

@@ -111,7 +111,7 @@ describe('the companion', () => {
     expect(companion.volumeMounts.slice(0, -1)).toEqual(app.volumeMounts);
     expect(variablesOf(companion)).toMatchObject({ A: 'b', RELOAD_PORT: '6379', RELOAD_KEY: '/etc/tls/redis.key' });
     expect(spec.shareProcessNamespace).toBeUndefined();
-    expect((await injectPod(once, { image: IMAGE, defaultAccess: 'watch' })).pod).toEqual(once);
+    expect(injectPod(once, { image: IMAGE, defaultAccess: 'watch' }).pod).toEqual(once);
   });
 
   it("keeps the pod's QoS class", async () => {
@@ -151,7 +151,7 @@ describe('{pod}', () => {
     webPod({ source: 'secret://{pod}-tls', ca: 'configmap://roots', ...more }, { serviceAccountName: 'db' });
   async function filtered(object) {
     const warnings = [];
-    const { roles } = await injectWorkload(object, { image: IMAGE, namespace: 'shop' }, (text) => warnings.push(text));
+    const { roles } = injectWorkload(object, { image: IMAGE, namespace: 'shop' }, (text) => warnings.push(text));
     return { names: grantedBy(roles).map((line) => line.split(' ').at(-1)), warnings };
   }
 

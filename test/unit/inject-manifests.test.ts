@@ -6,7 +6,7 @@ import { IMAGE, annotate, deploymentOf, grantedBy, namesOf, webPod } from '../su
 
 async function filter(input, options) {
   const text = typeof input === 'string' ? input : stringify(input);
-  const result = await filterManifests([{ text }], { image: IMAGE, grant: false, ...options });
+  const result = filterManifests([{ text }], { image: IMAGE, grant: false, ...options });
   return { ...result, objects: objectsIn(result.text) };
 }
 

@@ -96,7 +96,7 @@ describe('under a mesh', () => {
 
 it('is turned off by certferry/inject, whatever else is written', async () => {
   for (const off of ['false', ' False\n'])
-    expect(await injectPod(tls({}, { annotations: { inject: off, nonsense: 'x' } }), { image: IMAGE })).toBeUndefined();
+    expect(injectPod(tls({}, { annotations: { inject: off, nonsense: 'x' } }), { image: IMAGE })).toBeUndefined();
   expect((await injected(tls({}, { annotations: { inject: 'true' } }))).spec).toEqual((await injected(tls())).spec);
   await expect(injected(tls({}, { annotations: { inject: 'flase' } }))).rejects.toThrow(/^certferry\/inject: /);
 });

@@ -229,7 +229,7 @@ describe('a rollout for a change in AWS', () => {
 
 describe('rollout: self', () => {
   async function filtered(object) {
-    const { text } = await filterManifests([{ text: JSON.stringify(object) }], { image: IMAGE, grant: true });
+    const { text } = filterManifests([{ text: JSON.stringify(object) }], { image: IMAGE, grant: true });
     return parseAllDocuments(text).map((document) => document.toJS());
   }
 

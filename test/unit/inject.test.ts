@@ -11,7 +11,7 @@ describe('annotations', () => {
   it.each([undefined, {}, { 'other/source': source }, { 'certferry/rolled-at': 'x', 'certferry/refreshed-at': 'x' }])(
     '%j ask for nothing',
     async (annotations) => {
-      expect(await injectPod({ ...webPod({}), metadata: { annotations } }, { image: IMAGE })).toBeUndefined();
+      expect(injectPod({ ...webPod({}), metadata: { annotations } }, { image: IMAGE })).toBeUndefined();
     },
   );
 
@@ -77,7 +77,7 @@ describe('a pod that was injected', () => {
     const { pod, rules } = await injected(webPod({ volume: 'tls', process: 'nginx' }));
     pod.spec.initContainers.unshift(proxy);
     pod.spec.containers.unshift(container('logs'));
-    expect(await injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'mount' })).toEqual({
+    expect(injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'mount' })).toEqual({
       pod,
       rules,
       warnings: [],

@@ -5,7 +5,7 @@ import { filterManifests } from '../../src/inject/manifests/filter.ts';
 import { objectsIn } from '../support/helm.ts';
 import { IMAGE, deploymentOf, webPod } from '../support/injection.ts';
 
-const filter = (text) => filterManifests([{ text }], { image: IMAGE, grant: false });
+const filter = async (text) => filterManifests([{ text }], { image: IMAGE, grant: false });
 const web = stringify(deploymentOf(webPod({ volume: 'tls' }, { serviceAccountName: 'web' })));
 const nested = (depth, inner = '0') => `extra: ${'['.repeat(depth)}${inner}${']'.repeat(depth)}\n`;
 const lineOf = (text) => web.slice(0, web.indexOf(text)).split('\n').length;

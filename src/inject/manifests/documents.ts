@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { YAMLException, load, type EventType, type State } from 'js-yaml';
 import { explain, wrongSetting } from '../../core/errors.ts';
-import { Budget, enforce } from '../../core/limits.ts';
+import { enforce, type Budget } from '../../core/limits.ts';
 import { KUBERNETES_SCHEMA, findInvisible, hasMisplacedSpace, needsNoQuotes } from './scalars.ts';
 
 export interface Document {
@@ -141,7 +141,7 @@ function writeLines(value: unknown, write: (line: string) => void, depth = 0, op
  * Writes objects in place of a document. Its opening comments stay, since Helm names the source file there.
  * Indentation can make a document thirty times as long, so those of one stream share a budget.
  */
-export function writeDocuments(objects: readonly unknown[], { text }: Document, budget = new Budget()): string {
+export function writeDocuments(objects: readonly unknown[], { text }: Document, budget: Budget): string {
   const opening = /^(?:---[ \t]*)?((?:\s*#.*)*)/.exec(text)?.[1]?.trim().replaceAll('\r', '');
   const lines: string[] = [];
   const write = (line: string): void => {

@@ -1,10 +1,11 @@
 // `certferry inject`: manifests in, manifests out.
-import { Fault, quote, within, wrongSetting } from '../../core/errors.ts';
+import { wrongAt } from '../../config/given.ts';
+import { Fault, quote, within } from '../../core/errors.ts';
 import { Budget } from '../../core/limits.ts';
 import { isObject } from '../pod-spec.ts';
 import { documentParser, joinDocuments, splitDocuments, writeDocuments, type Document } from './documents.ts';
-import type { Manifest } from './roles.ts';
 import { injectWorkload, type FilterOptions } from './inject-workload.ts';
+import type { Manifest } from './roles.ts';
 
 export interface Input {
   readonly text: string;
@@ -27,28 +28,29 @@ const identityOf = ({ kind, metadata }: Manifest): string => [kind, metadata?.na
 const nameOf = ({ kind, metadata }: Manifest): string =>
   `${/^\w+$/.exec(String(kind))?.[0] ?? 'object'} ${quote(String(metadata?.name ?? metadata?.generateName ?? ''))}`;
 
-/** A bug keeps its stack. */
-const placed = (place: string, error: unknown): unknown => (error instanceof Fault ? within(place, error) : error);
+/** Puts `place` in front of a Fault. A bug keeps its stack. */
+function placed<T>(place: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw error instanceof Fault ? within(place, error) : error;
+  }
+}
 
 function parseAll({ text, file }: Input): { document: Document; value: unknown; place: string }[] {
   const parse = documentParser();
   let count = 0;
   return splitDocuments(text).map((document) => {
     const place = `${file === undefined ? '' : `${file}, `}document ${count + 1} (line ${document.line})`;
-    try {
-      const value = parse(document) ?? undefined;
-      if (value === undefined) return { document, value, place };
-      if (!isObject(value)) throw wrongSetting('it is not a Kubernetes object, with an apiVersion and a kind');
-      count++;
-      return { document, value, place };
-    } catch (error) {
-      throw placed(place, error);
-    }
+    const value = placed(place, () => parse(document)) ?? undefined;
+    if (value !== undefined) count++;
+    if (value === undefined || isObject(value)) return { document, value, place };
+    throw wrongAt(place, 'it is not a Kubernetes object, with an apiVersion and a kind');
   });
 }
 
-/** Rejects with the first mistake, as a Fault('settings') that names its document. */
-export async function filterManifests(inputs: readonly Input[], options: FilterOptions): Promise<Filtered> {
+/** Throws the first mistake, as a Fault('settings') that names its document. */
+export function filterManifests(inputs: readonly Input[], options: FilterOptions): Filtered {
   const parsed = inputs.flatMap(parseAll);
   const warnings: string[] = [];
   // A Role that the manifests hold already stays as it is, so that injecting twice changes nothing.
@@ -57,38 +59,29 @@ export async function filterManifests(inputs: readonly Input[], options: FilterO
   let found = false;
 
   /** Roles come first, so that they exist when the pod starts. */
-  async function filter(value: unknown, place: string): Promise<{ roles: Manifest[]; value: unknown }> {
+  function filter(value: unknown, place: string): { roles: Manifest[]; value: unknown } {
     if (!isObject(value)) return { roles: [], value };
     const items = itemsOf(value);
     if (items) {
-      const results = [];
-      for (const item of items) results.push(await filter(item, place));
+      const results = items.map((item) => filter(item, place));
       const changed = results.some((result, index) => result.value !== items[index]);
       return {
         roles: results.flatMap(({ roles }) => roles),
         value: changed ? { ...value, items: results.map((result) => result.value) } : value,
       };
     }
-    try {
-      const injected = await injectWorkload(value, options, (warning) => warnings.push(`${nameOf(value)}: ${warning}`));
-      found ||= injected !== undefined;
-      return { roles: injected?.roles.filter(isNew) ?? [], value: injected?.workload ?? value };
-    } catch (error) {
-      throw placed(`${place}, ${nameOf(value)}`, error);
-    }
+    const warn = (warning: string): void => void warnings.push(`${nameOf(value)}: ${warning}`);
+    const injected = placed(`${place}, ${nameOf(value)}`, () => injectWorkload(value, options, warn));
+    found ||= injected !== undefined;
+    return { roles: injected?.roles.filter(isNew) ?? [], value: injected?.workload ?? value };
   }
 
-  const parts: string[] = [];
   const written = new Budget();
-  for (const { document, value, place } of parsed) {
-    const result = await filter(value, place);
-    const isSame = result.value === value && result.roles.length === 0;
-    try {
-      parts.push(isSame ? document.text : writeDocuments([...result.roles, result.value], document, written));
-    } catch (error) {
-      throw placed(place, error);
-    }
-  }
+  const parts = parsed.map(({ document, value, place }) => {
+    const result = filter(value, place);
+    if (result.value === value && result.roles.length === 0) return document.text;
+    return placed(place, () => writeDocuments([...result.roles, result.value], document, written));
+  });
   if (!found) warnings.push('no pod has a certferry/ annotation that asks for injection, so nothing was injected');
   return { text: joinDocuments(parts), warnings };
 }

@@ -44,18 +44,14 @@ function checkPlacement(object: Manifest, template: Pod | undefined, warn: Warn)
     );
 }
 
-export async function injectWorkload(
-  object: Manifest,
-  options: FilterOptions,
-  warn: Warn,
-): Promise<Injected | undefined> {
+export function injectWorkload(object: Manifest, options: FilterOptions, warn: Warn): Injected | undefined {
   const template = podTemplateOf(object);
   checkPlacement(object, template, warn);
   const namespace = object.metadata?.namespace || options.namespace;
   const podNames = podNamesOf(object);
   const podName = object.kind === 'Pod' ? podNames[0] : undefined;
   const known = { ...options, namespace, podName, workload: workloadOf(object) };
-  const injection = template && (await injectPod(template, { ...known, defaultAccess: 'watch', allowResources: true }));
+  const injection = template && injectPod(template, { ...known, defaultAccess: 'watch', allowResources: true });
   if (!injection) return undefined;
   const { pod, warnings } = injection;
   const rules = rulesForReplicas(injection.rules, podNames, warnings);

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { wrongSetting } from '../../core/errors.ts';
 import { LEASES, leasesIn } from '../canary-lease.ts';
 import { describeRule } from '../rules.ts';
-import type { Rule } from '../pod-types.ts';
+import type { Annotations, Rule } from '../pod-types.ts';
 
 const GROUP = 'rbac.authorization.k8s.io';
 const CLUSTER = '*';
@@ -16,7 +16,7 @@ export interface Manifest {
     readonly generateName?: string;
     readonly namespace?: string;
     readonly labels?: object;
-    readonly annotations?: Readonly<Record<string, string>>;
+    readonly annotations?: Annotations;
   };
 }
 
@@ -36,7 +36,7 @@ function roleName({ kind, metadata }: Manifest, rules: readonly Rule[], account:
 }
 
 /** A Helm hook runs before the release's ordinary objects exist, so its Role must be an earlier hook. */
-function hookAnnotations({ metadata }: Manifest): object | undefined {
+function hookAnnotations({ metadata }: Manifest): Annotations | undefined {
   const { 'helm.sh/hook': hook, 'helm.sh/hook-weight': weight } = metadata?.annotations ?? {};
   return hook ? { 'helm.sh/hook': hook, 'helm.sh/hook-weight': String((Number(weight) || 0) - 1) } : undefined;
 }
@@ -44,7 +44,7 @@ function hookAnnotations({ metadata }: Manifest): object | undefined {
 /** It has no spec and none of the sidecars' state, so applying it again changes nothing. */
 function leaseFor(workload: Manifest, name: string): Manifest {
   const { namespace, labels } = workload.metadata ?? {};
-  const annotations = hookAnnotations(workload) as Record<string, string> | undefined;
+  const annotations = hookAnnotations(workload);
   return { apiVersion: `${LEASES.group}/v1`, kind: 'Lease', metadata: { name, namespace, labels, annotations } };
 }
 
@@ -64,7 +64,7 @@ export function rolesFor(workload: Manifest, rules: readonly Rule[], account: Ac
       namespace: scope === CLUSTER ? undefined : (scope ?? workload.metadata?.namespace),
       // `kubectl apply --selector` must take these along with the workload.
       labels: workload.metadata?.labels,
-      annotations: hookAnnotations(workload) as Record<string, string> | undefined,
+      annotations: hookAnnotations(workload),
     };
     const granted = rules
       .filter((rule) => scopeOf(rule) === scope)

@@ -22,45 +22,23 @@ const scalar = (tag: string, resolve: (text: string) => boolean, construct: (tex
     construct,
   });
 
+const isNull = (text: string): boolean => /^(~|null|Null|NULL|)$/.test(text);
+const isTrue = (text: string): boolean => TRUE.test(text);
+const isInteger = (text: string): boolean => INTEGER.test(digitsOf(text));
+const isFloat = (text: string): boolean => FLOAT.test(digitsOf(text)) && Number.isFinite(Number(digitsOf(text)));
+const isAnything = (): boolean => true;
+
 export const KUBERNETES_SCHEMA = FAILSAFE_SCHEMA.extend({
   implicit: [
-    scalar(
-      'null',
-      (text) => /^(~|null|Null|NULL|)$/.test(text),
-      () => null,
-    ),
-    scalar(
-      'bool',
-      (text) => TRUE.test(text) || FALSE.test(text),
-      (text) => TRUE.test(text),
-    ),
-    scalar(
-      'int',
-      (text) => INTEGER.test(digitsOf(text)),
-      (text) => integer(digitsOf(text)),
-    ),
-    scalar(
-      'float',
-      (text) => FLOAT.test(digitsOf(text)) && Number.isFinite(Number(digitsOf(text))),
-      (text) => Number(digitsOf(text)),
-    ),
-    scalar(
-      'merge',
-      (text) => text === '<<',
-      (text) => text,
-    ),
+    scalar('null', isNull, () => null),
+    scalar('bool', (text) => isTrue(text) || FALSE.test(text), isTrue),
+    scalar('int', isInteger, (text) => integer(digitsOf(text))),
+    scalar('float', isFloat, (text) => Number(digitsOf(text))),
+    scalar('merge', (text) => text === '<<', String),
   ],
   explicit: [
-    scalar(
-      'binary',
-      () => true,
-      (text) => Buffer.from(text, 'base64').toString(),
-    ),
-    scalar(
-      'timestamp',
-      () => true,
-      (text) => text,
-    ),
+    scalar('binary', isAnything, (text) => Buffer.from(text, 'base64').toString()),
+    scalar('timestamp', isAnything, (text) => text),
   ],
 });
 

@@ -2,15 +2,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { framesOf } from '../../core/bugs.ts';
 import { Fault, explain } from '../../core/errors.ts';
-import { workloadOf } from '../../core/workload.ts';
-import { lookalikeWarnings } from '../annotations.ts';
-import { podNamesOf } from '../application-replicas.ts';
-import { podTemplateOf, wantsInjection } from '../inject-pod.ts';
+import { lookalikeWarnings, wantsInjection } from '../annotations.ts';
+import { podTemplateOf, templatePathOf } from '../pod-spec.ts';
+import type { Pod } from '../pod-types.ts';
 import { injectWithBestAccess, type Dependencies } from './choose.ts';
-import type { Route } from './webhook-metrics.ts';
 import { patchBetween } from './patch.ts';
 import { asObject, type AdmissionRequest, type JsonObject, type Verdict } from './review.ts';
 import { mountAutomountedToken } from './token.ts';
+import type { Route } from './webhook-metrics.ts';
 
 const UNCHANGED: Verdict = { result: 'unchanged' };
 const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
@@ -19,17 +18,13 @@ const annotationsOf = (object: unknown): Record<string, string> =>
   (asObject(asObject(asObject(object)?.metadata)?.annotations) ?? {}) as Record<string, string>;
 
 async function mutate(request: AdmissionRequest, dependencies: Dependencies): Promise<Verdict> {
-  const { kind, operation, namespace, object } = request;
+  const { kind, operation, object } = request;
   // The containers of an existing pod cannot change.
   const pod = kind === 'Pod' && operation === 'CREATE' ? podTemplateOf(object) : undefined;
   if (!pod || !wantsInjection(annotationsOf(pod))) return UNCHANGED;
   if (MIRROR_ANNOTATION in annotationsOf(pod))
     return { result: 'unchanged', warnings: ['a static pod runs from its file; use certferry inject'] };
-  const chosen = await injectWithBestAccess(
-    pod,
-    { namespace, podName: podNamesOf(object)[0], workload: workloadOf(object ?? {}), remember: true },
-    dependencies,
-  );
+  const chosen = await injectWithBestAccess(pod, request, dependencies, { remember: true });
   if (chosen) mountAutomountedToken(pod, chosen.pod);
   const patch = chosen ? patchBetween(pod, chosen.pod) : [];
   // The API server drops the warnings that a second call for the same pod repeats.
@@ -39,12 +34,12 @@ async function mutate(request: AdmissionRequest, dependencies: Dependencies): Pr
 
 function misplacedAnnotations({ kind }: AdmissionRequest, object: JsonObject): string[] {
   if (!wantsInjection(annotationsOf(object))) return [];
-  const path = `spec.${kind === 'CronJob' ? 'jobTemplate.spec.' : ''}template.metadata.annotations`;
+  const path = [...(templatePathOf(object) ?? []), 'metadata', 'annotations'].join('.');
   return [`annotations on the ${kind} itself do nothing; move them to ${path}`];
 }
 
 async function validate(request: AdmissionRequest, dependencies: Dependencies): Promise<Verdict> {
-  const { namespace, object, oldObject } = request;
+  const { object, oldObject } = request;
   const template = object && podTemplateOf(object);
   if (!template) return UNCHANGED;
   const lookalikes = lookalikeWarnings(template.metadata);
@@ -53,11 +48,7 @@ async function validate(request: AdmissionRequest, dependencies: Dependencies): 
   // Scaling a workload or removing its finalizer must work, even if its template is wrong.
   if (oldObject && isDeepStrictEqual(template, podTemplateOf(oldObject))) return UNCHANGED;
   // The Role may follow in the same apply, so this answer must not be remembered for the pods.
-  const chosen = await injectWithBestAccess(
-    template,
-    { namespace, podName: podNamesOf(object)[0], workload: workloadOf(object), remember: false },
-    dependencies,
-  );
+  const chosen = await injectWithBestAccess(template, request, dependencies, { remember: false });
   return { result: 'valid', warnings: [...lookalikes, ...(chosen?.warnings ?? [])] };
 }
 

@@ -1,8 +1,9 @@
 // One process admits every team's pods, so it takes less from one pod than `certferry inject` does.
+import { splitList } from '../../config/kinds.ts';
 import { explain, wrongSetting } from '../../core/errors.ts';
 import { enforce, type Limit } from '../../core/limits.ts';
 import { annotationOf, askingAnnotations } from '../annotations.ts';
-import { bundleTree, isSet } from '../bundle-settings.ts';
+import { bundleTree } from '../bundle-settings.ts';
 import type { Annotations } from '../pod-types.ts';
 
 function refusePast(limit: Limit, amount: number): void {
@@ -16,7 +17,7 @@ function refusePast(limit: Limit, amount: number): void {
 export function checkAnnotationLimits(annotations: Annotations = {}): void {
   const values = askingAnnotations(annotations).map(([, value]) => value);
   refusePast('annotationBytes', Buffer.byteLength(values.join('')));
-  const [bundles, volumes] = ['bundles', 'volume'].map((key) => String(annotations[annotationOf(key)] ?? ''));
-  const names = [...(isSet(bundles) ? Object.keys(bundleTree(bundles)) : []), ...(volumes?.match(/[^\s,]+/g) ?? [])];
+  const textOf = (key: string): string => String(annotations[annotationOf(key)] ?? '');
+  const names = [...Object.keys(bundleTree({ bundles: textOf('bundles') })), ...splitList(textOf('volume'))];
   refusePast('annotationBundles', new Set(names).size);
 }

@@ -1,28 +1,36 @@
 // Injects one pod with the access that its service account allows.
 import { explain, isFault } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
-import { rulesForReplicas } from '../application-replicas.ts';
+import { workloadOf } from '../../core/workload.ts';
 import { annotationOf } from '../annotations.ts';
-import { injectPod, type InjectOptions, type Injection, type Pod } from '../inject-pod.ts';
+import { podNamesOf, rulesForReplicas } from '../application-replicas.ts';
+import { injectPod } from '../inject-pod.ts';
+import type { InjectOptions, Injection, Pod } from '../pod-types.ts';
 import { checkAnnotationLimits } from './annotation-limits.ts';
 import type { Cluster } from './cluster.ts';
-import type { WebhookMetrics } from './webhook-metrics.ts';
-import type { SidecarOptions } from './webhook-options.ts';
 import { findMissing, keyOf, missingPermissionWarnings, needsOf, type Need } from './permissions.ts';
+import type { AdmissionRequest } from './review.ts';
+import type { WebhookMetrics } from './webhook-metrics.ts';
+import type { WebhookOptions } from './webhook-options.ts';
 
 /** OpenShift's own admission runs before any webhook, and leaves this on each pod that it gave IDs. */
 const SCC_ANNOTATION = 'openshift.io/scc';
 
 export interface Dependencies {
-  readonly sidecar: SidecarOptions;
+  readonly sidecar: WebhookOptions['sidecar'];
   readonly cluster: Cluster;
   readonly metrics: WebhookMetrics;
   readonly log: Log;
 }
 
-export interface Chosen {
-  readonly pod: Pod;
-  readonly warnings: readonly string[];
+/** What cannot be mounted is still right with `watch`, once the Role exists. */
+function tryMountAccess(pod: Pod, options: InjectOptions): Injection | undefined {
+  try {
+    return injectPod(pod, { ...options, defaultAccess: 'mount' });
+  } catch (error) {
+    if (isFault(error, 'settings')) return undefined;
+    throw error;
+  }
 }
 
 /**
@@ -32,19 +40,16 @@ export interface Chosen {
  */
 export async function injectWithBestAccess(
   pod: Pod,
-  {
-    namespace,
-    remember,
-    ...names
-  }: Pick<InjectOptions, 'podName' | 'workload'> & { namespace: string; remember: boolean },
+  { namespace, object = {} }: AdmissionRequest,
   { sidecar, cluster, metrics, log }: Dependencies,
-): Promise<Chosen | undefined> {
+  { remember }: { remember: boolean },
+): Promise<Omit<Injection, 'rules'> | undefined> {
   checkAnnotationLimits(pod.metadata?.annotations);
   const platformIds = pod.metadata?.annotations?.[SCC_ANNOTATION] !== undefined || (await cluster.isOpenShift());
   const minorVersion = pod.metadata?.annotations?.[annotationOf('env')] ? await cluster.minorVersion() : undefined;
-  const inject = (defaultAccess: 'watch' | 'mount', accessNote?: string): Promise<Injection | undefined> =>
-    injectPod(pod, { ...sidecar, ...names, namespace, minorVersion, platformIds, defaultAccess, accessNote });
-  const watched = await inject('watch');
+  const names = { namespace, podName: podNamesOf(object)[0], workload: workloadOf(object) };
+  const options: InjectOptions = { ...sidecar, ...names, minorVersion, platformIds, defaultAccess: 'watch' };
+  const watched = injectPod(pod, options);
   if (!watched) return undefined;
 
   const account = { namespace, name: pod.spec.serviceAccountName || 'default' };
@@ -60,10 +65,7 @@ export async function injectWithBestAccess(
   );
   if (missing.length === 0) return watched;
 
-  const mounted = await inject('mount', failure).catch((error: unknown) => {
-    // What cannot be mounted is still right with `watch`, once the Role exists.
-    if (!isFault(error, 'settings')) throw error;
-  });
+  const mounted = tryMountAccess(pod, { ...options, accessNote: failure });
   const stillNeeded = new Set(needsOf((mounted ?? watched).rules, namespace).map(keyOf));
   const stillMissing = missing.filter((need) => stillNeeded.has(keyOf(need)));
   const chosen = mounted && stillMissing.length < missing.length ? mounted : watched;

@@ -1,7 +1,7 @@
 // Which of the rules that a sidecar needs its service account lacks.
 import { Fault } from '../../core/errors.ts';
 import { LEASES, leaseAdvice } from '../canary-lease.ts';
-import type { Rule } from '../inject-pod.ts';
+import type { Rule } from '../pod-types.ts';
 import type { Permission, ServiceAccount } from './cluster.ts';
 
 /** An annotation may name thousands of Secrets, and one review must not flood the API server. */

@@ -1,5 +1,5 @@
-import type { Pod } from '../inject-pod.ts';
 import { TOKEN_PATH, containersOf } from '../pod-spec.ts';
+import type { Pod } from '../pod-types.ts';
 
 const AUTOMOUNTED = 'kube-api-access-';
 

@@ -1,20 +1,15 @@
-import { wrongAt } from '../../config/given.ts';
-import * as kinds from '../../config/kinds.ts';
+import { parseAt } from '../../config/given.ts';
 import { PROCESS_SETTINGS, flagOf } from '../../config/settings.ts';
 import { quote, wrongSetting } from '../../core/errors.ts';
 import type { Address } from '../../core/spec.ts';
+import type { InjectOptions } from '../pod-types.ts';
+import { IMAGE_NAME } from '../sidecar.ts';
 import { asObject, type JsonObject } from './review.ts';
-
-/** What the injector's administrator decides, and no annotation can. */
-export interface SidecarOptions {
-  readonly image: string;
-  readonly imagePullPolicy?: 'Always' | 'IfNotPresent' | 'Never';
-  readonly resources?: JsonObject;
-  readonly allowResources?: boolean;
-}
+import * as kinds from '../../config/kinds.ts';
 
 export interface WebhookOptions {
-  readonly sidecar: SidecarOptions;
+  /** What the injector's administrator decides. */
+  readonly sidecar: Pick<InjectOptions, 'image' | 'imagePullPolicy' | 'resources' | 'allowResources'>;
   readonly certDir: string;
   readonly listen: Address;
   readonly healthListen: Address;
@@ -23,7 +18,7 @@ export interface WebhookOptions {
   readonly logLevel: string;
 }
 
-const image = kinds.matching('image', /^[\w][\w./:@[\]-]*$/, 'write an image, such as example.com/certferry:0.3.0');
+const image = kinds.matching('image', IMAGE_NAME, 'write an image, such as example.com/certferry:0.3.0');
 const pullPolicy = kinds.oneOf('policy', ['Always', 'IfNotPresent', 'Never']);
 
 const address = kinds.single('address', (text) => {
@@ -46,15 +41,12 @@ const resources = kinds.single('json', (text) => {
 });
 
 export function readWebhookOptions(flags: Readonly<Record<string, unknown>>): WebhookOptions {
-  function required<T>(key: string, kind: kinds.Kind<T>): T {
-    try {
+  const required = <T>(key: string, kind: kinds.Kind<T>): T =>
+    parseAt(flagOf(key), () => {
       const text = String(flags[key]).trim();
       if (!text) throw wrongSetting('it is empty; give it a value');
       return kind.parse(text);
-    } catch (error) {
-      throw wrongAt(flagOf(key), error);
-    }
-  }
+    });
   const optional = <T>(key: string, kind: kinds.Kind<T>): T | undefined =>
     flags[key] === undefined ? undefined : required(key, kind);
   return {
