@@ -1,13 +1,12 @@
 // The one place where settings are defined. Variables, flags, config keys, help, schema and reference come from it.
 import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from '../core/spec.ts';
-import type { Injection } from '../inject/pod-types.ts';
 import { appName } from './app-name.ts';
 import { caTargets } from './ca-targets.ts';
-import { caReferences, expectedFields, expectedNames } from './expectations.ts';
 import { labelSelector, namespaces } from './selector-syntax.ts';
+import { expectedFields, caReferences, expectedNames } from './expectations.ts';
+import * as kinds from './kinds.ts';
 import { headers, leaseName, upstreams } from './trials.ts';
 import { fedVariables, watchedVariables } from './variable-syntax.ts';
-import * as kinds from './kinds.ts';
 
 export interface Setting<T = unknown> {
   readonly kind: kinds.Kind<T>;

@@ -9,7 +9,7 @@ import { KEYS_BY_VARIABLE, PROCESS_SETTINGS, SETTINGS, variableOf } from '../con
 import { parsePlainYaml } from '../config/yaml.ts';
 import { Fault, wrongSetting } from '../core/errors.ts';
 import { ROLLOUT_VARIABLE, sourcesOf, type BundleSettings, type Origin, type ProcessSettings } from '../core/spec.ts';
-import type { Adoption } from './adopt.ts';
+import type { Adoption } from './adoption/adopt.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { isObject, mapValues } from './pod-spec.ts';
 

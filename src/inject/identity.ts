@@ -9,7 +9,7 @@ import {
   isReadOnlyBy,
   withKeptAccess,
   type AdoptedVolume,
-} from './file-access.ts';
+} from './adoption/file-access.ts';
 import { applicationOf, containersOf, effective, hasFsGroup, isNamedLike, lastingAmong, userOf } from './pod-spec.ts';
 import type { Container, PodSpec } from './pod-types.ts';
 import type { Plan } from './sidecar-plan.ts';

@@ -1,10 +1,10 @@
 // A pod and its annotations become the pod with certferry in it. It does no I/O, and leaves its input as it is.
 import { quote, wrongSetting } from '../core/errors.ts';
 import { INJECTED, annotationOf, readAnnotations, wantsInjection } from './annotations.ts';
-import { addCompanion } from './application-companion.ts';
+import { addCompanion } from './reload-companion.ts';
 import { borrow } from './borrow.ts';
 import { isSet } from './bundle-settings.ts';
-import { adoptedVolume } from './file-access.ts';
+import { adoptedVolume } from './adoption/file-access.ts';
 import { chooseIdentity, sendsSignals } from './identity.ts';
 import { isMesh, isNativeProxy } from './mesh.ts';
 import { clashIn, mountFiles, readersOf } from './mounts.ts';
@@ -16,7 +16,7 @@ import { sidecarResources } from './resources.ts';
 import { planSidecar, type Plan } from './sidecar-plan.ts';
 import { addOwnVolumes, choosePort, initContainer, sidecar, variables } from './sidecar.ts';
 import { addForceFile, warnOfRestartsInStep } from './trial-wiring.ts';
-import { addVariables } from './variables-bundle.ts';
+import { addVariables } from './variables/variables-bundle.ts';
 
 export { OWN_ANNOTATIONS } from './annotations.ts';
 

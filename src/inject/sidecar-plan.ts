@@ -1,9 +1,9 @@
 // What the sidecar is to do. It follows from the annotations and from the pod as its author wrote it.
 import { wrongAt } from '../config/given.ts';
 import { hasNotifier } from '../core/spec.ts';
-import { adoptVolumes, type Adoption } from './adopt.ts';
+import { adoptVolumes, type Adoption } from './adoption/adopt.ts';
 import { annotationOf, type Request, type Settings } from './annotations.ts';
-import { withOwnName } from './application-replicas.ts';
+import { withOwnName, withOwnWorkload } from './own-names.ts';
 import { withApplication } from './application.ts';
 import { asWritten, parseSettings, withAdoptions, type Parsed } from './bundle-settings.ts';
 import { allowsMountAccess, offlineWarnings, startsOffline } from './mesh.ts';
@@ -13,8 +13,7 @@ import { hasFsGroup, restartsAlways } from './pod-spec.ts';
 import type { InjectOptions, PodSpec, Rule } from './pod-types.ts';
 import { rulesFor } from './rules.ts';
 import { withHealthUrl } from './trial-wiring.ts';
-import { variablesBundle, withVariablesAlone } from './variables-bundle.ts';
-import { withOwnWorkload } from './variables-workload.ts';
+import { variablesBundle, withVariablesAlone } from './variables/variables-bundle.ts';
 
 /** The pod as its author wrote it. It must not be changed. */
 export interface Original {

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { quote, wrongSetting } from '../../core/errors.ts';
 import { workloadOf } from '../../core/workload.ts';
 import { askingAnnotations, lookalikeWarnings, wantsInjection } from '../annotations.ts';
-import { podNamesOf, rulesForReplicas } from '../application-replicas.ts';
+import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { injectPod } from '../inject-pod.ts';
 import { containersOf, deepCopy, podTemplateOf, templatePathOf } from '../pod-spec.ts';
 import { recordOf } from '../record.ts';

@@ -4,7 +4,6 @@ import { framesOf } from '../../core/bugs.ts';
 import { Fault, explain } from '../../core/errors.ts';
 import { lookalikeWarnings, wantsInjection } from '../annotations.ts';
 import { podTemplateOf, templatePathOf } from '../pod-spec.ts';
-import type { Pod } from '../pod-types.ts';
 import { injectWithBestAccess, type Dependencies } from './choose.ts';
 import { patchBetween } from './patch.ts';
 import { asObject, type AdmissionRequest, type JsonObject, type Verdict } from './review.ts';

@@ -3,7 +3,7 @@ import { explain, isFault } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
 import { workloadOf } from '../../core/workload.ts';
 import { annotationOf } from '../annotations.ts';
-import { podNamesOf, rulesForReplicas } from '../application-replicas.ts';
+import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { injectPod } from '../inject-pod.ts';
 import type { InjectOptions, Injection, Pod } from '../pod-types.ts';
 import { checkAnnotationLimits } from './annotation-limits.ts';

@@ -1,20 +1,20 @@
 // `certferry/env` and `certferry/watch-env`. They share one bundle, which no container of the application mounts.
 import { posix } from 'node:path';
-import { parseAt, wrongAt } from '../config/given.ts';
-import { isKubernetes } from '../config/parse-reference.ts';
-import { ANY_POD, forPod } from '../config/pod-name.ts';
-import { BUNDLE_SETTINGS } from '../config/settings.ts';
-import { fedVariables } from '../config/variable-syntax.ts';
-import { quote } from '../core/errors.ts';
-import type { BundleSettings, KubernetesOrigin } from '../core/spec.ts';
-import { VARIABLES_FILE, type FedVariable } from '../core/variables.ts';
-import { annotationOf, type Request, type Settings } from './annotations.ts';
-import { SOURCE_KEYS, bundleTree, isSet, type BundleTree, type Inputs } from './bundle-settings.ts';
-import type { Assembly } from './inject-pod.ts';
-import { readersOf } from './mounts.ts';
-import { addVolume } from './pod-spec.ts';
-import type { Container, PodSpec } from './pod-types.ts';
-import type { Original } from './sidecar-plan.ts';
+import { parseAt, wrongAt } from '../../config/given.ts';
+import { isKubernetes } from '../../config/parse-reference.ts';
+import { ANY_POD, forPod } from '../../config/pod-name.ts';
+import { BUNDLE_SETTINGS } from '../../config/settings.ts';
+import { fedVariables } from '../../config/variable-syntax.ts';
+import { quote } from '../../core/errors.ts';
+import type { BundleSettings, KubernetesOrigin } from '../../core/spec.ts';
+import { VARIABLES_FILE, type FedVariable } from '../../core/variables.ts';
+import { annotationOf, type Request, type Settings } from '../annotations.ts';
+import { SOURCE_KEYS, bundleTree, isSet, type BundleTree, type Inputs } from '../bundle-settings.ts';
+import type { Assembly } from '../inject-pod.ts';
+import { readersOf } from '../mounts.ts';
+import { addVolume } from '../pod-spec.ts';
+import type { Container, PodSpec } from '../pod-types.ts';
+import type { Original } from '../sidecar-plan.ts';
 import { checkFileKeyRef, checkRestart, warnOfUnfedVariables } from './variables-checks.ts';
 import { watchedBy } from './variables-used.ts';
 

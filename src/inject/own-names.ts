@@ -1,15 +1,15 @@
-// {pod} in injection. A pod's own name is put in at once, so that the kubelet can mount its Secret and no other.
-// A template keeps {pod}, and its Role names the object of each replica.
+// What stands for a name that only the pod or its workload has: {pod}, and `rollout: self`.
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { ANY_POD, forPod, namesPod } from '../config/pod-name.ts';
+import { NO_WORKLOAD } from '../core/workload.ts';
 import { annotationOf, type Settings } from './annotations.ts';
-import { bundleTree, type Inputs } from './bundle-settings.ts';
+import { bundleTree, withEachBundle, type Inputs } from './bundle-settings.ts';
 import { mapValues } from './pod-spec.ts';
-import type { Pod, Rule } from './pod-types.ts';
+import type { Rule } from './pod-types.ts';
 import type { Original } from './sidecar-plan.ts';
 
-interface Workload {
+interface PodOwner {
   readonly kind?: string;
   readonly metadata?: { readonly name?: string };
   readonly spec?: { readonly replicas?: number; readonly ordinals?: { readonly start?: number } };
@@ -20,13 +20,17 @@ const OBJECT_OF_POD = /(secret|configmap):\/\/[^\s,"#?]*\{pod\}/i;
 
 /** The names that an object's pods will have. There are none where Kubernetes makes them up. */
 export function podNamesOf(object: unknown): string[] {
-  const { kind, metadata, spec } = (object ?? {}) as Workload;
+  const { kind, metadata, spec } = (object ?? {}) as PodOwner;
   if (!metadata?.name || (kind !== 'Pod' && kind !== 'StatefulSet')) return [];
   if (kind === 'Pod') return [metadata.name];
   const length = Math.min(Math.max(Number(spec?.replicas) || 1, 1), MOST_REPLICAS);
   return Array.from({ length }, (_, index) => `${metadata.name}-${(Number(spec?.ordinals?.start) || 0) + index}`);
 }
 
+/**
+ * A pod's own name is put in at once, so that the kubelet can mount its Secret and no other.
+ * A template keeps {pod}, and its Role names the object of each replica.
+ */
 export function withOwnName(settings: Settings, { request, options: { podName } }: Original): Settings {
   if (!Object.values(settings).some((text) => /\{pod\}/i.test(text))) return settings;
   const tree = bundleTree(settings);
@@ -67,4 +71,17 @@ export function rulesForReplicas(rules: readonly Rule[], replicas: readonly stri
     );
     return resourceNames?.length && !rule.namespace?.includes(ANY_POD) ? { ...rule, resourceNames } : [];
   });
+}
+
+const isSelf = (input: unknown): boolean => typeof input === 'string' && input.trim().toLowerCase() === 'self';
+
+/** `rollout: self` becomes the workload's name, so that the pod needs rights on that one object and no other. */
+export function withOwnWorkload(settings: Settings, { options: { workload } }: Original): Settings {
+  function named(): Settings {
+    if (!workload) throw wrongAt(annotationOf('rollout'), NO_WORKLOAD);
+    return { rollout: `${workload.kind}/${workload.name}` };
+  }
+  const defaults = isSelf(settings.rollout) ? { ...settings, ...named() } : settings;
+  if (!/self/i.test(settings.bundles ?? '')) return defaults;
+  return withEachBundle(defaults, ({ rollout }) => (isSelf(rollout) ? named() : {}));
 }

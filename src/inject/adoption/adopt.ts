@@ -1,14 +1,14 @@
 // Turns a volume into the settings of a bundle that gives the same files.
 import { posix } from 'node:path';
-import { wrongAt } from '../config/given.ts';
-import { KUBERNETES_NAME } from '../config/parse-reference.ts';
-import { nearest } from '../config/suggest.ts';
-import { CA_FILE, CERT_FILE } from '../core/data.ts';
-import { quote } from '../core/errors.ts';
-import { annotationOf, type Request, type Settings } from './annotations.ts';
-import { bundleTree, isSet } from './bundle-settings.ts';
-import { SOURCES_FOLDER, type MountedSource } from './mount-access.ts';
-import type { PodSpec, Volume } from './pod-types.ts';
+import { wrongAt } from '../../config/given.ts';
+import { KUBERNETES_NAME } from '../../config/parse-reference.ts';
+import { nearest } from '../../config/suggest.ts';
+import { CA_FILE, CERT_FILE } from '../../core/data.ts';
+import { quote } from '../../core/errors.ts';
+import { annotationOf, type Request, type Settings } from '../annotations.ts';
+import { bundleTree, isSet } from '../bundle-settings.ts';
+import { SOURCES_FOLDER, type MountedSource } from '../mount-access.ts';
+import type { PodSpec, Volume } from '../pod-types.ts';
 import { flatSources, namedFiles, partOf, projectionOf, type Part, type Projection } from './volume-parts.ts';
 
 export const MODE_KEYS = ['fileMode', 'certMode'] as const;

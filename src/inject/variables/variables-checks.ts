@@ -1,13 +1,13 @@
 // Whether a change to a variable would really reach the application.
-import { wrongAt } from '../config/given.ts';
-import { quote } from '../core/errors.ts';
-import { isAws } from '../core/reference.ts';
-import { sourcesOf, type BundleSettings } from '../core/spec.ts';
-import { restartsBySignal } from '../core/variables.ts';
-import { annotationOf } from './annotations.ts';
-import type { Assembly } from './inject-pod.ts';
-import { applicationOf, lastingAmong, restartsAlways } from './pod-spec.ts';
-import type { Container } from './pod-types.ts';
+import { wrongAt } from '../../config/given.ts';
+import { quote } from '../../core/errors.ts';
+import { isAws } from '../../core/reference.ts';
+import { sourcesOf, type BundleSettings } from '../../core/spec.ts';
+import { restartsBySignal } from '../../core/variables.ts';
+import { annotationOf } from '../annotations.ts';
+import type { Assembly } from '../inject-pod.ts';
+import { applicationOf, lastingAmong, restartsAlways } from '../pod-spec.ts';
+import type { Container } from '../pod-types.ts';
 import { envFromOf } from './variables-used.ts';
 
 /** The minor version from which `fileKeyRef` is on by default, and reads the syntax that certferry writes. */

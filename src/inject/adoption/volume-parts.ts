@@ -1,8 +1,8 @@
 // What a volume is made of, as far as its spec tells. Only the kubelet knows the keys of a part without `items`.
 import { posix } from 'node:path';
 import type { V1KeyToPath, V1VolumeProjection } from '@kubernetes/client-node';
-import { isObject, mapValues } from './pod-spec.ts';
-import type { Volume } from './pod-types.ts';
+import { isObject, mapValues } from '../pod-spec.ts';
+import type { Volume } from '../pod-types.ts';
 
 /** A Secret or ConfigMap of the volume. */
 export interface Part {
