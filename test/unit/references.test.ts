@@ -4,7 +4,7 @@ import { OPTIONS } from '../../src/config/reference-options.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
 import { AWS_SERVICES, isAws } from '../../src/core/reference.ts';
 import { readingOfValue } from '../../src/sources/aws/fields.ts';
-import { readingAt } from '../../src/sources/json/pointer.ts';
+import { readingAt, withPointer } from '../../src/sources/json/pointer.ts';
 import { leaksIn, secretValue } from '../support/secrets.ts';
 
 const ACM = 'arn:aws:acm:eu-west-1:111122223333:certificate/12345678-1234-1234-1234-123456789012';
@@ -131,5 +131,21 @@ describe('?path', () => {
 
   it('lets ?optional forgive a missing key', () => {
     expect(read('aws-sm://a?path=/db/none&optional')).toEqual({ state: 'absent' });
+  });
+
+  const stored = { state: 'present', version: '1', fields: new Map([['a', Buffer.from(json)]]) };
+
+  it("keeps what ?failover knows of a version, which stops a restart from taking a replica's older one", () => {
+    const { origin } = parseReference('aws-sm://a?path=/db&failover=us-west-2');
+    const replicated = { createdAt: 5, fromReplica: true, isRollback: false };
+    expect(readingAt(origin.pointer, origin, { ...stored, replicated }).replicated).toEqual(replicated);
+  });
+
+  it('passes on the refresh that a mounted source came with', async () => {
+    const { origin } = parseReference('./src?path=/a/db');
+    const source = { round: async (observer) => observer.read(stored, 7, 'the mark') };
+    const reads = [];
+    await withPointer(source, origin.pointer, origin).round({ read: (_, ...rest) => reads.push(rest) });
+    expect(reads).toEqual([[7, 'the mark']]);
   });
 });

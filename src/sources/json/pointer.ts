@@ -56,15 +56,15 @@ export function readingAt(pointer: Pointer, origin: Origin, reading: Reading): R
     found = follow(reading.fields, pointer, holdsOneValue(origin), origin.raw === true);
     return found ?? new Map();
   });
-  return narrowed.state === 'present' && !found ? { state: 'absent' } : narrowed;
+  if (narrowed.state !== 'present') return narrowed;
+  const { replicated } = reading;
+  return found ? { ...narrowed, ...(replicated && { replicated }) } : { state: 'absent' };
 }
 
 export function withPointer(source: Source, pointer: Pointer, origin: Origin): Source {
   const narrowing = (observer: Observer): Observer => ({
-    read: (reading, asOf) => observer.read(readingAt(pointer, origin, reading), asOf),
-    heard: (asOf) => observer.heard(asOf),
-    failed: (message, reason) => observer.failed(message, reason),
-    working: () => observer.working(),
+    ...observer,
+    read: (reading, ...when) => observer.read(readingAt(pointer, origin, reading), ...when),
   });
   return {
     round: (observer, interrupt) => source.round(narrowing(observer), interrupt),
