@@ -38,6 +38,17 @@ export function parseObject(bytes: Buffer): object {
   throw garbled();
 }
 
+export interface List {
+  readonly items: readonly unknown[];
+  readonly metadata?: { readonly continue?: unknown };
+}
+
+export function parseList(bytes: Buffer): List {
+  const list: Partial<List> = parseObject(bytes);
+  if (!Array.isArray(list.items)) throw garbled();
+  return list as List;
+}
+
 export const garbled = (): Fault => new Fault('failed', "the API server's reply is garbled");
 
 /** Sends a request and gives the reply's stream if it succeeded. */

@@ -1,7 +1,7 @@
-import { readBody } from '../net/http.ts';
+import { readReply } from '../net/http.ts';
 import type { Connection } from './connection.ts';
 import { asObject, readEvents, type KubeObject, type WatchEvent } from './watch-events.ts';
-import { garbled, open, parseObject } from './request.ts';
+import { garbled, open, parseList } from './request.ts';
 
 export interface Target {
   /** Such as apps/v1. Unset, it is the core group's v1. */
@@ -31,11 +31,10 @@ export interface Listing {
 
 export async function listOne(connection: Connection, target: Target, signal: AbortSignal): Promise<Listing> {
   const reply = await open(connection, { path: pathOf(target), query: selectorOf(target), signal });
-  const list: { items?: unknown } = parseObject(await readBody(reply));
-  if (!Array.isArray(list.items)) throw garbled();
+  const { body, date } = await readReply(reply);
+  const list = parseList(body);
   const [object, ...others] = list.items.map(asObject);
   if (others.length > 0 || (object && object.metadata.name !== target.name)) throw garbled();
-  const date = Date.parse(reply.headers.date ?? '') || undefined;
   return { object, version: asObject(list).metadata.resourceVersion, date };
 }
 

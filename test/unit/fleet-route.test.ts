@@ -55,3 +55,14 @@ it('still asks the others when only some pods give no answer', async () => {
   const pass = await clusterWhere((name) => name.endsWith('0'));
   expect((await pass()).unreachable.length).toBe(10);
 });
+
+it('gives up on a list of pods whose next page is the same page', async () => {
+  const page = { body: Buffer.from(JSON.stringify({ items: [], metadata: { continue: 'again' } })), date: 1 };
+  let pages = 0;
+  vi.mocked(request).mockImplementation(async () => (++pages > 100 ? Promise.reject(new Error('no end')) : page));
+  const connect = async () => ({ namespace: 'shop', close() {} });
+  const dependencies = { clock: { after: () => () => {} }, connect };
+  const cluster = new Cluster('test', await queryFrom({ timeout: '0s' }), dependencies);
+  await cluster.readStatuses('everything');
+  expect([pages, cluster.report.problems[0].message]).toEqual([2, expect.stringContaining('garbled')]);
+});

@@ -2,9 +2,10 @@
 import type { IncomingMessage } from 'node:http';
 import { sleep, withDeadline, type Clock } from '../../core/clock.ts';
 import { Fault } from '../../core/errors.ts';
+import { LIMITS } from '../../core/limits.ts';
 import type { ApiRequest, Connection } from '../../kube/connection.ts';
 import { ApiError } from '../../kube/request.ts';
-import { readBody, succeeded } from '../../net/http.ts';
+import { readBody, readReply, succeeded, type Reply } from '../../net/http.ts';
 
 // As many as client-go makes. It would wait for any length of time, which --timeout could not cut short.
 const MOST_RETRIES = 10;
@@ -19,36 +20,19 @@ export interface Request extends Omit<ApiRequest, 'signal'> {
   /** The right that it takes, to name in a refusal: `"list" on pods`. */
   readonly right: string;
   readonly deadline: number;
-  readonly mostBytes: number;
+  readonly mostBytes?: number;
 }
-
-export interface Reply {
-  readonly body: Buffer;
-  /** By the clock of whoever answered. NaN if it did not say. */
-  readonly date: number;
-}
-
-export class TooLarge extends Fault {}
 
 /** The API server has asked to be asked again later. */
 class Throttled extends ApiError {}
-
-export async function readReply(reply: IncomingMessage, mostBytes: number): Promise<Reply> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of reply as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > mostBytes) throw new TooLarge('failed', `the reply is over ${mostBytes} bytes`);
-    chunks.push(chunk);
-  }
-  return { body: Buffer.concat(chunks), date: Date.parse(reply.headers.date ?? '') };
-}
 
 export async function refusalIn(
   reply: IncomingMessage,
   { path, right }: Pick<Request, 'path' | 'right'>,
 ): Promise<Fault> {
   const body = (await readBody(reply)).toString();
-  const [status, retryAfter] = [reply.statusCode ?? 0, reply.headers['retry-after']?.trim() ?? ''];
+  const status = reply.statusCode ?? 0;
+  const retryAfter = reply.headers['retry-after']?.trim() ?? '';
   // The pod's proxy also passes on the refusals of whatever holds the port, such as a service mesh.
   const isPods = path.includes('/proxy/') && !/"kind": ?"Status"/.test(body);
   if (/^\d+$/.test(retryAfter) && (status === 429 || (status >= 500 && !isPods)))
@@ -66,7 +50,8 @@ export async function withRetries<Result>(
   deadline: number,
   attempt: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
-  for (let [retries, waited] = [0, 0]; ; retries++) {
+  let waited = 0;
+  for (let retries = 0; ; retries++) {
     try {
       return await withDeadline(clock, deadline, attempt);
     } catch (error) {
@@ -82,7 +67,7 @@ export function request({ connection, clock }: Api, wanted: Request): Promise<Re
   return withRetries(clock, wanted.deadline, async (signal) => {
     const reply = await connection.send({ ...wanted, signal });
     if (!succeeded(reply)) throw await refusalIn(reply, wanted);
-    return readReply(reply, wanted.mostBytes);
+    return readReply(reply, wanted.mostBytes ?? LIMITS.replyBytes.most);
   });
 }
 

@@ -1,4 +1,3 @@
-import { LIMITS } from '../../core/limits.ts';
 import { pathOf, type Pod } from '../judge/listed-pod.ts';
 import { request, type Api } from './api-request.ts';
 
@@ -14,6 +13,5 @@ export async function annotate(api: Api, pod: Pod, name: string, value: string):
     body: { metadata: { uid: pod.uid, annotations: { [name]: value } } },
     right: '"patch" on pods',
     deadline: DEADLINE,
-    mostBytes: LIMITS.replyBytes.most,
   });
 }

@@ -1,10 +1,11 @@
 import { Fault } from '../../core/errors.ts';
-import { garbled, hasStatus, parseObject } from '../../kube/request.ts';
+import { listPages, type Paging } from '../../kube/list-pages.ts';
+import { hasStatus } from '../../kube/request.ts';
 import type { ListedPod } from '../judge/observation.ts';
 import { sourcesOf, toPod, type Pod, type PodObject } from '../judge/listed-pod.ts';
 import { usesOrigin, type UsedOrigin } from '../judge/pod-uses.ts';
 import { UNSEEN_SIDECAR } from '../judge/sidecar-spec.ts';
-import { TooLarge, request, type Api, type Reply } from './api-request.ts';
+import { request, type Api } from './api-request.ts';
 
 const PAGE_SIZE = 500;
 const PAGE_BYTES = 16 * 1024 * 1024;
@@ -16,42 +17,22 @@ export interface PodList {
   readonly initOnly: readonly Pod[];
 }
 
-function readPage(api: Api, namespace: string | undefined, query: Record<string, string>): Promise<Reply> {
-  return request(api, {
-    path: `/api/v1${namespace ? `/namespaces/${namespace}` : ''}/pods`,
-    // A pod that has ended uses no credential.
-    query: { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed', ...query },
-    right: `"list" on pods${namespace ? '' : ' in all namespaces, or name yours with -n'}`,
-    deadline: PAGE_DEADLINE,
-    mostBytes: PAGE_BYTES,
-  });
-}
-
-/** Every pod that has not ended, a page at a time. No namespace means all of them. */
-export async function* listPages(
-  api: Api,
-  namespace?: string,
-  selector?: string,
-): AsyncGenerator<{ pods: PodObject[]; date: number }> {
-  let [limit, next] = [PAGE_SIZE, ''];
-  for (;;) {
-    let reply: Reply;
-    try {
-      reply = await readPage(api, namespace, { labelSelector: selector ?? '', limit: String(limit), continue: next });
-    } catch (error) {
-      if (hasStatus(error, 400) && selector && !next)
-        throw new Fault('settings', '--selector: it is not a label selector; write one such as app=web');
-      if (!(error instanceof TooLarge) || limit === 1) throw error;
-      limit = Math.ceil(limit / 4);
-      continue;
-    }
-    const page = parseObject(reply.body) as { items?: PodObject[]; metadata?: { continue?: string } };
-    if (!Array.isArray(page.items)) throw garbled();
-    yield { pods: page.items, date: reply.date || api.clock.now() };
-    next = page.metadata?.continue ?? '';
-    if (!next) return;
-  }
-}
+/** Every pod that has not ended, since an ended one uses no credential. No namespace means all of them. */
+const podPaging = (api: Api, namespace: string | undefined, selector = ''): Paging => ({
+  size: PAGE_SIZE,
+  mostBytes: PAGE_BYTES,
+  read: (page) =>
+    request(api, {
+      path: `/api/v1${namespace ? `/namespaces/${namespace}` : ''}/pods`,
+      query: { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed', labelSelector: selector, ...page },
+      right: `"list" on pods${namespace ? '' : ' in all namespaces, or name yours with -n'}`,
+      deadline: PAGE_DEADLINE,
+      mostBytes: PAGE_BYTES,
+    }).catch((error: unknown) => {
+      if (!hasStatus(error, 400) || !selector || page.continue) throw error;
+      throw new Fault('settings', '--selector: it is not a label selector; write one such as app=web');
+    }),
+});
 
 export interface PodChoice {
   readonly selector?: string;
@@ -81,14 +62,15 @@ export async function listPods(
   { selector, used, strict }: PodChoice,
   onPod: (listed: ListedPod) => void,
 ): Promise<PodList> {
-  const [pods, initOnly]: [Pod[], Pod[]] = [[], []];
+  const pods: Pod[] = [];
+  const initOnly: Pod[] = [];
   const onNodes = new Map<string, ListedPod[]>();
   const isNamed = Boolean(selector) || used.length > 0;
   let listedAt: number | undefined;
-  for await (const page of listPages(api, namespace, selector)) {
+  for await (const page of listPages(podPaging(api, namespace, selector))) {
     // Every page shows the cluster as it was at the first.
-    listedAt ??= page.date;
-    for (const object of page.pods) {
+    listedAt ??= page.date ?? api.clock.now();
+    for (const object of page.items as PodObject[]) {
       if (used.length > 0 && !mayUse(object, used)) continue;
       const pod = toPod(object);
       if (!isNamed && pod.sidecars.length === 0 && !pod.lacksSidecar) continue;

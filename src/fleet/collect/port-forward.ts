@@ -5,9 +5,9 @@ import { Duplex } from 'node:stream';
 import { WebSocket } from 'ws';
 import { Fault } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
-import { succeeded } from '../../net/http.ts';
+import { readReply, succeeded, type Reply } from '../../net/http.ts';
 import { pathOf } from '../judge/listed-pod.ts';
-import { readReply, refusalIn, withRetries, type Api, type Reply } from './api-request.ts';
+import { refusalIn, withRetries, type Api } from './api-request.ts';
 import type { SidecarRequest } from './sidecar-route.ts';
 
 // Each message starts with its channel: 0 for data, 1 for an error. The first on each holds only the port.

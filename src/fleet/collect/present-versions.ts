@@ -1,5 +1,4 @@
 import { labelOf } from '../../config/parse-reference.ts';
-import { LIMITS } from '../../core/limits.ts';
 import type { KubernetesOrigin } from '../../core/spec.ts';
 import { hasStatus, parseObject } from '../../kube/request.ts';
 import { request, type Api } from './api-request.ts';
@@ -12,7 +11,6 @@ async function readPresentVersion(api: Api, { namespace, kind, name }: Kubernete
       accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1',
       right: `"get" on ${kind}s`,
       deadline: 5000,
-      mostBytes: LIMITS.replyBytes.most,
     });
     return (parseObject(body) as { metadata?: { resourceVersion?: string } }).metadata?.resourceVersion ?? null;
   } catch (error) {

@@ -1,7 +1,8 @@
 // The two ways to a sidecar's port: the API server's pod proxy, and a port-forward where the proxy does not get through.
 import { Fault, explain } from '../../core/errors.ts';
+import { isTooLarge, type Reply } from '../../net/http.ts';
 import { pathOf, type Pod } from '../judge/listed-pod.ts';
-import { TooLarge, isForbidden, request, type Api, type Reply } from './api-request.ts';
+import { isForbidden, request, type Api } from './api-request.ts';
 
 export interface SidecarAddress {
   readonly pod: Pod;
@@ -26,7 +27,7 @@ const byPortForward = async (api: Api, wanted: SidecarRequest): Promise<Reply> =
 
 /** The other way would fare no better. */
 const isFinal = (error: unknown): boolean =>
-  error instanceof TooLarge || (error instanceof Fault && error.reason === 'LoginRejected');
+  isTooLarge(error) || (error instanceof Fault && error.reason === 'LoginRejected');
 
 const isTimeout = (error: unknown): boolean => explain(error).startsWith('no answer within');
 

@@ -4,7 +4,8 @@ import type { Inventory } from '../../core/inventory-status.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { readStatusPages } from '../../core/status-pages.ts';
 import { STATUS_SCHEMA, type BundleStatus, type CertificateStatus, type Status } from '../../core/status-schema.ts';
-import { TooLarge, type Api } from './api-request.ts';
+import { isTooLarge } from '../../net/http.ts';
+import type { Api } from './api-request.ts';
 import type { SidecarAddress, SidecarRequest, SidecarRoute } from './sidecar-route.ts';
 
 const USUAL = { deadline: 5000, mostBytes: LIMITS.replyBytes.most };
@@ -88,7 +89,7 @@ export class StatusReader {
     try {
       return await read(USUAL);
     } catch (error) {
-      if (!(error instanceof TooLarge)) throw error;
+      if (!isTooLarge(error)) throw error;
       // The oldest sidecars send all their bundles in one reply. Such replies are read one at a time.
       const reply = this.#largeReply.then(() => read(LARGE));
       this.#largeReply = reply.then(

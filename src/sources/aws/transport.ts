@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { withDeadline } from '../../core/clock.ts';
 import { within } from '../../core/errors.ts';
-import { readBody, send } from '../../net/http.ts';
+import { readReply, send } from '../../net/http.ts';
 import type { SourceContext } from '../source.ts';
 import { faultOf, isOutage } from './aws-errors.ts';
 
@@ -81,8 +81,9 @@ export class Transport {
     try {
       return await withDeadline(this.#context.clock, AWS_DEADLINE, async (signal) => {
         const reply = await this.#send(url, proxy, { method, headers, signal }, body);
-        this.#noteTime(Date.parse(reply.headers.date ?? ''));
-        return { response: { statusCode: reply.statusCode, headers: reply.headers, body: await readBody(reply) } };
+        const { body: answer, date } = await readReply(reply);
+        if (date) this.#noteTime(date);
+        return { response: { statusCode: reply.statusCode, headers: reply.headers, body: answer } };
       });
     } catch (error) {
       const fault = faultOf(error);
@@ -106,7 +107,6 @@ export class Transport {
   }
 
   #noteTime(awsTime: number): void {
-    if (Number.isNaN(awsTime)) return;
     const offset = awsTime - this.#context.clock.now();
     if (Math.abs(offset) >= WRONG_CLOCK && Math.abs(offset - this.#clockOffset) >= WRONG_CLOCK) {
       const difference = `${Math.round(Math.abs(offset) / 60_000)} minutes ${offset > 0 ? 'behind' : 'ahead of'}`;
