@@ -1,8 +1,7 @@
 // A pod's standing and its trouble with the Lease, as the condition `Cleared`.
 import { isoTime } from '../core/clock.ts';
 import { failed, passed, pending, type StepResult } from '../core/conditions.ts';
-import { hasStatus } from '../kube/request.ts';
-import { explainNetwork } from '../net/network-errors.ts';
+import { explainRequest, hasStatus } from '../kube/request.ts';
 import type { Standing } from './standing.ts';
 
 export function describeStanding(standing: Standing): StepResult {
@@ -47,8 +46,7 @@ export function missingLease(name: string, namespace: string | undefined): StepR
 }
 
 export function leaseFailure(name: string, verb: 'list' | 'watch' | 'patch', error: unknown): StepResult {
-  const what = `cannot ${verb === 'patch' ? 'patch' : 'read'} the Lease ${name}`;
-  if (!hasStatus(error, 403)) return failed('CanaryLeaseUnreachable', `${what}: ${explainNetwork(error)}`);
   const fix = 'Grant get, list, watch and patch on that name, in the resource leases of the group coordination.k8s.io';
-  return failed('CanaryLeaseForbidden', `${what}: ${error.caller} may not "${verb}" it. ${fix}`);
+  const message = `cannot ${verb === 'patch' ? 'patch' : 'read'} the Lease ${name}: ${explainRequest(error, verb, fix)}`;
+  return failed(hasStatus(error, 403) ? 'CanaryLeaseForbidden' : 'CanaryLeaseUnreachable', message);
 }

@@ -21,11 +21,6 @@ const PATCH_DEADLINE = 5000;
 const ECHO_DEADLINE = 2000;
 const LAST_WRITES = 5;
 
-export interface LeaseApi extends ObjectApi {
-  /** On a connection of its own, so that the watch of other bundles goes on. */
-  get(signal: AbortSignal): Promise<KubeObject>;
-}
-
 export interface LeaseContext extends ListWatchContext {
   readonly pod: PodIdentity;
 }
@@ -43,7 +38,7 @@ function recordsIn(lease: KubeObject | undefined): SetRecord[] {
 
 export class SharedLease {
   readonly name: string;
-  readonly #api: LeaseApi;
+  readonly #api: ObjectApi;
   readonly #context: LeaseContext;
   readonly #serverClock: ServerClock;
   readonly #backoff: Backoff;
@@ -57,7 +52,7 @@ export class SharedLease {
   /** After a patch, whatever came of it, nothing is written until the Lease has been seen again. */
   #cancelRelist?: Cancel;
 
-  constructor(name: string, api: LeaseApi, context: LeaseContext) {
+  constructor(name: string, api: ObjectApi, context: LeaseContext) {
     this.name = name;
     this.#api = api;
     this.#context = { ...context, longestRetry: LONGEST_RETRY };

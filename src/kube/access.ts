@@ -1,12 +1,14 @@
 import type { Finding } from '../core/data.ts';
-import type { Connection } from './connection.ts';
+import type { Environment } from '../core/runtime.ts';
+import { withConnection, type Connection } from './connection.ts';
+import type { TargetIn } from './object-reader.ts';
 import { call } from './request.ts';
-import type { Target } from './watch.ts';
+import type { Collection } from './watch.ts';
 
 /** Asks the API server which of the verbs the caller may use on one object or, without a name, on all. */
 export async function checkAccess(
   connection: Connection,
-  target: Omit<Target, 'name'> & { readonly name?: string; readonly group?: string },
+  { group, resource, namespace, name }: Collection & { readonly name?: string },
   verbs: readonly string[],
   signal: AbortSignal,
 ): Promise<Finding> {
@@ -15,16 +17,15 @@ export async function checkAccess(
     const review = await call<{ status?: { allowed?: boolean } }>(connection, {
       method: 'POST',
       path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-      body: { spec: { resourceAttributes: { ...target, verb } } },
+      body: { spec: { resourceAttributes: { group, resource, namespace, name, verb } } },
       signal,
     });
     if (!review.status?.allowed) missing.push(verb);
   }
-  const { resource, namespace, name } = target;
   const object = name
     ? `${resource} ${namespace ? `${namespace}/` : ''}${name}`
     : `${resource} in ${namespace ?? 'all namespaces'}`;
-  const role = target.namespace ? 'Role' : 'ClusterRole';
+  const role = namespace ? 'Role' : 'ClusterRole';
   return missing.length === 0
     ? { result: 'ok', check: 'permissions', detail: `may ${verbs.join(', ')} ${object}` }
     : {
@@ -33,3 +34,12 @@ export async function checkAccess(
         detail: `may not ${missing.join(', ')} ${object}. Grant that in a ${role}, ${name ? 'with the name under' : 'without'} resourceNames`,
       };
 }
+
+/** The same for one object, on a connection of its own. */
+export const checkObjectAccess = (
+  environment: Environment,
+  targetIn: TargetIn,
+  verbs: readonly string[],
+  signal: AbortSignal,
+): Promise<Finding> =>
+  withConnection(environment, (connection) => checkAccess(connection, targetIn(connection.namespace), verbs, signal));

@@ -71,8 +71,9 @@ export async function connect(environment: Environment, context?: string): Promi
 export async function withConnection<T>(
   environment: Environment,
   work: (connection: Connection) => Promise<T>,
+  context?: string,
 ): Promise<T> {
-  const connection = await connect(environment);
+  const connection = await connect(environment, context);
   try {
     return await work(connection);
   } finally {

@@ -1,44 +1,27 @@
-// The three requests that are made of one named object.
+// One named object that certferry also writes. A source only reads, and so does not load this.
 import type { Environment } from '../core/runtime.ts';
-import { connect, withConnection, type Connection } from './connection.ts';
-import { asObject, type KubeObject } from './watch-events.ts';
+import { withConnection, type ApiRequest } from './connection.ts';
+import { objectReader, type ObjectReader, type TargetIn } from './object-reader.ts';
 import { call } from './request.ts';
-import { listOne, pathOf, watchOne, type Listing, type Target, type WatchRequest } from './watch.ts';
+import { asObject, type KubeObject } from './watch-events.ts';
+import { pathOf } from './watch.ts';
 
-export interface ObjectApi {
-  list(signal: AbortSignal): Promise<Listing>;
-  watch(request: WatchRequest): Promise<void>;
+/** `get` and `patch` each have a connection of their own, so that the watch goes on. */
+export interface ObjectApi extends ObjectReader {
+  get(signal: AbortSignal): Promise<KubeObject>;
   /** Applies a merge patch and gives the result. */
   patch(body: object, signal: AbortSignal): Promise<KubeObject>;
-  /** Ends the connection of the last list. */
-  close?(): void;
 }
 
-/**
- * Each list and each patch has a new connection, and so the newest token and cluster CA. A watch uses its list's.
- * `targetIn` is given the pod's own namespace.
- */
-export function objectApi(environment: Environment, targetIn: (namespace: string) => Target): ObjectApi {
-  let listed: Connection | undefined;
+export function objectApi(environment: Environment, targetIn: TargetIn): ObjectApi {
+  const send = (request: Omit<ApiRequest, 'path'>): Promise<KubeObject> =>
+    withConnection(environment, async (connection) => {
+      const target = targetIn(connection.namespace);
+      return asObject(await call(connection, { ...request, path: `${pathOf(target)}/${target.name}` }));
+    });
   return {
-    async list(signal) {
-      listed?.close();
-      listed = await connect(environment);
-      return listOne(listed, targetIn(listed.namespace), signal);
-    },
-    async watch(request) {
-      listed ??= await connect(environment);
-      return watchOne(listed, targetIn(listed.namespace), request);
-    },
-    patch: (body, signal) =>
-      withConnection(environment, async (connection) => {
-        const target = targetIn(connection.namespace);
-        const path = `${pathOf(target)}/${target.name}`;
-        return asObject(await call(connection, { method: 'PATCH', patchType: 'merge', path, body, signal }));
-      }),
-    close() {
-      listed?.close();
-      listed = undefined;
-    },
+    ...objectReader(environment, targetIn),
+    get: (signal) => send({ signal }),
+    patch: (body, signal) => send({ method: 'PATCH', patchType: 'merge', body, signal }),
   };
 }

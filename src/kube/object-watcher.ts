@@ -1,8 +1,7 @@
 import { withDeadline } from '../core/clock.ts';
 import type { KubeObject } from './watch-events.ts';
 import { LIST_DEADLINE, ListWatch, type ListWatchContext, type Watchable } from './list-watch.ts';
-import type { ObjectApi } from './object-api.ts';
-import type { Listing } from './watch.ts';
+import type { Listing, ObjectReader } from './object-reader.ts';
 
 export interface ObjectObserver extends Pick<Watchable, 'working' | 'failed' | 'paused'> {
   /** Anything may have happened since the last report. `sentAt` is by `clock.elapsed`. */
@@ -20,7 +19,7 @@ export class ObjectWatcher {
   #refresh?: 'requested' | 'begun';
   #stopped = false;
 
-  constructor(api: ObjectApi, observer: ObjectObserver, context: ListWatchContext, deadline = LIST_DEADLINE) {
+  constructor(api: ObjectReader, observer: ObjectObserver, context: ListWatchContext, deadline = LIST_DEADLINE) {
     const { clock } = context;
     this.#loop = new ListWatch(context);
     this.#subject = {

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { Fault } from '../core/errors.ts';
 import { readBody, succeeded } from '../net/http.ts';
+import { explainNetwork } from '../net/network-errors.ts';
 import type { ApiRequest, Connection } from './connection.ts';
 
 const LONGEST_RETRY_AFTER = 300_000;
@@ -27,6 +28,10 @@ export class ApiError extends Fault {
 export function hasStatus(error: unknown, status: number): error is ApiError {
   return error instanceof ApiError && error.status === status;
 }
+
+/** Why a request about one object failed. `fix` says what to grant, should it be a right that is lacking. */
+export const explainRequest = (error: unknown, verb: string, fix: string): string =>
+  hasStatus(error, 403) ? `${error.caller} may not "${verb}" it. ${fix}` : explainNetwork(error);
 
 export function parseObject(bytes: Buffer): object {
   try {

@@ -4,7 +4,7 @@ import { Fault, quote, within } from '../core/errors.ts';
 import type { Environment } from '../core/runtime.ts';
 import { request, type Request } from '../fleet/collect/api-request.ts';
 import type { ClusterName } from '../fleet/fleet-run.ts';
-import { connect } from '../kube/connection.ts';
+import { withConnection, type Connection } from '../kube/connection.ts';
 import { hasStatus, parseObject } from '../kube/request.ts';
 import { controllerOf, type ObjectMetadata } from './controllers.ts';
 import { holdsRoot, isChain, withNewRoot, withoutOldRoot, type Roots } from './root-edits.ts';
@@ -150,24 +150,13 @@ export class TrustObject {
   }
 
   /** A connection for each request, since a login may expire during a step. */
-  async #send(verb: string, details: Partial<Request>): Promise<Buffer> {
+  #send(verb: string, details: Partial<Request>): Promise<Buffer> {
     const { kind, namespace, name } = this.reference;
-    const connection = await connect(this.#environment, this.cluster.context);
-    try {
-      const { body } = await request(
-        { connection, clock: this.#clock },
-        {
-          path: `/api/v1/namespaces/${namespace}/${kind}s/${name}`,
-          right: `"${verb}" on it`,
-          deadline: DEADLINE,
-          mostBytes: MOST_BYTES,
-          ...details,
-        },
-      );
-      return body;
-    } finally {
-      connection.close();
-    }
+    const path = `/api/v1/namespaces/${namespace}/${kind}s/${name}`;
+    const wanted = { path, right: `"${verb}" on it`, deadline: DEADLINE, mostBytes: MOST_BYTES, ...details };
+    const send = async (connection: Connection): Promise<Buffer> =>
+      (await request({ connection, clock: this.#clock }, wanted)).body;
+    return withConnection(this.#environment, send, this.cluster.context);
   }
 }
 

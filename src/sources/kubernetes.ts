@@ -2,13 +2,9 @@ import { isBug } from '../core/bugs.ts';
 import { withDeadline } from '../core/clock.ts';
 import type { Reason } from '../core/reasons/reason-table.ts';
 import type { KubernetesOrigin } from '../core/spec.ts';
-import { checkAccess } from '../kube/access.ts';
-import { withConnection } from '../kube/connection.ts';
-import { LIST_DEADLINE, ListWatch, type Verb, type Watchable } from '../kube/list-watch.ts';
-import { objectApi, type ObjectApi } from '../kube/object-api.ts';
-import { hasStatus } from '../kube/request.ts';
-import type { Target } from '../kube/watch.ts';
-import { explainNetwork } from '../net/network-errors.ts';
+import { LIST_DEADLINE, ListWatch, type Watchable } from '../kube/list-watch.ts';
+import { objectReader, type TargetIn } from '../kube/object-reader.ts';
+import { explainRequest, hasStatus } from '../kube/request.ts';
 import { toReading } from './kubernetes-reading.ts';
 import type { Observer, Source, SourceContext } from './source.ts';
 import { ownTurn } from './turn.ts';
@@ -19,74 +15,52 @@ function reasonFor(error: unknown): Reason {
 }
 
 /** One Secret or ConfigMap, by name. */
-class KubernetesSource implements Source {
-  readonly #origin: KubernetesOrigin;
-  readonly #context: SourceContext;
-  readonly #loop: ListWatch;
-  readonly #api: ObjectApi;
-  /** Known from the first connection on. */
-  #podNamespace?: string;
-
-  constructor(origin: KubernetesOrigin, context: SourceContext) {
-    this.#origin = origin;
-    this.#context = context;
-    this.#loop = new ListWatch(context);
-    this.#api = objectApi(context.environment, (namespace) => {
-      this.#podNamespace = namespace;
-      return this.#target(namespace);
-    });
-  }
-
-  check: Source['check'] = (signal) =>
-    withConnection(this.#context.environment, async (connection) => [
-      await checkAccess(connection, this.#target(connection.namespace), ['get', 'list', 'watch'], signal),
-    ]);
-
-  async round(observer: Observer, interrupt: AbortSignal): Promise<void> {
-    await ownTurn();
-    await this.#loop.round(this.#reportingTo(observer), interrupt);
-  }
-
-  #reportingTo(observer: Observer): Watchable {
-    const { clock } = this.#context;
-    const { kind } = this.#origin;
-    return {
-      list: async () => {
-        const asOf = clock.now();
-        const { object, version } = await withDeadline(clock, LIST_DEADLINE, (signal) => this.#api.list(signal));
-        observer.read(toReading(kind, object), asOf);
-        return version;
-      },
-      watch: (request) =>
-        this.#api.watch({
-          ...request,
-          onEvent({ type, object }) {
-            if (type === 'BOOKMARK') observer.heard(clock.now());
-            else observer.read(toReading(kind, type === 'DELETED' ? undefined : object), clock.now());
-          },
-        }),
-      working: () => observer.working(),
-      failed: (verb, error) => {
-        if (isBug(error)) throw error;
-        observer.failed(this.#describe(error, verb), reasonFor(error));
-      },
-      paused: () => this.#api.close?.(),
-    };
-  }
-
-  #describe(error: unknown, verb: Verb): string {
-    const { kind, name, namespace = this.#podNamespace } = this.#origin;
-    const cause = hasStatus(error, 403)
-      ? `${error.caller} may not "${verb}" it. Grant get, list and watch on ${kind}s of that name`
-      : explainNetwork(error);
-    return `cannot read ${kind === 'secret' ? 'Secret' : 'ConfigMap'} ${namespace ? `${namespace}/` : ''}${name}: ${cause}`;
-  }
-
-  #target(podNamespace: string): Target {
-    const { kind, namespace = podNamespace, name } = this.#origin;
+export function kubernetesSource(origin: KubernetesOrigin, context: SourceContext): Source {
+  const { clock, environment } = context;
+  const { kind, name } = origin;
+  /** The pod's own is known from the first connection on. */
+  let { namespace } = origin;
+  const targetIn: TargetIn = (podNamespace) => {
+    namespace = origin.namespace ?? podNamespace;
     return { resource: `${kind}s`, namespace, name };
-  }
-}
+  };
+  const reader = objectReader(environment, targetIn);
+  const loop = new ListWatch(context);
 
-export const kubernetesSource = (origin: KubernetesOrigin, context: SourceContext): Source =>
-  new KubernetesSource(origin, context);
+  const reportingTo = (observer: Observer): Watchable => ({
+    async list() {
+      const asOf = clock.now();
+      const { object, version } = await withDeadline(clock, LIST_DEADLINE, (signal) => reader.list(signal));
+      observer.read(toReading(kind, object), asOf);
+      return version;
+    },
+    watch: (request) =>
+      reader.watch({
+        ...request,
+        onEvent({ type, object }) {
+          if (type === 'BOOKMARK') observer.heard(clock.now());
+          else observer.read(toReading(kind, type === 'DELETED' ? undefined : object), clock.now());
+        },
+      }),
+    working: () => observer.working(),
+    failed(verb, error) {
+      if (isBug(error)) throw error;
+      const object = `${kind === 'secret' ? 'Secret' : 'ConfigMap'} ${namespace ? `${namespace}/` : ''}${name}`;
+      const cause = explainRequest(error, verb, `Grant get, list and watch on ${kind}s of that name`);
+      observer.failed(`cannot read ${object}: ${cause}`, reasonFor(error));
+    },
+    paused: () => reader.close?.(),
+  });
+
+  return {
+    async round(observer, interrupt) {
+      await ownTurn();
+      await loop.round(reportingTo(observer), interrupt);
+    },
+    async check(signal) {
+      // A sidecar never checks, and so does not load this.
+      const { checkObjectAccess } = await import('../kube/access.ts');
+      return [await checkObjectAccess(environment, targetIn, ['get', 'list', 'watch'], signal)];
+    },
+  };
+}

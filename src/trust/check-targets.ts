@@ -1,16 +1,19 @@
 import type { Finding } from '../core/data.ts';
 import type { Environment } from '../core/runtime.ts';
 import type { CaTarget } from '../core/spec.ts';
-import { checkAccess } from '../kube/access.ts';
-import { withConnection } from '../kube/connection.ts';
+import { checkObjectAccess } from '../kube/access.ts';
 import { hasStatus } from '../kube/request.ts';
 import { addressOf, targetApi, requestFailure } from './target-api.ts';
 import { casIn, isHeld } from './target-contents.ts';
-import { KINDS, labelOf } from './target-kinds.ts';
+import { labelOf } from './target-kinds.ts';
 import { stateOf, type TargetState } from './target-view.ts';
 
 const VERBS = ['get', 'list', 'watch', 'patch'];
 const check = 'publishing';
+
+/** Annotations that ask cert-manager or OpenShift to replace the caBundle. */
+const RIVALS =
+  /^(cert-manager\.io\/inject-(ca-from|ca-from-secret|apiserver-ca)|service\.beta\.openshift\.io\/inject-cabundle)$/;
 
 function describe(label: string, state: TargetState): Finding {
   if (state.is === 'invalid') return { result: 'fail', check, detail: state.problem.message };
@@ -23,20 +26,12 @@ function describe(label: string, state: TargetState): Finding {
     : { result: 'ok', check, detail: `${label} can take a CA, and holds ${count} now` };
 }
 
-/** Annotations that ask cert-manager or OpenShift to replace the caBundle. */
-const RIVALS =
-  /^(cert-manager\.io\/inject-(ca-from|ca-from-secret|apiserver-ca)|service\.beta\.openshift\.io\/inject-cabundle)$/;
-
 /** Changes nothing. */
 export async function checkTarget(target: CaTarget, environment: Environment, signal: AbortSignal): Promise<Finding[]> {
   const findings: Finding[] = [];
-  const { resource, name } = addressOf(target);
-  const attributes = { group: KINDS[target.kind].group, resource, name };
   const api = targetApi(target, environment);
   try {
-    findings.push(
-      await withConnection(environment, (connection) => checkAccess(connection, attributes, VERBS, signal)),
-    );
+    findings.push(await checkObjectAccess(environment, () => addressOf(target), VERBS, signal));
     const { object } = await api.list(signal);
     findings.push(describe(labelOf(target), stateOf(target, object)));
   } catch (error) {

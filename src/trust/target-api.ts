@@ -2,14 +2,13 @@ import { Fault } from '../core/errors.ts';
 import type { Environment } from '../core/runtime.ts';
 import type { CaTarget } from '../core/spec.ts';
 import { objectApi, type ObjectApi } from '../kube/object-api.ts';
-import { hasStatus } from '../kube/request.ts';
+import { explainRequest, hasStatus } from '../kube/request.ts';
 import type { Target } from '../kube/watch.ts';
-import { explainNetwork } from '../net/network-errors.ts';
 import { KINDS, labelOf } from './target-kinds.ts';
 
 export function addressOf({ kind, name }: CaTarget): Target {
   const { group, version, resource } = KINDS[kind];
-  return { groupVersion: `${group}/${version}`, resource, name };
+  return { group, version, resource, name };
 }
 
 export function targetApi(target: CaTarget, environment: Environment): ObjectApi {
@@ -26,15 +25,10 @@ export function targetApi(target: CaTarget, environment: Environment): ObjectApi
 }
 
 export function requestFailure(target: CaTarget, verb: 'list' | 'watch' | 'patch', error: unknown): Fault {
-  const failed = `cannot ${verb === 'patch' ? 'patch' : 'read'} ${labelOf(target)}`;
-  if (hasStatus(error, 403)) {
-    const fix = `Grant get, list, watch and patch on ${KINDS[target.kind].resource} of that name in a ClusterRole`;
-    const policy = verb === 'patch' ? ', and check that no admission policy refuses the patch' : '';
-    return new Fault('failed', `${failed}: ${error.caller} may not "${verb}" it. ${fix}${policy}`, 'CaTargetForbidden');
-  }
-  return new Fault(
-    'failed',
-    `${failed}: ${explainNetwork(error)}`,
-    verb === 'patch' ? 'CaPatchFailed' : 'CaTargetUnreadable',
-  );
+  const isPatch = verb === 'patch';
+  const grant = `Grant get, list, watch and patch on ${KINDS[target.kind].resource} of that name in a ClusterRole`;
+  const fix = isPatch ? `${grant}, and check that no admission policy refuses the patch` : grant;
+  const message = `cannot ${isPatch ? 'patch' : 'read'} ${labelOf(target)}: ${explainRequest(error, verb, fix)}`;
+  if (hasStatus(error, 403)) return new Fault('failed', message, 'CaTargetForbidden');
+  return new Fault('failed', message, isPatch ? 'CaPatchFailed' : 'CaTargetUnreadable');
 }
