@@ -69,14 +69,8 @@ function countTable(pods: readonly PodReport[]): string {
 /** Past a screenful: only the pods that are behind, and counts. */
 export function podTables(pods: readonly PodReport[], query: FleetQuery, full = false): string[] {
   if (full || pods.length <= SCREENFUL) return [podTable(pods, query)];
-  return [
-    podTable(
-      pods.filter(({ behind }) => behind),
-      query,
-      mixesVersions(pods),
-    ),
-    countTable(pods),
-  ];
+  const behind = pods.filter((pod) => pod.behind);
+  return [podTable(behind, query, mixesVersions(pods)), countTable(pods)];
 }
 
 export function certificateTable(uses: readonly CertificateUse[], query: FleetQuery): string {
@@ -108,16 +102,11 @@ export function forcedLine(pods: readonly PodReport[], query: FleetQuery): strin
 /** A line for each distinct warning, with the pods that have it. */
 export function warningLines({ pods, warnings }: FleetReport, query: FleetQuery, full = false): string {
   const all = pods.flatMap((pod) => pod.warnings.map((warning) => ({ pod, text: describe(warning) })));
-  const lines = [
-    ...warnings.map(describeScopeFinding),
-    ...groupBy(all, ({ text }) => text).map(
-      ([text, cases]) =>
-        `${podNames(
-          cases.map(({ pod }) => pod),
-          query,
-        )}: ${text}`,
-    ),
-  ];
+  const lines = warnings.map(describeScopeFinding);
+  for (const [text, cases] of groupBy(all, (one) => one.text)) {
+    const having = cases.map(({ pod }) => pod);
+    lines.push(`${podNames(having, query)}: ${text}`);
+  }
   const left = full ? [] : lines.splice(SCREENFUL);
   if (left.length > 0) lines.push(`and ${left.length} more; --full prints all`);
   return lines.map((line) => `warning: ${printable(line)}\n`).join('');

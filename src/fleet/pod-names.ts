@@ -13,14 +13,10 @@ export const placeOf = ({ cluster, pod }: PodReport, query: FleetQuery): string[
   ...(showsNamespace(query) ? [pod.namespace] : []),
 ];
 
-export const podName = (report: PodReport, query: FleetQuery): string =>
-  [...placeOf(report, query), report.pod.name].join('/');
-
-export const podNames = (pods: readonly PodReport[], query: FleetQuery, most?: number): string =>
-  someOf(
-    pods.map((pod) => podName(pod, query)),
-    most,
-  );
+export function podNames(pods: readonly PodReport[], query: FleetQuery, most?: number): string {
+  const names = pods.map((report) => [...placeOf(report, query), report.pod.name].join('/'));
+  return someOf(names, most);
+}
 
 export function describeScopeFinding({ cluster, namespace, reason, message }: ScopeFinding): string {
   const place = [cluster && `cluster ${cluster}`, namespace && `namespace ${namespace}`].filter(Boolean).join(', ');

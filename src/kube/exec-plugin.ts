@@ -6,7 +6,7 @@ import type { User } from '@kubernetes/client-node/dist/config_types.js';
 import { Fault, codeOf, quote } from '../core/errors.ts';
 import { readBody } from '../net/http.ts';
 import type { FullCluster } from './kubeconfig.ts';
-import type { ExecPlugin } from './user.ts';
+import type { ExecPlugin } from './kubeconfig-users.ts';
 
 type Credentials = Pick<User, 'token' | 'certData' | 'keyData'>;
 

@@ -16,7 +16,7 @@ import {
   type ExecPlugin,
   type FullUser,
   type WrittenUser,
-} from './user.ts';
+} from './kubeconfig-users.ts';
 
 const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 

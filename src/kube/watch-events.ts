@@ -40,7 +40,9 @@ export async function readEvents(stream: AsyncIterable<Buffer>, onEvent: (event:
     for (let end = chunk.indexOf(0x0a); end >= 0; end = chunk.indexOf(0x0a, start)) {
       keep(chunk.subarray(start, end));
       if (size > 0) onEvent(parseEvent(Buffer.concat(pieces)));
-      [pieces, size, start] = [[], 0, end + 1];
+      pieces = [];
+      size = 0;
+      start = end + 1;
     }
     keep(chunk.subarray(start));
   }

@@ -172,17 +172,14 @@ export class Rotation {
     const { warn } = this.#dependencies;
     if (!isPending(objects, 'remove')) return;
     warn('CronJobs and workloads that are scaled to zero have no pods to ask. Reissue their leaves too');
-    for (const { object, state } of objects)
-      for (const risk of state.risks) warn(`${object.cluster.name}: ${object.address}: ${risk}`);
+    for (const { object, state } of objects) for (const risk of state.risks) warn(`${object.label}: ${risk}`);
     const others = notChosen(await this.#users(objects), pods, this.#query.bundle);
     if (others.length > 0) warn(`${describeOthers(others)}. Nothing waits for them, and they will hold up step 3`);
   }
 
-  #users(objects: Inspected): ReturnType<typeof findUsers> {
-    return findUsers(
-      objects.map(({ object }) => object),
-      this.#dependencies,
-    );
+  #users(objects: Inspected): Promise<PodReport[]> {
+    const trustObjects = objects.map(({ object }) => object);
+    return findUsers(trustObjects, this.#dependencies);
   }
 
   async #edit(objects: Inspected, edit: Edit): Promise<void> {

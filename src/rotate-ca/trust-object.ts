@@ -66,6 +66,10 @@ export class TrustObject {
     return `${kind}://${namespace}/${name}`;
   }
 
+  get label(): string {
+    return `${this.cluster.name}: ${this.address}`;
+  }
+
   /** Throws unless the edits that remain can be made, and would last. The API server tries the next one, to no effect. */
   async inspect(): Promise<TrustState> {
     try {
@@ -83,7 +87,7 @@ export class TrustObject {
         risks: risksOf(object),
       };
     } catch (error) {
-      throw within(`${this.cluster.name}: ${this.address}`, error);
+      throw within(this.label, error);
     }
   }
 
@@ -93,8 +97,7 @@ export class TrustObject {
       try {
         return await this.#patch(await this.#read(), edit, { dryRun: false });
       } catch (error) {
-        if (!hasStatus(error, 409) || conflicts === MOST_CONFLICTS)
-          throw within(`${this.cluster.name}: ${this.address}`, error);
+        if (!hasStatus(error, 409) || conflicts === MOST_CONFLICTS) throw within(this.label, error);
       }
     }
   }

@@ -4,7 +4,7 @@ import type { CaTarget } from '../core/spec.ts';
 import { checkObjectAccess } from '../kube/access.ts';
 import { hasStatus } from '../kube/request.ts';
 import { addressOf, targetApi, requestFailure } from './target-api.ts';
-import { casIn, isHeld } from './target-contents.ts';
+import { heldCas } from './target-contents.ts';
 import { labelOf } from './target-kinds.ts';
 import { stateOf, type TargetState } from './target-view.ts';
 
@@ -19,7 +19,7 @@ function describe(label: string, state: TargetState): Finding {
   if (state.is === 'invalid') return { result: 'fail', check, detail: state.problem.message };
   if (state.is !== 'present')
     return { result: 'warn', check, detail: `${label} does not exist yet, or has no webhooks. Check the name` };
-  const count = [...casIn(state.contents).keys()].filter((ca) => isHeld(state.contents, ca)).length;
+  const count = heldCas(state.contents).length;
   const rival = Object.keys(state.object.metadata.annotations ?? {}).find((key) => RIVALS.test(key));
   return rival
     ? { result: 'warn', check, detail: `${label} asks another controller to set its caBundle. Remove ${rival}` }

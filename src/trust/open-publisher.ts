@@ -1,10 +1,23 @@
-import { targetApi } from './target-api.ts';
+import type { Finding } from '../core/data.ts';
 import { checkTarget } from './check-targets.ts';
 import { startPublisher } from './publisher.ts';
-import type { CheckTargets, OpenPublisher } from './publisher-types.ts';
+import type { CaPublisher, PublisherContext, PublisherSettings } from './publisher-types.ts';
+import { targetApi } from './target-api.ts';
 
-export const openPublisher: OpenPublisher = (settings, context, onChange) =>
-  startPublisher(settings, context, onChange, (target) => targetApi(target, context.environment));
+/** `onChange` is called whenever `publish` may answer differently. */
+export function openPublisher(
+  settings: PublisherSettings,
+  context: PublisherContext,
+  onChange: () => void,
+): CaPublisher {
+  return startPublisher(settings, context, onChange, (target) => targetApi(target, context.environment));
+}
 
-export const checkTargets: CheckTargets = async ({ publishCa }, { environment }, signal) =>
-  (await Promise.all(publishCa.map((target) => checkTarget(target, environment, signal)))).flat();
+/** Permissions and the state of each target, for `certferry check`. */
+export async function checkTargets(
+  { publishCa }: PublisherSettings,
+  { environment }: PublisherContext,
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  return (await Promise.all(publishCa.map((target) => checkTarget(target, environment, signal)))).flat();
+}

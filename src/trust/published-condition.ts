@@ -1,6 +1,6 @@
 // From what a replica has seen of its targets to the Published condition, and to whether a leaf may be written.
 import type { X509Certificate } from 'node:crypto';
-import type { StepResult } from '../core/conditions.ts';
+import { failed, passed, pending, type StepResult } from '../core/conditions.ts';
 import { quote, type Fault } from '../core/errors.ts';
 import { distinct, nameOf } from '../pki/certificate.ts';
 import type { Timing } from './timing.ts';
@@ -45,19 +45,18 @@ function mayWrite(reports: readonly TargetReport[], needs: CaNeeds, timing: Timi
 function conditionOf(report: TargetReport, needs: CaNeeds, timing: Timing): StepResult {
   const { label, view } = report;
   const failure = report.readFailure ?? (view.state.is === 'invalid' ? view.state.problem : report.patchFailure);
-  if (failure) return { status: 'False', reason: failure.reason ?? 'CaTargetUnreadable', message: failure.message };
-  if (view.state.is === 'unread') return { status: 'Unknown', reason: 'CaPending', message: `reading ${label}` };
-  if (report.isRefreshing) return { status: 'Unknown', reason: 'Refreshing', message: `reading ${label} again` };
-  if (view.state.is === 'absent')
-    return { status: 'True', reason: 'CaTargetAbsent', message: `not there yet, or with no webhooks: ${label}` };
+  if (failure) return failed(failure.reason ?? 'CaTargetUnreadable', failure.message);
+  if (view.state.is === 'unread') return pending('CaPending', `reading ${label}`);
+  if (report.isRefreshing) return pending('Refreshing', `reading ${label} again`);
+  if (view.state.is === 'absent') return passed('CaTargetAbsent', `not there yet, or with no webhooks: ${label}`);
   if (report.isContested) {
     const message = `something else keeps undoing the caBundle or the annotation of ${label}, so it is mended less often. Let only certferry set them`;
-    return { status: 'False', reason: 'CaContested', message };
+    return failed('CaContested', message);
   }
-  const pending = neededCas(needs).find((ca) => !isTrusted(report, ca, needs, timing));
-  if (!pending) return { status: 'True', reason: 'CaPublished', message: `the CAs are in ${label}` };
-  const message = `waiting until the CA ${quote(nameOf(pending))} has been in ${label} for ${timing.publishDelay / 1000}s`;
-  return { status: 'Unknown', reason: 'CaPending', message };
+  const awaited = neededCas(needs).find((ca) => !isTrusted(report, ca, needs, timing));
+  if (!awaited) return passed('CaPublished', `the CAs are in ${label}`);
+  const message = `waiting until the CA ${quote(nameOf(awaited))} has been in ${label} for ${timing.publishDelay / 1000}s`;
+  return pending('CaPending', message);
 }
 
 const rankOf = ({ status, reason }: StepResult): number =>

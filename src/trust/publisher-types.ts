@@ -1,6 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
 import type { StepResult } from '../core/conditions.ts';
-import type { Finding } from '../core/data.ts';
 import type { Environment, Runtime } from '../core/runtime.ts';
 import type { BundleSpec } from '../core/spec.ts';
 
@@ -32,17 +31,3 @@ export interface PublisherContext extends Runtime {
 }
 
 export type PublisherSettings = Pick<BundleSpec, 'publishCa' | 'publishDelay' | 'caOverlap'>;
-
-/** `onChange` is called whenever `publish` may answer differently. */
-export type OpenPublisher = (
-  settings: PublisherSettings,
-  context: PublisherContext,
-  onChange: () => void,
-) => CaPublisher;
-
-/** Permissions and the state of each target, for `certferry check`. */
-export type CheckTargets = (
-  settings: PublisherSettings,
-  context: PublisherContext,
-  signal: AbortSignal,
-) => Promise<Finding[]>;

@@ -19,12 +19,10 @@ export function startPublisher(
   let answered: Publication | undefined;
   let isAnswering = false;
 
-  const verdict = (): Publication =>
-    verdictOf(
-      keepers.map((keeper) => keeper.report()),
-      needs,
-      timing,
-    );
+  function verdict(): Publication {
+    const reports = keepers.map((keeper) => keeper.report());
+    return verdictOf(reports, needs, timing);
+  }
   // Leases are renewed and targets listed all the time, and the reconcile need not run for that.
   const notify = (): void => {
     if (!isAnswering && !isDeepStrictEqual(verdict(), answered)) onChange();
@@ -34,7 +32,8 @@ export function startPublisher(
   return {
     publish(next) {
       const isNew = !isDeepStrictEqual(fingerprintsOf(needs), fingerprintsOf(next));
-      [needs, isAnswering] = [next, true];
+      needs = next;
+      isAnswering = true;
       if (isNew) for (const keeper of keepers) keeper.need(neededCas(next));
       isAnswering = false;
       return (answered = verdict());

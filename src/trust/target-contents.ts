@@ -33,6 +33,10 @@ export const casIn = ({ bundles }: Contents): Map<string, X509Certificate> =>
 export const isHeld = ({ bundles }: Contents, fingerprint: string): boolean =>
   bundles.every((bundle) => holds(bundle, fingerprint));
 
+/** The fingerprints of the CAs that every bundle holds. */
+export const heldCas = (contents: Contents): string[] =>
+  [...casIn(contents).keys()].filter((ca) => isHeld(contents, ca));
+
 export const sameBundles = (a: Contents, b: Contents): boolean =>
   a.bundles.every(({ text }, index) => text === b.bundles[index]?.text);
 

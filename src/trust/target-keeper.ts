@@ -176,7 +176,8 @@ export class TargetKeeper {
   async #patch(object: TargetObject, from: Contents, to: Merge): Promise<void> {
     const { clock } = this.#runtime;
     const body = patchFor(this.#target.kind, object, from, to);
-    [this.#patching, this.#upkeepAt] = [true, undefined];
+    this.#patching = true;
+    this.#upkeepAt = undefined;
     try {
       const result = await withDeadline(clock, this.#timing.deadline, (signal) => this.#api.patch(body, signal));
       this.#confirm(result, from, to);

@@ -1,7 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 import { within, type Fault } from '../core/errors.ts';
 import type { CaTarget } from '../core/spec.ts';
-import { casIn, isHeld, readContents, type Contents } from './target-contents.ts';
+import { casIn, heldCas, readContents, type Contents } from './target-contents.ts';
 import { labelOf, type TargetObject } from './target-kinds.ts';
 import type { Memory } from './merge.ts';
 import { ServerClock } from '../kube/server-clock.ts';
@@ -59,12 +59,10 @@ export class TargetView {
       const recorded = contents.leases?.get(fingerprint)?.heldSince;
       return recorded === undefined ? now : Math.min(now, this.serverClock.toElapsed(recorded));
     };
-    const cas = casIn(contents);
-    const held = [...cas.keys()].filter((fingerprint) => isHeld(contents, fingerprint));
-    this.heldSince = new Map(held.map((fingerprint) => [fingerprint, since(fingerprint)]));
+    this.heldSince = new Map(heldCas(contents).map((fingerprint) => [fingerprint, since(fingerprint)]));
 
     const leases = contents.leases ?? this.memory.leases;
-    const leased = [...this.memory.cas, ...cas].filter(([fingerprint]) => leases.has(fingerprint));
+    const leased = [...this.memory.cas, ...casIn(contents)].filter(([fingerprint]) => leases.has(fingerprint));
     this.memory = { leases, cas: new Map(leased) };
   }
 

@@ -11,14 +11,7 @@ import type { ListedPod } from '../judge/observation.ts';
 import { Pool } from './job-pool.ts';
 import type { FleetQuery } from '../fleet-query.ts';
 import { Refresher } from './refresher.ts';
-import {
-  allTaken,
-  isHopeless,
-  mergeReports,
-  type FleetReport,
-  type PodReport,
-  type ScopeFinding,
-} from '../judge/fleet-report.ts';
+import { allTaken, mergeReports, type FleetReport, type PodReport, type ScopeFinding } from '../judge/fleet-report.ts';
 import { SidecarRoute } from './sidecar-route.ts';
 import type { SidecarApi, StatusReader } from './status-reader.ts';
 
@@ -66,10 +59,7 @@ export class Cluster {
 
   /** Asking again would not help. */
   get isRefused(): boolean {
-    const { report } = this;
-    return (
-      !this.#hasConnected || isHopeless(report) || report.problems.some(({ reason }) => reason === 'PodsForbidden')
-    );
+    return !this.#hasConnected || this.report.pods.some((pod) => pod.isHopeless) || this.#hasProblem('PodsForbidden');
   }
 
   /** Once `stop` aborts, the report stays as it was. */
@@ -78,15 +68,17 @@ export class Cluster {
     this.#isFirstPass = false;
     if (stop?.aborted) return;
     this.#reports = reports;
-    if (!this.report.problems.some(({ reason }) => reason === 'ClusterUnreachable' || reason === 'LoginRejected'))
-      return;
     // A new connection runs the credential plugin again, and reads the kubeconfig after a new login.
-    this.close();
+    if (this.#hasProblem('ClusterUnreachable', 'LoginRejected')) this.close();
   }
 
   close(): void {
     this.#connection?.close();
     this.#connection = undefined;
+  }
+
+  #hasProblem(...reasons: Finding['reason'][]): boolean {
+    return this.report.problems.some(({ reason }) => reasons.includes(reason));
   }
 
   async #read(extent: Extent, stop?: AbortSignal): Promise<Map<string | null, FleetReport>> {
@@ -156,10 +148,8 @@ export class Cluster {
     await pool.drain();
     const asked = list.pods.flatMap(({ uid }) => known.get(uid) ?? []);
     const pods = asked.filter(({ isPassedOver }) => !isPassedOver);
-    this.#passedOver.set(
-      namespace,
-      asked.filter(({ isPassedOver }) => isPassedOver),
-    );
+    const passedOver = asked.filter(({ isPassedOver }) => isPassedOver);
+    this.#passedOver.set(namespace, passedOver);
     return { pods, problems: this.#problemsOf(namespace, pods), warnings: this.#warningsOf(namespace, list) };
   }
 

@@ -33,14 +33,16 @@ async function waitForCluster(
   { clock, onProgress }: WaitDependencies,
 ): Promise<void> {
   const stopped = new Promise((resolve) => stop.signal.addEventListener('abort', resolve));
-  let [pause, took] = [FIRST_PAUSE, 0];
+  let pause = FIRST_PAUSE;
+  let took = 0;
   while (!allTaken(cluster.report)) {
     // A large cluster rests for as long as it has worked.
     await sleep(clock, Math.max(pause, took), stop.signal);
     if (stop.signal.aborted) return;
     const started = clock.elapsed();
     await Promise.race([cluster.readStatuses('behind', stop.signal), stopped]);
-    [pause, took] = [Math.min(2 * pause, LONGEST_PAUSE), clock.elapsed() - started];
+    took = clock.elapsed() - started;
+    pause = Math.min(2 * pause, LONGEST_PAUSE);
     onProgress();
     if (cluster.isRefused) stop.abort();
   }

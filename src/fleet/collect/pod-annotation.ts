@@ -1,4 +1,4 @@
-import { pathOf, type Pod } from '../judge/listed-pod.ts';
+import { podPath, type Pod } from '../judge/listed-pod.ts';
 import { request, type Api } from './api-request.ts';
 
 const DEADLINE = 15_000;
@@ -7,7 +7,7 @@ export async function annotate(api: Api, pod: Pod, name: string, value: string):
   await request(api, {
     method: 'PATCH',
     patchType: 'merge',
-    path: pathOf(pod),
+    path: podPath(pod),
     query: { fieldManager: 'certferry' },
     // With the UID, the patch fails on a new pod of the same name.
     body: { metadata: { uid: pod.uid, annotations: { [name]: value } } },

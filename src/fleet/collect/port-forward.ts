@@ -6,7 +6,7 @@ import { WebSocket } from 'ws';
 import { Fault } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { readReply, succeeded, type Reply } from '../../net/http.ts';
-import { pathOf } from '../judge/listed-pod.ts';
+import { podPath } from '../judge/listed-pod.ts';
 import { refusalIn, withRetries, type Api } from './api-request.ts';
 import type { SidecarRequest } from './sidecar-route.ts';
 
@@ -40,7 +40,7 @@ async function openTunnel(
   { pod, port }: SidecarRequest,
   signal: AbortSignal,
 ): Promise<[WebSocket, Duplex]> {
-  const path = `${pathOf(pod)}/portforward`;
+  const path = `${podPath(pod)}/portforward`;
   const { url, options } = connection.locate(path, { ports: String(port) });
   const socket = new WebSocket(url, [PROTOCOL], {
     ...options,

@@ -21,15 +21,12 @@ async function readPresentVersion(api: Api, { namespace, kind, name }: Kubernete
 /** The versions of objects during one pass over the pods. Each is read once. */
 export class PresentVersions {
   readonly known = new Map<string, string | null>();
-  readonly #reads = new Map<string, Promise<unknown>>();
+  readonly #reads = new Map<string, Promise<string | null>>();
 
   async lookUp(api: Api, object: KubernetesOrigin): Promise<void> {
     const label = labelOf(object);
-    if (!this.#reads.has(label))
-      this.#reads.set(
-        label,
-        readPresentVersion(api, object).then((version) => this.known.set(label, version)),
-      );
-    await this.#reads.get(label);
+    const read = this.#reads.get(label) ?? readPresentVersion(api, object);
+    this.#reads.set(label, read);
+    this.known.set(label, await read);
   }
 }

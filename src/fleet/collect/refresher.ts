@@ -7,7 +7,7 @@ import { annotate } from './pod-annotation.ts';
 import { callSidecar, unreadable, type SidecarApi } from './status-reader.ts';
 
 /** The kubelet updates a changed pod's volumes in about half a second. This is for pods that cannot show that it has. */
-export const KUBELET_ALLOWANCE = 3000;
+const KUBELET_ALLOWANCE = 3000;
 
 interface Touch {
   readonly at: number;

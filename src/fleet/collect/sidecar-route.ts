@@ -1,7 +1,7 @@
 // The two ways to a sidecar's port: the API server's pod proxy, and a port-forward where the proxy does not get through.
 import { Fault, explain } from '../../core/errors.ts';
 import { isTooLarge, type Reply } from '../../net/http.ts';
-import { pathOf, type Pod } from '../judge/listed-pod.ts';
+import { podPath, type Pod } from '../judge/listed-pod.ts';
 import { isForbidden, request, type Api } from './api-request.ts';
 
 export interface SidecarAddress {
@@ -19,7 +19,7 @@ export interface SidecarRequest extends SidecarAddress {
 
 function byProxy(api: Api, { pod, port, route, ...rest }: SidecarRequest): Promise<Reply> {
   const right = `"${rest.method === 'GET' ? 'get' : 'create'}" on pods/proxy`;
-  return request(api, { ...rest, path: `${pathOf(pod)}:${port}/proxy/${route}`, right });
+  return request(api, { ...rest, path: `${podPath(pod)}:${port}/proxy/${route}`, right });
 }
 
 const byPortForward = async (api: Api, wanted: SidecarRequest): Promise<Reply> =>
@@ -30,6 +30,9 @@ const isFinal = (error: unknown): boolean =>
   isTooLarge(error) || (error instanceof Fault && error.reason === 'LoginRejected');
 
 const isTimeout = (error: unknown): boolean => explain(error).startsWith('no answer within');
+
+const bothFailed = (ofProxy: unknown, ofPortForward: unknown): Fault =>
+  new Fault('failed', `${explain(ofProxy)}; by port-forward, ${explain(ofPortForward)}`);
 
 /** Fewer pods that are silent may just be down. */
 const FEWEST_FOR_FIREWALL = 10;
@@ -78,7 +81,7 @@ export class SidecarRoute {
       if (isForbidden(failure) && isForbidden(error)) throw failure;
       if (isTimeout(failure) && isForbidden(error)) this.#deadEnd = error;
       // The sidecar may only be down for a moment, so the lack of one right ends no wait.
-      throw new Fault('failed', `${explain(failure)}; by port-forward, ${explain(error)}`);
+      throw bothFailed(failure, error);
     }
   }
 
@@ -89,7 +92,7 @@ export class SidecarRoute {
       // Where the proxy has never got through, it would only add a timeout for each pod that is down.
       if (isFinal(error) || !(this.#proxyHasWorked || isForbidden(error))) throw error;
       return byProxy(api, wanted).catch((other: unknown) => {
-        throw isFinal(other) ? other : new Fault('failed', `${explain(other)}; by port-forward, ${explain(error)}`);
+        throw isFinal(other) ? other : bothFailed(other, error);
       });
     }
   }

@@ -92,10 +92,8 @@ export class StatusReader {
       if (!isTooLarge(error)) throw error;
       // The oldest sidecars send all their bundles in one reply. Such replies are read one at a time.
       const reply = this.#largeReply.then(() => read(LARGE));
-      this.#largeReply = reply.then(
-        () => undefined,
-        () => undefined,
-      );
+      // Only its end is kept, and not the status.
+      this.#largeReply = Promise.allSettled([reply]).then(() => undefined);
       return reply;
     }
   }

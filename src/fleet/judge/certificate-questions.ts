@@ -9,7 +9,7 @@ import { doubt, no, unknown, yes, type Answer, type Requirement } from './answer
 import { closedFiles, filesOf, filesWith, hasCas, hasLeaf, ofKind, opaqueFileAnswers } from './bundle-contents.ts';
 import { finding, someOf } from './finding.ts';
 import type { SeenBundle } from './observation.ts';
-import { mayHideCas, mayHideLeaf, olderCaAnswers, olderFiles, olderLeafAnswers } from './older-sidecars.ts';
+import { fileChanges, mayHideCas, mayHideLeaf, olderCaAnswers, olderLeafAnswers } from './older-sidecars.ts';
 
 /** With no file, it is the leaf that certferry has checked. */
 type Leaf = Partial<CopiedLeaf> & Pick<CopiedLeaf, 'chain'>;
@@ -37,7 +37,7 @@ function aboutLeaves(
   const concerns = ({ bundle }: SeenBundle): boolean =>
     choose(bundle).length > 0 || closedFiles(bundle).length > 0 || mayHideLeaf(bundle);
   const identityFiles = (bundle: BundleStatus): string[] => {
-    const names = (bundle.inventory?.files ?? olderFiles(bundle)).flatMap((file) => (file.isIdentity ? file.name : []));
+    const names = fileChanges(bundle).flatMap((file) => (file.isIdentity ? file.name : []));
     return names.length > 0 ? names : [...bundle.files];
   };
   return {
@@ -162,10 +162,8 @@ export const trusts = (cas: readonly X509Certificate[]): Requirement => ({
   ],
   filesInQuestion: ({ bundle }) => {
     if (!hasCas(bundle)) return [];
-    const files = filesWithAny(
-      bundle,
-      cas.flatMap((ca) => find(ofKind(bundle, 'ca'), ca) ?? []),
-    );
+    const held = cas.flatMap((ca) => find(ofKind(bundle, 'ca'), ca) ?? []);
+    const files = filesWithAny(bundle, held);
     return files.length > 0 ? files : 'all';
   },
   speaksFor: speaksForSoleSource(holdsCas),

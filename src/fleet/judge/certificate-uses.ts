@@ -10,7 +10,7 @@ export interface CertificateUse {
 }
 
 /** Each distinct certificate that ends by that time, the soonest first. */
-export function certificatesInUse(pods: readonly PodReport[], endsBy = Infinity): CertificateUse[] {
+export function certificatesInUse(pods: readonly PodReport[], endsBy: number): CertificateUse[] {
   const uses = new Map<string, CertificateUse>();
   for (const pod of pods) {
     for (const certificate of pod.certificates) {

@@ -63,8 +63,6 @@ export function reportOn(
 export const allTaken = ({ pods, problems }: FleetReport): boolean =>
   problems.length === 0 && pods.length > 0 && pods.every(({ behind }) => !behind);
 
-export const isHopeless = ({ pods }: FleetReport): boolean => pods.some((pod) => pod.isHopeless);
-
 export const mergeReports = (parts: readonly FleetReport[]): FleetReport => ({
   pods: parts.flatMap(({ pods }) => pods),
   problems: parts.flatMap(({ problems }) => problems),

@@ -6,6 +6,7 @@ import {
   findSidecars,
   hasHiddenSettings,
   isCertferry,
+  isTrue,
   originsInSettings,
   type ContainerSpec,
   type Sidecar,
@@ -129,8 +130,7 @@ function watchesVariablesOf(container: ContainerSpec, { metadata: { annotations 
   const chosen = (annotations['certferry/containers'] ?? '').split(/[\s,]+/).filter(Boolean);
   // The companion's variables are copies of its server's.
   const isChosen = chosen.length === 0 || chosen.includes(container.name) || COMPANION.test(container.name);
-  const isOn = /^(true|yes|on|1)$/i.test(annotations['certferry/watch-env']?.trim() ?? '');
-  return isOn && isChosen && !spec.ephemeralContainers?.includes(container);
+  return isTrue(annotations['certferry/watch-env']) && isChosen && !spec.ephemeralContainers?.includes(container);
 }
 
 function directUsesOf(object: PodObject, own: readonly ContainerSpec[]): DirectUse[] {
@@ -202,10 +202,8 @@ export function toPod(object: PodObject): Pod {
 
 /** For `usesOrigin`. */
 export function sourcesOf(object: PodObject): PodSources {
-  const {
-    metadata,
-    spec: { volumes = [] },
-  } = object;
+  const { metadata } = object;
+  const { volumes = [] } = object.spec;
   const all = allContainers(object);
   const own = all.filter((container) => isCertferry(container, metadata.annotations));
   return {
@@ -219,4 +217,4 @@ export function sourcesOf(object: PodObject): PodSources {
   };
 }
 
-export const pathOf = ({ namespace, name }: Pod): string => `/api/v1/namespaces/${namespace}/pods/${name}`;
+export const podPath = ({ namespace, name }: Pod): string => `/api/v1/namespaces/${namespace}/pods/${name}`;

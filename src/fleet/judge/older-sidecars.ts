@@ -64,7 +64,8 @@ export function olderCaAnswers(bundle: BundleStatus): Answer[] {
 }
 
 /** Without an inventory, every file may have changed at the last swap. */
-export function olderFiles(bundle: BundleStatus): Pick<FileStatus, 'name' | 'isIdentity' | 'changedAt'>[] {
+export function fileChanges(bundle: BundleStatus): readonly Pick<FileStatus, 'name' | 'isIdentity' | 'changedAt'>[] {
+  if (bundle.inventory) return bundle.inventory.files;
   const isIdentity = (name: string): boolean => hasLeaf(bundle) && (name === CERT_FILE || name === KEY_FILE);
   return bundle.files.map((name) => ({ name, isIdentity: isIdentity(name), changedAt: bundle.writtenAt ?? '' }));
 }

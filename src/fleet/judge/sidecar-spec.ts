@@ -85,6 +85,8 @@ export function asksForInjection(annotations: Annotations = {}): boolean {
   );
 }
 
+export const isTrue = (text = ''): boolean => /^(true|yes|on|1)$/i.test(text.trim());
+
 const wordsOf = ({ command = [], args = [] }: ContainerSpec): string[] => [...command, ...args];
 
 /** A setting, from its flag or else its variable. */
@@ -123,6 +125,11 @@ const settingsText = (container: ContainerSpec): string =>
     ...(container.env ?? []).map(({ name, value = '' }) => (name.startsWith('CERTFERRY_') ? value : '')),
   ].join(' ');
 
+const namesSource = (container: ContainerSpec): boolean => /:\/\/|arn:aws/i.test(settingsText(container));
+
+const findsSources = (container: ContainerSpec): boolean =>
+  setting(container, 'CONFIG') !== '' || setting(container, 'SELECTOR') !== '';
+
 /** What the settings of one of certferry's containers refer to. */
 export const originsInSettings = (container: ContainerSpec): Origin[] =>
   (settingsText(container).match(REFERENCE) ?? []).flatMap((text) => originOf(text) ?? []);
@@ -132,16 +139,14 @@ export function hasHiddenSettings(container: ContainerSpec): boolean {
   const { env = [], envFrom = [] } = container;
   const isIndirect = ({ name, valueFrom }: (typeof env)[number]): boolean =>
     name.startsWith('CERTFERRY_') && valueFrom !== undefined;
-  const text = settingsText(container);
   return (
     envFrom.length > 0 ||
     env.some(isIndirect) ||
     // Kubernetes, a shell or certferry fills these in.
-    /\$|\{pod\}/.test(text) ||
-    setting(container, 'CONFIG') !== '' ||
-    setting(container, 'SELECTOR') !== '' ||
+    /\$|\{pod\}/.test(settingsText(container)) ||
+    findsSources(container) ||
     // An image of the user's own can hold the settings.
-    !/:\/\/|arn:aws/i.test(text)
+    !namesSource(container)
   );
 }
 
@@ -174,8 +179,7 @@ export function findSidecars(
     (isNamedCertferry(container) && commandOf(container) === 'run');
   const certain = containers.filter(isCertain);
   // An application may have a CERTFERRY_ variable too, but none that names a source.
-  const hasSources = (container: ContainerSpec): boolean =>
-    /:\/\/|arn:aws/i.test(settingsText(container)) || ['CONFIG', 'SELECTOR'].some((name) => setting(container, name));
+  const hasSources = (container: ContainerSpec): boolean => namesSource(container) || findsSources(container);
   const likely = containers.filter(
     (container) =>
       !certain.includes(container) && commandOf(container) === 'run' && (certain.length === 0 || hasSources(container)),
@@ -198,7 +202,7 @@ export function findSidecars(
       hasMountAccess: isRecorded(container) && injected.access === 'mount',
       mounts: mountsOf(container, volumes),
       outputs: outputsOf(container, volumes),
-      allowsExpired: /^(true|yes|on|1)$/i.test(setting(container, 'ALLOW_EXPIRED')),
+      allowsExpired: isTrue(setting(container, 'ALLOW_EXPIRED')),
       verifies: setting(container, 'VERIFY_ADDRESS') !== '',
     });
   }

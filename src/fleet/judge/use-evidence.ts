@@ -5,7 +5,7 @@ import { unknown, yes, type Answer, type FileChoice } from './answer.ts';
 import { finding, someOf } from './finding.ts';
 import type { Container } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';
-import { olderFiles } from './older-sidecars.ts';
+import { fileChanges } from './older-sidecars.ts';
 
 /** The kubelet cuts a container's start to whole seconds. */
 const PRECISION = 1000;
@@ -62,7 +62,7 @@ function answerByProcess(changes: readonly Change[], seen: SeenBundle, advice: s
 
 export function answerInUse(choice: FileChoice, seen: SeenBundle): Answer[] {
   const { bundle } = seen;
-  const chosen = (bundle.inventory?.files ?? olderFiles(bundle)).filter(({ name, isIdentity }) =>
+  const chosen = fileChanges(bundle).filter(({ name, isIdentity }) =>
     typeof choice === 'string' ? choice === 'all' || !isIdentity : choice.includes(name),
   );
   const isServed = bundle.stage === 'verified';

@@ -16,12 +16,6 @@ type AppliedSource = BundleStatus['sources'][number];
 export const isInKubernetes = (origin: Origin): origin is KubernetesOrigin =>
   origin.kind === 'secret' || origin.kind === 'configmap';
 
-/** With no namespace of its own, a reference means the object in the pod's. */
-const inNamespace = (origin: KubernetesOrigin, namespace: string): KubernetesOrigin => ({
-  ...origin,
-  namespace: origin.namespace ?? namespace,
-});
-
 /** The object's resourceVersion, null if the operator may not read it, or the need to look it up. */
 export function presentVersionOf(origin: KubernetesOrigin, { pod, presentVersions }: SeenBundle): string | null | Need {
   const object = { kind: origin.kind, namespace: origin.namespace ?? pod.namespace, name: origin.name };
@@ -31,7 +25,8 @@ export function presentVersionOf(origin: KubernetesOrigin, { pod, presentVersion
 
 function labelsOf(origin: Origin, podNamespace: string): string[] {
   if (!isInKubernetes(origin)) return [labelOf(origin)];
-  const full = inNamespace(origin, podNamespace);
+  // With no namespace of its own, a reference means the object in the pod's.
+  const full = { ...origin, namespace: origin.namespace ?? podNamespace };
   return [full, ...(full.namespace === podNamespace ? [{ ...origin, namespace: undefined }] : [])].map(labelOf);
 }
 

@@ -33,17 +33,11 @@ async function exportCertificate(client: ACMClient, arn: string): Promise<Answer
     const { leaf, key } = opened(reply.Certificate ?? '', reply.PrivateKey ?? '', passphrase);
     const chain = Buffer.from(`${leaf.toString()}${reply.CertificateChain ?? ''}`);
     const id = leaf.serialNumber;
-    return {
-      reading: readingOf(
-        id,
-        () =>
-          new Map([
-            [CERT_FILE, chain],
-            [KEY_FILE, key],
-          ]),
-      ),
-      revision: { id, createdAt: Date.parse(leaf.validFrom) },
-    };
+    const fields = new Map([
+      [CERT_FILE, chain],
+      [KEY_FILE, key],
+    ]);
+    return { reading: readingOf(id, () => fields), revision: { id, createdAt: Date.parse(leaf.validFrom) } };
   } catch (error) {
     if (!isError(error, 'ValidationException')) throw error;
     throw failure(

@@ -34,17 +34,12 @@ async function accessTo(service: Service, origin: AwsOrigin, role: Role, context
   const regions = await regionsOf(origin, context.environment);
   const own = clients.endpoint(service, inRegion(origin, regions.own), role, regions.sts);
   const { failover } = origin;
-  // Without a session, it is STS that did not answer, so the replica's region is asked for one.
-  const replica =
-    failover === undefined
-      ? undefined
-      : () =>
-          clients.endpoint(
-            service,
-            inRegion(origin, failover),
-            role,
-            own.identity.session.fresh ? regions.sts : failover,
-          );
+  const replicaIn = (region: string): Endpoint => {
+    // Without a session, it is STS that did not answer, so the replica's region is asked for one.
+    const stsRegion = own.identity.session.fresh ? regions.sts : region;
+    return clients.endpoint(service, inRegion(origin, region), role, stsRegion);
+  };
+  const replica = failover === undefined ? undefined : () => replicaIn(failover);
   const runtime = { ...context, log: context.log.child({ source: origin.id }) };
   return { own, replica, poller: new Poller({ own, replica, now: () => clients.transport.now() }, runtime) };
 }

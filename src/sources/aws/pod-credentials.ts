@@ -11,7 +11,7 @@ import { readProfile, type Profile } from './profile.ts';
 import type { Credentials } from './session.ts';
 import type { ClientConfig } from './transport.ts';
 
-export interface PodIdentity {
+export interface OwnIdentity {
   readonly kind: 'keys' | 'profile' | 'web identity' | 'container credentials' | 'node role';
   /** Where it comes from, for messages. */
   readonly origin: string;
@@ -55,7 +55,7 @@ function readToken(file: string): string {
   return token;
 }
 
-function keys({ AWS_ACCESS_KEY_ID: id, AWS_SECRET_ACCESS_KEY: secret }: Environment): PodIdentity {
+function keys({ AWS_ACCESS_KEY_ID: id, AWS_SECRET_ACCESS_KEY: secret }: Environment): OwnIdentity {
   if (!id || !secret) throw noIdentity('set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither');
   return { kind: 'keys', origin: 'the keys in AWS_ACCESS_KEY_ID', fetch: fromEnv() };
 }
@@ -66,7 +66,7 @@ function checkNodeRoleIsReachable(environment: Environment): void {
   }
 }
 
-function profileIdentity(profile: Profile, context: SourceContext, stsConfig: StsConfig): PodIdentity {
+function profileIdentity(profile: Profile, context: SourceContext, stsConfig: StsConfig): OwnIdentity {
   const origin = `the profile ${quote(profile.name)}`;
   if (profile.usesNodeRole) {
     if (!context.allowNodeRole)
@@ -89,7 +89,7 @@ function profileIdentity(profile: Profile, context: SourceContext, stsConfig: St
   return { kind: 'profile', origin, fetch };
 }
 
-function webIdentity(environment: Environment, stsConfig: StsConfig): PodIdentity {
+function webIdentity(environment: Environment, stsConfig: StsConfig): OwnIdentity {
   const { AWS_WEB_IDENTITY_TOKEN_FILE: file, AWS_ROLE_ARN: arn } = environment;
   if (!file)
     throw noIdentity(
@@ -115,12 +115,12 @@ function webIdentity(environment: Environment, stsConfig: StsConfig): PodIdentit
   };
 }
 
-function container({ AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: file }: Environment): PodIdentity {
+function container({ AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: file }: Environment): OwnIdentity {
   const fetch = async (): Promise<Credentials> => containerCredentials(file ? readToken(file) : undefined);
   return { kind: 'container credentials', origin: 'the container credentials endpoint', fetch };
 }
 
-export async function choosePodIdentity(context: SourceContext, stsConfig: StsConfig): Promise<PodIdentity> {
+export async function chooseOwnIdentity(context: SourceContext, stsConfig: StsConfig): Promise<OwnIdentity> {
   const { environment } = context;
   if (environment.AWS_ACCESS_KEY_ID || environment.AWS_SECRET_ACCESS_KEY) return keys(environment);
   const profile = await readProfile(environment);

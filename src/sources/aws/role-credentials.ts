@@ -4,7 +4,7 @@ import { within, type Fault } from '../../core/errors.ts';
 import type { Role } from '../../core/spec.ts';
 import type { SourceContext } from '../source.ts';
 import { failure, faultOf, isError, isOutage } from './aws-errors.ts';
-import { choosePodIdentity, sessionName, type PodIdentity } from './pod-credentials.ts';
+import { chooseOwnIdentity, sessionName, type OwnIdentity } from './pod-credentials.ts';
 import { Session, type Credentials } from './session.ts';
 import { AWS_DEADLINE, type ClientConfig, type Transport } from './transport.ts';
 
@@ -32,7 +32,7 @@ export class RoleCredentials {
   readonly #stsRegion: string;
   readonly #context: SourceContext;
   readonly #config: () => ClientConfig;
-  #pod?: PodIdentity;
+  #pod?: OwnIdentity;
   #podArn?: string;
   #way?: Way;
   #logged?: string;
@@ -76,7 +76,7 @@ export class RoleCredentials {
   }
 
   async #obtain(): Promise<Credentials> {
-    const pod = (this.#pod ??= await choosePodIdentity(this.#context, this.#config));
+    const pod = (this.#pod ??= await chooseOwnIdentity(this.#context, this.#config));
     this.#podArn ??= pod.arn;
     const { roleArn } = this.#role;
     try {
@@ -91,7 +91,7 @@ export class RoleCredentials {
     }
   }
 
-  async #become(roleArn: string, pod: PodIdentity): Promise<Credentials> {
+  async #become(roleArn: string, pod: OwnIdentity): Promise<Credentials> {
     const { externalId } = this.#role;
     const isRole = (arn: string | undefined): boolean => arn !== undefined && roleOf(arn) === roleOf(roleArn);
     if (pod.exchange && !externalId && !isRole(pod.arn) && this.#way !== 'assume') {
@@ -110,10 +110,8 @@ export class RoleCredentials {
       ExternalId: externalId,
       RoleSessionName: sessionName(this.#context.environment),
     };
-    return this.#by(
-      'assume',
-      await fromTemporaryCredentials({ masterCredentials, params, clientConfig: this.#config() })(),
-    );
+    const assume = fromTemporaryCredentials({ masterCredentials, params, clientConfig: this.#config() });
+    return this.#by('assume', await assume());
   }
 
   #by(way: Way, credentials: Credentials): Credentials {
@@ -121,7 +119,7 @@ export class RoleCredentials {
     return credentials;
   }
 
-  #describe(error: unknown, pod: PodIdentity): Fault {
+  #describe(error: unknown, pod: OwnIdentity): Fault {
     const { roleArn, externalId } = this.#role;
     const attempt = roleArn ? `cannot become ${roleArn}` : 'cannot get credentials';
     const fault = within(`${attempt} from ${this.#podName}`, faultOf(error));

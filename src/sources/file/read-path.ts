@@ -47,10 +47,8 @@ export function readPath(path: string): Reading {
   return readingOf(isoTime(files.reduce((newest, file) => Math.max(newest, file.stats.mtimeMs), 0)), () => {
     enforce('fields', files.length);
     for (const file of files) enforce('valueBytes', file.stats.size);
-    enforce(
-      'sourceBytes',
-      files.reduce((total, file) => total + file.stats.size, 0),
-    );
+    const size = files.reduce((total, file) => total + file.stats.size, 0);
+    enforce('sourceBytes', size);
     return new Map(files.map((file) => [basename(file.path), readFileSync(file.path)]));
   });
 }

@@ -30,7 +30,9 @@ export function isJson(text: string): boolean {
 /** The members of a valid JSON object or list, each value as its own text. A list's keys are 0, 1 and so on. */
 function entriesOf(text: string): [string, string][] {
   const entries: [string, string][] = [];
-  let [depth, start, colon] = [0, 1, 0];
+  let depth = 0;
+  let start = 1;
+  let colon = 0;
   for (let index = 0; index < text.length; index++) {
     const character = text[index];
     if (character === '"') index = endOfString(text, index);
