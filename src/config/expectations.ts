@@ -3,7 +3,7 @@ import { domainToASCII } from 'node:url';
 import { quote, wrongSetting } from '../core/errors.ts';
 import { enforce } from '../core/limits.ts';
 import type { Reference } from '../core/spec.ts';
-import { list, type Kind } from './kinds.ts';
+import { checkPathIsWhole, list, type Kind } from './kinds.ts';
 import { parseReference } from './parse-reference.ts';
 
 const DNS_NAME = /^(?![\d.]+$)(\*\.)?([\w-]{1,63}\.)*[\w-]{1,63}$/;
@@ -33,8 +33,9 @@ export const expectedFields: Kind<readonly string[]> = list('fields', (items) =>
 /** References to CAs, and `public` for the public roots. */
 export const caReferences: Kind<readonly (Reference | 'public')[]> = list('references', (items) => {
   enforce('references', items.length);
-  return items.map((item) => {
+  return items.map((item, index) => {
     if (item.toLowerCase() === 'public') return 'public';
+    checkPathIsWhole(item, items[index - 1]);
     if (!/^(\.*\/|arn:)|:\/\//.test(item))
       throw wrongSetting(
         "write where the CA's certificate is, such as configmap://roots or ./root.crt, or public; a CA's name proves nothing",

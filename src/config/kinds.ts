@@ -110,14 +110,18 @@ export const mode: Kind<number> = single('mode', (text) => {
 
 export const reference: Kind<Reference> = single('reference', parseReference);
 
+/** In a list of references, an item that follows a path may be the rest of it. */
+export function checkPathIsWhole(item: string, previous = ''): void {
+  if (/^(file:|\.{0,2}\/)/i.test(previous) && !/^(arn:|\.{0,2}\/|.*:\/\/)/.test(item))
+    throw wrongSetting(
+      'a space or a comma ends a reference, and what follows this path is none. If the path has one, give it under bundles as an item of a list: ["file:///my certs"]',
+    );
+}
+
 export const references: Kind<readonly Reference[]> = list('references', (items) => {
   enforce('references', items.length);
   return items.map((item, index) => {
-    const continuesPath = /^(file:|\.{0,2}\/)/i.test(items[index - 1] ?? '') && !/^(arn:|\.{0,2}\/|.*:\/\/)/.test(item);
-    if (continuesPath)
-      throw wrongSetting(
-        'a space or a comma ends a reference, and what follows this path is none. If the path has one, give it under bundles as an item of a list: ["file:///my certs"]',
-      );
+    checkPathIsWhole(item, items[index - 1]);
     return parseReference(item);
   });
 });

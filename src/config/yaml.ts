@@ -22,10 +22,15 @@ const SYNTAX_HINTS: Readonly<Record<string, string>> = {
   MISSING_CHAR: 'a quote, bracket or colon is missing',
 };
 
+export const NO_BREAK_SPACE_HINT = 'it has a no-break space; type a plain one';
+export const BARE_CR_HINT = 'its lines end in a bare CR; save it with LF or CRLF';
+
 function invisibleCause(line: string): string | undefined {
-  if (line.includes('\u00a0')) return 'it has a no-break space; type a plain one';
-  return /\r./.test(line) ? 'its lines end in a bare CR; save it with LF or CRLF' : undefined;
+  if (line.includes('\u00a0')) return NO_BREAK_SPACE_HINT;
+  return /\r./.test(line) ? BARE_CR_HINT : undefined;
 }
+
+const invalidAt = (line: number, hint: string): Error => wrongSetting(`line ${line}: this is not valid YAML: ${hint}`);
 
 /** Refuses what would exhaust the parser's memory or stack, before it runs. */
 function checkBulk(text: string): void {
@@ -100,6 +105,8 @@ class TreeBuilder {
     for (const pair of pairs) {
       const { line, value: key } = this.build(pair.key, depth);
       if (typeof key !== 'string') throw wrongSetting(`line ${line}: quote a value that starts with "{{"`);
+      // As indentation, it becomes part of the key.
+      if (key.startsWith('\u00a0')) throw invalidAt(line, NO_BREAK_SPACE_HINT);
       if (own.has(key)) throw wrongSetting(`line ${line}: ${quote(key)} appears twice; keep one`);
       own.set(key, { line, value: this.build(pair.value, depth).value });
     }
@@ -138,8 +145,10 @@ export function parseYaml(bytes: Buffer): Entry {
       invisibleCause(text.split('\n')[line - 1] ?? '') ??
       SYNTAX_HINTS[error.code] ??
       error.code.toLowerCase().replaceAll('_', ' ');
-    throw wrongSetting(`line ${line}: this is not valid YAML: ${hint}`);
+    throw invalidAt(line, hint);
   }
+  // With no line end, an opening comment takes in the whole file.
+  if (!document.contents && /\r./.test(text)) throw invalidAt(1, BARE_CR_HINT);
   return new TreeBuilder(lines).build(document.contents, 0);
 }
 

@@ -110,6 +110,10 @@ it.each([
   ],
   ['bundles:\r  a:\r    ca: secret://a\r', 'bare CR'],
   ['bundles:\n  a:\n    ca:\u00a0secret://a\n    splay: 1s', 'line 3: this is not valid YAML: it has a no-break space'],
+  ['# All of them\rbundles:\r  a:\r    ca: secret://a\r', 'line 1: this is not valid YAML: its lines end in a bare CR'],
+  ['bundles:\n\u00a0\u00a0a:\n    ca: secret://a\n', 'line 2: this is not valid YAML: it has a no-break space'],
+  ['bundles:\n  a:\n    ca: file:///my certs/ca.crt', 'bundles.a.ca: a space or a comma ends a reference'],
+  ['bundles:\n  a:\n    cert: ./a\n    expectIssuer: ./my root.crt', 'a space or a comma ends a reference'],
   [Buffer.from('bundles: {} # Zoë', 'latin1'), 'save it as UTF-8'],
   [Buffer.from('\ufeffbundles: {}', 'utf16le'), 'save it as UTF-8'],
 ])('refuses the config %j', (text, message) => expect(() => load(text)).toThrow(message));
@@ -122,3 +126,6 @@ it('has a JSON Schema that agrees with it on the documented config and on a miss
   expect([isValid(parse(documented)), load(documented).length]).toEqual([true, 2]);
   expect(isValid(parse(documented.replace('roleArn', 'rolArn')))).toBe(false);
 });
+
+it('takes public after the path of a CA', () =>
+  expect(load('bundles:\n  a:\n    ca: ./root.crt, public')[0].ca).toMatchObject([{}, 'public']));
