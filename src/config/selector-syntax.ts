@@ -9,10 +9,14 @@ const VALUE = `(?:${WORD})?`;
 const REQUIREMENT = new RegExp(
   `^(?:!?${KEY}|${KEY}(?:(?:==?|!=)${VALUE}|[<>]\\d{1,18}| (?:in|notin)\\(${VALUE}(?:,${VALUE})*\\)))$`,
 );
+/** A comma in brackets parts values, not requirements. */
+const UP_TO_COMMA = /(?:^|,)((?:[^,(]+|\([^)]*\)?)*)/g;
 
 export const labelSelector: Kind<string> = single('selector', (text) => {
   const selector = text.replace(/\s+/g, ' ').replace(/ ?([!=<>(),]) ?/g, '$1');
-  const wrong = selector.split(/,(?![^(]*\))/).find((requirement) => !REQUIREMENT.test(requirement));
+  const wrong = [...selector.matchAll(UP_TO_COMMA)]
+    .map(([, part = '']) => part)
+    .find((requirement) => !REQUIREMENT.test(requirement));
   if (wrong === undefined) return selector;
   throw wrongSetting(
     `${quote(wrong || text)} is not a label selector; write one as for kubectl -l, such as example.com/gateway=public`,

@@ -116,7 +116,8 @@ export const restartsAlways = ({ restartPolicy }: PodSpec): boolean => (restartP
 export const applicationOf = (spec: PodSpec): Container[] =>
   [...spec.containers, ...(spec.initContainers ?? [])].filter((container) => !isMesh(container));
 
-export const isUnder = (path: string, folder: string): boolean => `${path}/`.startsWith(folder.replace(/\/*$/, '/'));
+export const isUnder = (path: string, folder: string): boolean =>
+  `${path}/`.startsWith(folder.replace(/(?<!\/)\/*$/, '/'));
 
 /** The mount that puts a path in a container. */
 export function mountHolding({ volumeMounts }: Container, path: string): Mount | undefined {
@@ -124,22 +125,32 @@ export function mountHolding({ volumeMounts }: Container, path: string): Mount |
   return holding.sort((a, b) => b.mountPath.length - a.mountPath.length)[0];
 }
 
-/** The wanted name, or that name with the first number that makes it new. */
-export function freeName(wanted: string, taken: readonly { name?: string }[]): string {
+/** The wanted name and then that name with each number, but for those that are taken. */
+function* freeNames(wanted: string, taken: readonly { name?: string }[]): Generator<string, never> {
   const names = new Set(taken.map(({ name }) => name));
-  let name = wanted;
-  for (let number = 2; names.has(name); number++) name = `${wanted}-${number}`;
-  return name;
+  for (let number = 1; ; number++) {
+    const name = number === 1 ? wanted : `${wanted}-${number}`;
+    if (!names.has(name)) yield name;
+  }
 }
 
-/** Adds a volume to the pod under a free name, which it returns. */
-export function addVolume(spec: PodSpec, wanted: string, source: Omit<Volume, 'name'>): string {
+export const freeName = (wanted: string, taken: readonly { name?: string }[]): string =>
+  freeNames(wanted, taken).next().value;
+
+/** Gives a function that adds a volume to the pod under the next free name, which it returns. */
+export function volumeAdder(spec: PodSpec, wanted: string): (source: Omit<Volume, 'name'>) => string {
   // A StatefulSet's claims are mounted by name, but are not among its template's volumes.
   const mounts = containersOf(spec).flatMap(({ volumeMounts }) => volumeMounts ?? []);
-  const name = freeName(wanted, [...(spec.volumes ?? []), ...mounts]);
-  spec.volumes = [...(spec.volumes ?? []), { name, ...source }];
-  return name;
+  const names = freeNames(wanted, [...(spec.volumes ?? []), ...mounts]);
+  return (source) => {
+    const name = names.next().value;
+    (spec.volumes ??= []).push({ name, ...source });
+    return name;
+  };
 }
+
+export const addVolume = (spec: PodSpec, wanted: string, source: Omit<Volume, 'name'>): string =>
+  volumeAdder(spec, wanted)(source);
 
 /** Kubernetes would expand $(NAME). */
 export const literal = (text: string): string => text.split('$').join('$$');

@@ -16,7 +16,7 @@ import { containersOf, deepCopy, hasFsGroup, userOf } from './pod-spec.ts';
 import type { Container, InjectOptions, Injection, Pod, PodSpec } from './pod-types.ts';
 import { digestOf, type InjectionRecord } from './record.ts';
 import { rulesFor } from './rules.ts';
-import { mountSource, settingVariables, settingsOf } from './sidecar.ts';
+import { mountSources, settingVariables, settingsOf } from './sidecar.ts';
 
 const mountAt = ({ volumeMounts }: Container, path: string): string | undefined =>
   volumeMounts?.find(({ mountPath }) => mountPath === path)?.name;
@@ -101,7 +101,7 @@ function keepAdopted(
 function switchToMountAccess(spec: PodSpec, own: readonly Container[], namespace: string | undefined): boolean {
   const { settings, sources } = withMountedSources(own.map(settingsOf)[0] ?? {}, { namespace, asked: false });
   const values = new Map(settingVariables(settings).map((variable) => [variable.name, variable]));
-  const mounts = sources.map((source) => mountSource(spec, source));
+  const mounts = mountSources(spec, sources);
   for (const container of sources.length > 0 ? own : []) {
     container.env = container.env?.map((variable) => values.get(variable.name) ?? variable);
     container.volumeMounts = [...(container.volumeMounts ?? []), ...structuredClone(mounts)];

@@ -7,7 +7,7 @@ import { annotationOf, type Settings } from './annotations.ts';
 import { isSet } from './bundle-settings.ts';
 import { isMesh } from './mesh.ts';
 import { sourceVolume, type MountedSource } from './mount-access.ts';
-import { TOKEN_PATH, addVolume, containersOf, freeName, literal, portsOf } from './pod-spec.ts';
+import { TOKEN_PATH, addVolume, containersOf, freeName, literal, portsOf, volumeAdder } from './pod-spec.ts';
 import type { Container, Mount, PodSpec, Variable, Volume } from './pod-types.ts';
 import type { Plan } from './sidecar-plan.ts';
 
@@ -28,10 +28,14 @@ const tokenVolume = (): Omit<Volume, 'name'> => ({
   },
 });
 
-/** Gives the sidecar's mount, and adds the volume if it is not the pod's own. */
-export function mountSource(spec: PodSpec, source: MountedSource): Mount {
-  const name = 'volume' in source ? source.volume : addVolume(spec, `${NAME}-source`, sourceVolume(source.sources));
-  return { name, mountPath: source.path, readOnly: true };
+/** Gives the sidecar's mounts, and adds each volume that is not the pod's own. */
+export function mountSources(spec: PodSpec, sources: readonly MountedSource[]): Mount[] {
+  const add = volumeAdder(spec, `${NAME}-source`);
+  return sources.map((source) => ({
+    name: 'volume' in source ? source.volume : add(sourceVolume(source.sources)),
+    mountPath: source.path,
+    readOnly: true,
+  }));
 }
 
 /** Adds the volumes of the sidecar's own, and gives its mounts of them. The first holds the files. */
@@ -40,7 +44,7 @@ export function addOwnVolumes(spec: PodSpec, { process, rules, mounted }: Plan):
   const mounts: Mount[] = [{ name: files, mountPath: posix.dirname(process.dir) }];
   if (rules.length > 0 || process.config)
     mounts.push({ name: addVolume(spec, `${NAME}-token`, tokenVolume()), mountPath: TOKEN_PATH, readOnly: true });
-  return { files, mounts: [...mounts, ...mounted.map((source) => mountSource(spec, source))] };
+  return { files, mounts: [...mounts, ...mountSources(spec, mounted)] };
 }
 
 export function choosePort(spec: PodSpec, { process: { listen }, settings }: Plan): number {

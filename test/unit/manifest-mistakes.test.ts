@@ -1,9 +1,9 @@
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
 import { LIMITS } from '../../src/core/limits.ts';
 import { filterManifests } from '../../src/inject/manifests/filter.ts';
 import { objectsIn } from '../support/helm.ts';
-import { IMAGE, deploymentOf, webPod } from '../support/injection.ts';
+import { IMAGE, deploymentOf, injected, webPod } from '../support/injection.ts';
 
 const filter = async (text) => filterManifests([{ text }], { image: IMAGE, grant: false });
 const web = stringify(deploymentOf(webPod({ volume: 'tls' }, { serviceAccountName: 'web' })));
@@ -54,4 +54,44 @@ it('says how to write a path with a space, and that works', async () => {
   expect(message).toMatch(/certferry\/source: a space or a comma ends a reference.*under bundles as an item of a list/);
   const { warnings } = await withAnnotations({ bundles: 'web: { source: ["file:///opt/my certs"] }' });
   expect(warnings).toContainEqual(expect.stringContaining('"/opt/my certs"'));
+});
+
+// The webhook admits no other pod meanwhile. In quadratic time, each of these would take longer than a test may.
+describe('a very large pod', () => {
+  const many = (length, make) => Array.from({ length }, (_, index) => make(index));
+  const tls = { name: 'tls', mountPath: '/etc/tls' };
+  const withContainer = (annotations, container) =>
+    injected(webPod(annotations, { containers: [{ name: 'nginx', volumeMounts: [tls], ...container }] }));
+
+  it('has mounts inside an adopted one', async () => {
+    const inside = many(60_000, (index) => ({
+      name: 'other',
+      mountPath: `/etc/tls/${index >> 1}${index % 2 ? '/a' : ''}`,
+    }));
+    const { app } = await withContainer({ volume: 'tls' }, { volumeMounts: [tls, ...inside] });
+    expect(app.volumeMounts).toHaveLength(1 + 60_000 + 30_000);
+  });
+
+  it('has variables beside a watched Secret', async () => {
+    const env = many(100_000, (index) => ({ name: `V${index}`, value: `$(V${index + 1})` }));
+    const annotations = { 'watch-env': 'true', process: 'nginx', signal: 'SIGTERM' };
+    const { variables } = await withContainer(annotations, { env, envFrom: [{ secretRef: { name: 'db' } }] });
+    expect(variables.CERTFERRY_WATCH_VARIABLES).toBe('secret://db except V0');
+  });
+
+  it('has a path of slashes', async () => {
+    const volumeMounts = [tls, { name: 'other', mountPath: `${'/'.repeat(1_000_000)}a` }];
+    const { sidecar } = await withContainer({ source: 'file:///etc/tls' }, { volumeMounts });
+    expect(sidecar.volumeMounts).toContainEqual({ ...tls, readOnly: true });
+  });
+
+  it('has a long selector', async () => {
+    const { variables } = await withContainer({ selector: `${'a,'.repeat(500_000)}b in (c, d)` });
+    expect(variables.CERTFERRY_SELECTOR).toMatch(/^a,a,/);
+  });
+
+  it('has a line of dashes, and a no-break space elsewhere', async () => {
+    const { text } = await filter(`${web}note: |\n  5\u00a0km\n  ${'-'.repeat(1_000_000)}\n`);
+    expect(text).toContain('certferry/injected');
+  });
 });

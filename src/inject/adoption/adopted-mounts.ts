@@ -51,6 +51,21 @@ export function moveMounts(container: Container, move: Move): void {
   );
 }
 
+/** For each path, those right inside it, with no other between. Sorted, a folder is followed by all that it holds. */
+function pathsInside(paths: readonly string[]): Map<string, string[]> {
+  const asFolder = (path: string): string => (path === '/' ? path : `${path}/`);
+  const parents = new Map<string, string | undefined>();
+  const around: string[] = [];
+  for (const path of paths.toSorted((a, b) => (asFolder(a) < asFolder(b) ? -1 : 1))) {
+    around.length = around.findLastIndex((folder) => isUnder(path, folder)) + 1;
+    parents.set(path, around.at(-1));
+    around.push(path);
+  }
+  const inside = new Map(paths.map((path): [string, string[]] => [path, []]));
+  for (const path of paths) inside.get(parents.get(path) ?? '')?.push(path);
+  return inside;
+}
+
 /**
  * A runtime cannot make a mount point in a read-only mount. The kubelet makes them beforehand in a Secret volume, but
  * in an emptyDir it makes only the folder that a subPath names. So each is named by one, which is mounted aside.
@@ -59,13 +74,12 @@ export function addMountPoints(container: Container, volume: string): void {
   const mounts = container.volumeMounts ?? [];
   // The API server may still add the token.
   const paths = [...new Set([...mounts.map(({ mountPath }) => posix.resolve('/', mountPath)), TOKEN_PATH])];
+  const inside = pathsInside(paths);
   const points = mounts
     .filter(({ name }) => name === volume)
     .flatMap(({ mountPath, subPath = '' }) => {
       const top = posix.resolve('/', mountPath);
-      const below = paths.filter((path) => path !== top && isUnder(path, top));
-      const nearest = below.filter((path) => !below.some((other) => other !== path && isUnder(path, other)));
-      return nearest.map((path) => posix.join(subPath, posix.relative(top, path)));
+      return (inside.get(top) ?? []).map((path) => posix.join(subPath, posix.relative(top, path)));
     });
   const aside = points.map((subPath, index) => ({
     name: volume,

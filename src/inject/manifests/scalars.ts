@@ -1,5 +1,6 @@
 // What a plain scalar means to Kubernetes, whose parser follows YAML 1.1: `no` is false, and `0440` is octal.
 import { FAILSAFE_SCHEMA, Type } from 'js-yaml';
+import { BARE_CR_HINT, NO_BREAK_SPACE_HINT } from '../../config/yaml.ts';
 
 const TRUE = /^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
 const FALSE = /^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/;
@@ -48,7 +49,7 @@ export const needsNoQuotes = (text: string): boolean =>
 
 const NO_BREAK_SPACE = '\u00a0';
 /** Where YAML needs a real space: in the indentation, after a dash, and after a key. */
-const MISPLACED = /^[ -]*(?:[\w./-]+: *)?\u00a0/;
+const MISPLACED = /^[ -]*(?:[\w./][\w./-]*: *)?\u00a0/;
 
 /** Whether a scalar without quotes holds what was meant as YAML's own space. In quotes or a block, it is text. */
 export const hasMisplacedSpace = (scalar: string): boolean => MISPLACED.test(scalar);
@@ -57,8 +58,8 @@ export const hasMisplacedSpace = (scalar: string): boolean => MISPLACED.test(sca
 export function findInvisible(text: string): { line: number; cause: string } | undefined {
   if (!text.includes(NO_BREAK_SPACE) && !/\r[^\n]/.test(text)) return undefined;
   for (const [line, content] of text.split('\n').entries()) {
-    if (MISPLACED.test(content)) return { line, cause: 'it has a no-break space; type a plain one' };
-    if (/\r./.test(content)) return { line, cause: 'its lines end in a bare CR; save it with LF or CRLF' };
+    if (MISPLACED.test(content)) return { line, cause: NO_BREAK_SPACE_HINT };
+    if (/\r./.test(content)) return { line, cause: BARE_CR_HINT };
   }
   return undefined;
 }

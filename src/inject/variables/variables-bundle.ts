@@ -12,7 +12,7 @@ import { annotationOf, type Request, type Settings } from '../annotations.ts';
 import { SOURCE_KEYS, bundleTree, isSet, type BundleTree, type Inputs } from '../bundle-settings.ts';
 import type { Assembly } from '../inject-pod.ts';
 import { readersOf } from '../mounts.ts';
-import { addVolume } from '../pod-spec.ts';
+import { volumeAdder } from '../pod-spec.ts';
 import type { Container, PodSpec } from '../pod-types.ts';
 import type { Original } from '../sidecar-plan.ts';
 import { checkFileKeyRef, checkRestart, warnOfUnfedVariables } from './variables-checks.ts';
@@ -125,12 +125,11 @@ function mountKubeletCopies({ spec, sidecar }: Assembly, { watchVariables }: Bun
     if (!isKubernetes(origin)) continue;
     sources.set(label, { origin, keys: (sources.get(label)?.keys ?? new Set()).add(field) });
   }
+  const addCopy = volumeAdder(spec, 'certferry-kubelet');
   for (const { origin, keys } of sources.values()) {
     const items = [...keys].flatMap((key) => (key === undefined ? [] : { key, path: key }));
     const common = { defaultMode: 0o444, optional: true, ...(!keys.has(undefined) && { items }) };
-    const name = addVolume(
-      spec,
-      'certferry-kubelet',
+    const name = addCopy(
       origin.kind === 'secret'
         ? { secret: { secretName: origin.name, ...common } }
         : { configMap: { name: origin.name, ...common } },

@@ -28,10 +28,11 @@ function referenceTo(kind: string, { name, key, optional }: Selector, container:
 /** The names whose value from `envFrom` never reaches the container, since `env` always sets another. */
 function overridden({ env }: Container): string[] {
   const all = env ?? [];
+  const expanded = new Set(all.flatMap(({ value }) => String(value).match(/\$\([^()]*\)/g) ?? []));
   return all
     .filter(({ valueFrom }) => !Object.values(valueFrom ?? {}).some((from?: Selector) => from?.optional))
     .map(({ name }) => name)
-    .filter((name) => !all.some(({ value }) => String(value).includes(`$(${name})`)));
+    .filter((name) => !expanded.has(`$(${name})`));
 }
 
 export function envFromOf({ envFrom }: Container): NonNullable<Container['envFrom']> {
