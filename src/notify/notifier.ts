@@ -25,8 +25,10 @@ export type RestartPhase = 'stopping' | 'absent' | 'running' | 'ended';
 
 export interface Notifier {
   readonly kind: 'signal' | 'http' | 'command' | 'rollout';
-  /** Notifiers with the same key share one delivery. */
+  /** Notifiers with the same key and place share one delivery. Receipts are stored under the key, so it must not change. */
   readonly key: string;
+  /** Where it acts, if not in this container. */
+  readonly place?: string;
   /** Says whom it tells, and holds nothing secret. */
   readonly target: string;
   /** A reload may be repeated; a restart may not. */
@@ -43,6 +45,6 @@ export interface Notifier {
   isRunning?(): boolean;
   /** For one that restarts a process: a function to poll after the delivery. */
   watchRestart?(receipt: string, swapTicks: number): () => RestartPhase;
-  /** For `certferry check`. It tells the application nothing. */
+  /** For `certferry check`. It tells the application nothing. What it throws is shown as a failure of its `kind`. */
   check(signal: AbortSignal): Promise<Finding[]>;
 }

@@ -14,6 +14,8 @@ export interface ConfirmRequest extends Attempted {
   readonly receipt: string;
 }
 
+const targetOf = ({ key, place }: Notifier): string => JSON.stringify([key, place]);
+
 /** The change that stands for several: whoever would need word of any of them gets it. */
 function merged(changes: readonly Change[]): Change {
   const firsts = new Set(changes.map(({ first }) => first));
@@ -38,7 +40,7 @@ export class NotifyQueue {
 
   /** Resolves once the target is told, or with nothing once the request is withdrawn. */
   deliver(request: NotifyRequest): Promise<Delivery | undefined> {
-    return this.#queueFor(this.#deliveries, request.notifier.key, {
+    return this.#queueFor(this.#deliveries, targetOf(request.notifier), {
       run: async (requests, signal) => {
         const [{ notifier }] = requests;
         const delivery = await notifier.deliver(merged(requests.map(({ change }) => change)), signal);
@@ -53,7 +55,7 @@ export class NotifyQueue {
 
   /** Resolves to true once the target is confirmed, or with nothing once the request is withdrawn. */
   confirm(request: ConfirmRequest): Promise<true | undefined> {
-    return this.#queueFor(this.#confirmations, `${request.receipt} ${request.notifier.key}`, {
+    return this.#queueFor(this.#confirmations, `${request.receipt} ${targetOf(request.notifier)}`, {
       run: ([{ notifier, receipt }], signal) => notifier.confirm(receipt, signal).then(() => true),
       spacingAfter: () => 0,
       moreExpected: this.#moreExpected,

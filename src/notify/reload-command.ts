@@ -5,7 +5,6 @@ import { delimiter, join } from 'node:path';
 import { NOT_IN, REFUSED, clientVariables, type Client } from '../apps/clients.ts';
 import { COMMAND_SECONDS } from '../apps/companion-script.ts';
 import { clientIn } from '../apps/known-servers.ts';
-import type { Finding } from '../core/data.ts';
 import { Fault, explain, quote } from '../core/errors.ts';
 import type { BundleSettings } from '../core/spec.ts';
 import { confirmCompanion, runInCompanion } from './companion.ts';
@@ -102,17 +101,10 @@ export function commandNotifier(spec: BundleSettings & { readonly dir?: string }
   const variables = client ? clientVariables(spec, spec.dir) : {};
   const runner = spec.reloadPipes ? inCompanion(spec.reloadPipes) : inSidecar(command, variables);
 
-  function check(): Finding {
-    try {
-      return { result: 'ok', check: 'command', detail: runner.confirm() };
-    } catch (error) {
-      return { result: 'fail', check: 'command', detail: explain(error) };
-    }
-  }
-
   return {
     kind: 'command',
     key: JSON.stringify(client && !spec.reloadPipes ? [command, variables] : command),
+    place: spec.reloadPipes,
     // The arguments may hold a token.
     target: client ? `${client.request} by ${client.program}` : `the command ${quote(command[0])}`,
     repeatable: true,
@@ -126,6 +118,6 @@ export function commandNotifier(spec: BundleSettings & { readonly dir?: string }
       throw first ? new Fault('waiting', failure, 'ApplicationNotStarted') : new Fault('failed', failure);
     },
     confirm: () => Promise.resolve().then(() => void runner.confirm()),
-    check: () => Promise.resolve([check()]),
+    check: () => Promise.resolve().then(() => [{ result: 'ok', check: 'command', detail: runner.confirm() }]),
   };
 }

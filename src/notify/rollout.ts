@@ -90,8 +90,11 @@ export function rolloutNotifier(given: Workload | 'self', environment: Environme
       });
     },
     check: (signal) =>
-      withConnection(environment, async (connection) => [
-        await access(connection, await named(connection, signal), signal),
-      ]),
+      withConnection(environment, async (connection) => {
+        const workload = await named(connection, signal);
+        // Only an Argo Rollout can have its template elsewhere. The others need not exist yet.
+        const found = workload.kind === 'rollout' ? await findWorkload(connection, workload, signal) : undefined;
+        return [await access(connection, found?.holderName ?? workload, signal)];
+      }),
   };
 }

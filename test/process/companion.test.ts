@@ -5,10 +5,14 @@ import { createServer } from 'node:net';
 import tls from 'node:tls';
 import { expect, it } from 'vitest';
 import { companionCommand } from '../../src/apps/companion-script.ts';
+import { systemClock } from '../../src/core/clock.ts';
+import { NotifyQueue } from '../../src/notify/queue.ts';
+import { commandNotifier } from '../../src/notify/reload-command.ts';
 import { probeTls } from '../../src/notify/tls-probe.ts';
 import { issue, tlsFields } from '../support/certs.ts';
 import { scene } from '../support/scene.ts';
 import { secretValue } from '../support/secrets.ts';
+import { recordingLog } from '../support/virtual-clock.ts';
 
 function companionScene(command) {
   const stage = scene();
@@ -52,6 +56,22 @@ it('waits for its companion, reports a failure without its output, and outlasts 
   startCompanion();
   await expect.poll(runs).toMatch(/third$/);
   await sidecar.settled();
+});
+
+it('runs one command in each of two companions, though both are due at once', async () => {
+  const stage = scene();
+  const reloadCommand = ['touch', 'ran'];
+  const folders = [stage.path('one'), stage.path('other')];
+  for (const folder of folders) {
+    fs.mkdirSync(folder);
+    const [shell, ...words] = companionCommand(folder, reloadCommand);
+    stage.launch(shell, words, { cwd: folder });
+  }
+  const queue = new NotifyQueue({ clock: systemClock, random: Math.random, log: recordingLog() }, () => false);
+  const request = { change: { swapTicks: 0 }, signal: AbortSignal.timeout(60_000), onFailure() {} };
+  const notifiers = folders.map((reloadPipes) => commandNotifier({ reloadCommand, reloadPipes }));
+  await Promise.all(notifiers.map((notifier) => queue.deliver({ ...request, notifier })));
+  expect(folders.map((folder) => fs.existsSync(`${folder}/ran`))).toEqual([true, true]);
 });
 
 it('says that a program is missing from the image, and writes to nothing but a pipe', async () => {

@@ -142,7 +142,10 @@ needs('kube-apiserver')('ROLLOUT=self', () => {
 
     const source = stage.folder({ a: '1' });
     const env = { POD_ROLLED_AT: '', POD_NAME: 'web-5d9-x' };
-    const sidecar = await stage.run({ source: source.reference, rollout: 'self', env });
+    const settings = { source: source.reference, rollout: 'self', env };
+    const changed = expected[0] ? 'deployments' : 'rollouts';
+    expect((await stage.once('check', settings)).stdout).toContain(`may get, patch ${changed} ${namespace.name}/web`);
+    const sidecar = await stage.run(settings);
     await sidecar.settled();
     source.set({ a: '2' });
     await sidecar.behind({ Notified: 'AwaitingReplacement' });
