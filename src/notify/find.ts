@@ -3,7 +3,8 @@ import { Fault, codeOf, explain } from '../core/errors.ts';
 import type { ProcessEntry, ProcessTable } from './proc.ts';
 import { findByName, isCertferry } from './target.ts';
 
-export type Target = { readonly name: string } | { readonly pidFile: string };
+/** The process that a signal is for. */
+export type SignalTarget = { readonly name: string } | { readonly pidFile: string };
 
 const notFound = (message: string): Fault => new Fault('waiting', message, 'ProcessNotFound');
 
@@ -23,7 +24,7 @@ function findByPidFile(file: string, table: ProcessTable): ProcessEntry {
   return entry;
 }
 
-export function findTarget(target: Target, table: ProcessTable): ProcessEntry {
+export function findTarget(target: SignalTarget, table: ProcessTable): ProcessEntry {
   const first = table.get(1);
   // In a shared namespace, process 1 is the pod's pause container.
   if (first && isCertferry(first, table, process.pid)) {

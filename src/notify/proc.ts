@@ -30,28 +30,23 @@ export function listProc(path: string): string[] {
 }
 
 /** The process, unless it has ended. */
-export function readProcess(pid: number): ProcessEntry[] {
+function readProcess(pid: number): ProcessEntry | undefined {
   const stat = readProc(`${pid}/stat`);
-  if (!stat) return [];
+  if (!stat) return undefined;
   // The name may itself hold spaces and parentheses.
   const end = stat.lastIndexOf(')');
   const [state, parent, ...rest] = stat.slice(end + 2).split(' ');
-  if (state === 'Z' || state === 'X') return [];
+  if (state === 'Z' || state === 'X') return undefined;
   const comm = stat.slice(stat.indexOf('(') + 1, end);
-  return [
-    {
-      pid,
-      parent: Number(parent),
-      comm,
-      argv: readProc(`${pid}/cmdline`)?.split('\0') ?? [],
-      startTicks: Number(rest[17]),
-    },
-  ];
+  const argv = readProc(`${pid}/cmdline`)?.split('\0') ?? [];
+  return { pid, parent: Number(parent), comm, argv, startTicks: Number(rest[17]) };
 }
 
-export function readProcessTable(): ProcessTable {
+/** The processes in `known` are not read again. */
+export function readProcessTable(known?: ProcessTable): ProcessTable {
   const pids = readdirSync('/proc').map(Number).filter(Number.isInteger);
-  return new Map(pids.flatMap(readProcess).map((entry) => [entry.pid, entry]));
+  const entries = pids.flatMap((pid) => known?.get(pid) ?? readProcess(pid) ?? []);
+  return new Map(entries.map((entry) => [entry.pid, entry]));
 }
 
 /** Now, in the 10 ms ticks of process start times. Turning those into wall time would be half a second out. */
@@ -63,5 +58,7 @@ export function ticksSinceBoot(): number {
 /** An ID alone may be used again. */
 export const receiptFor = ({ pid, startTicks }: ProcessEntry): string => `${pid}@${startTicks}`;
 
-export const isRunning = (receipt: string): boolean =>
-  readProcess(parseInt(receipt)).some((entry) => receiptFor(entry) === receipt);
+export function isRunning(receipt: string): boolean {
+  const entry = readProcess(parseInt(receipt));
+  return entry !== undefined && receiptFor(entry) === receipt;
+}

@@ -1,19 +1,12 @@
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import { Fault, codeOf, explain } from '../core/errors.ts';
 import { showAddress, type Address } from '../core/spec.ts';
 import { send, succeeded } from '../net/http.ts';
 import { SENT, type Notifier } from './notifier.ts';
+import { withSocket } from './with-socket.ts';
 
 /** Connects, and sends nothing. */
-async function knock(address: Address, signal: AbortSignal): Promise<void> {
-  const socket = connect(address);
-  try {
-    await once(socket, 'connect', { signal });
-  } finally {
-    socket.destroy();
-  }
-}
+const knock = (address: Address, signal: AbortSignal): Promise<void> =>
+  withSocket(address, signal, () => Promise.resolve());
 
 export function httpNotifier(text: string, method: string): Notifier {
   const url = new URL(text);

@@ -1,6 +1,6 @@
 // Follows an application through a restart. One that refuses its files may live for only a moment.
 import type { RestartPhase } from './notifier.ts';
-import { isRunning, listProc, readProc, readProcess, receiptFor } from './proc.ts';
+import { isRunning, readProc, readProcessTable, receiptFor } from './proc.ts';
 import type { ProcessEntry, ProcessTable } from './proc.ts';
 import { containerProcess } from './target.ts';
 
@@ -23,7 +23,7 @@ export function watchRestart(
   signalled: string,
   swapTicks: number,
 ): () => RestartPhase {
-  let table: ProcessTable = new Map();
+  let older: ProcessTable | undefined;
   let containers: string[] = [];
   let successor: string | undefined;
   const isNew = ({ startTicks }: ProcessEntry): boolean => startTicks >= swapTicks;
@@ -32,12 +32,8 @@ export function watchRestart(
     if (successor) return isRunning(successor) ? 'running' : 'ended';
     if (isRunning(signalled)) return 'stopping';
     // Only the new processes are read again, since this runs many times a second.
-    const known = table;
-    const entries = listProc('').flatMap((name) => {
-      const entry = known.get(Number(name));
-      return entry && !isNew(entry) ? [entry] : /^\d+$/.test(name) ? readProcess(Number(name)) : [];
-    });
-    table = new Map(entries.map((entry) => [entry.pid, entry]));
+    const table = readProcessTable(older);
+    older = new Map([...table].filter(([, entry]) => !isNew(entry)));
     const found = find(table);
     // A worker may outlive the process that was signalled.
     if (found && isNew(found)) {
@@ -47,7 +43,7 @@ export function watchRestart(
       return 'running';
     }
     if (!containers.every(isRunning)) return 'ended';
-    containers = entries.filter((entry) => isNew(entry) && startsContainer(entry, table)).map(receiptFor);
+    containers = [...table.values()].filter((entry) => isNew(entry) && startsContainer(entry, table)).map(receiptFor);
     return 'absent';
   };
 }

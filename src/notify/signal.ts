@@ -3,7 +3,7 @@ import type { Finding } from '../core/data.ts';
 import { Fault, codeOf, explain } from '../core/errors.ts';
 import { RESTART_SIGNALS } from '../core/variables.ts';
 import { handles, isUndelivered } from './disposition.ts';
-import { findTarget, type Target } from './find.ts';
+import { findTarget, type SignalTarget } from './find.ts';
 import { UNNEEDED, type Change, type Delivery, type Notifier } from './notifier.ts';
 import { isRunning, readProcessTable, receiptFor, type ProcessEntry, type ProcessTable } from './proc.ts';
 import { watchRestart } from './restart-watch.ts';
@@ -26,7 +26,7 @@ function kill({ pid }: ProcessEntry, signal: NodeJS.Signals | 0): void {
   }
 }
 
-export function signalNotifier(target: Target, signal: NodeJS.Signals, unchecked: boolean): Notifier {
+export function signalNotifier(target: SignalTarget, signal: NodeJS.Signals, unchecked: boolean): Notifier {
   const restarts = RESTART_SIGNALS.includes(signal);
   const label = `${signal} to ${'name' in target ? target.name : `the process in ${target.pidFile}`}`;
   let wasSeen = false;
@@ -94,19 +94,12 @@ export function signalNotifier(target: Target, signal: NodeJS.Signals, unchecked
     return undefined;
   }
 
-  function check(): Finding {
-    try {
-      const entry = find(readProcessTable());
-      checkReady(entry);
-      const warning = warningFor(entry);
-      return {
-        result: warning ? 'warn' : 'ok',
-        check: 'signal',
-        detail: warning ?? `${label} would reach the process ${entry.pid}`,
-      };
-    } catch (error) {
-      return { result: 'fail', check: 'signal', detail: explain(error) };
-    }
+  function check(): Finding[] {
+    const entry = find(readProcessTable());
+    checkReady(entry);
+    const warning = warningFor(entry);
+    const detail = warning ?? `${label} would reach the process ${entry.pid}`;
+    return [{ result: warning ? 'warn' : 'ok', check: 'signal', detail }];
   }
 
   return {
@@ -119,6 +112,6 @@ export function signalNotifier(target: Target, signal: NodeJS.Signals, unchecked
     hasEnded: (receipt) => !isRunning(receipt),
     isRunning: () => lookFor(readProcessTable()) !== undefined,
     watchRestart: (receipt, swapTicks) => watchRestart(lookFor, receipt, swapTicks),
-    check: () => Promise.resolve([check()]),
+    check: () => Promise.resolve().then(check),
   };
 }

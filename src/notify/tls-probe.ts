@@ -1,14 +1,14 @@
 import type { X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
-import { connect, isIP, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import tls from 'node:tls';
 import { Fault, codeOf, explain } from '../core/errors.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { VerifyAddress } from '../core/spec.ts';
 import { PREAMBLES } from './preambles.ts';
+import { serverNameOf, withSocket } from './with-socket.ts';
 
 /** As PEM. */
-export interface KeyPair {
+interface KeyPair {
   readonly cert?: Buffer;
   readonly key?: Buffer;
 }
@@ -54,17 +54,14 @@ function handshake(socket: Socket, servername: string | undefined, own?: KeyPair
   });
 }
 
-export const probeTls: Probe = async ({ protocol, host, port }, serverName, signal, own) => {
-  const socket = connect({ host, port }).on('error', () => undefined);
-  signal.addEventListener('abort', () => socket.destroy());
+export const probeTls: Probe = async (address, serverName, signal, own) => {
   try {
-    await once(socket, 'connect', { signal });
-    await PREAMBLES[protocol](socket, signal);
-    return await handshake(socket, serverName ?? (isIP(host) ? undefined : host), own);
+    return await withSocket(address, signal, async (socket) => {
+      await PREAMBLES[address.protocol](socket, signal);
+      return handshake(socket, serverName ?? serverNameOf(address), own);
+    });
   } catch (error) {
     if (codeOf(error) === 'ECONNREFUSED') throw new Fault('waiting', 'nothing listens there', 'NotListening');
     throw new Fault('failed', `the TLS handshake fails (${explain(error)})`, 'HandshakeFailed');
-  } finally {
-    socket.destroy();
   }
 };

@@ -1,6 +1,6 @@
 // One connection to a server that the application calls, made with a set's leaf and CAs.
 import { once } from 'node:events';
-import { connect, isIP } from 'node:net';
+import type { Socket } from 'node:net';
 import tls, { type SecureContext, type TLSSocket } from 'node:tls';
 import { sleep, withDeadline, type Clock } from '../core/clock.ts';
 import { codeOf, explain } from '../core/errors.ts';
@@ -8,6 +8,7 @@ import type { Upstream } from '../core/spec.ts';
 import { send } from '../net/http.ts';
 import { checkServerIdentity } from '../net/tls.ts';
 import { PREAMBLES } from './preambles.ts';
+import { serverNameOf, withSocket } from './with-socket.ts';
 
 const DEADLINE = 10_000;
 /** Under TLS 1.3 a server refuses a client only after the handshake, and says nothing if it accepts. */
@@ -63,46 +64,38 @@ async function awaitRefusal(session: TLSSocket, clock: Clock): Promise<Failure |
   return alert;
 }
 
-async function converse(
-  { protocol, host, port, url }: Upstream,
-  secureContext: SecureContext,
-  isLenient: boolean | undefined,
-  clock: Clock,
-  signal: AbortSignal,
-): Promise<Failure | undefined> {
-  const socket = connect({ host, port }).on('error', () => undefined);
-  signal.addEventListener('abort', () => socket.destroy());
-  let session: TLSSocket | undefined;
+export const tryUpstream: TryUpstream = async (upstream, { isLenient, ...pem }, clock) => {
+  let secureContext: SecureContext;
   try {
-    await once(socket, 'connect', { signal });
+    secureContext = tls.createSecureContext({ ...pem, allowPartialTrustChain: isLenient });
+  } catch (error) {
+    return refused(`OpenSSL cannot use the set (${explain(error)})`);
+  }
+
+  async function converse(socket: Socket, signal: AbortSignal): Promise<Failure | undefined> {
+    const { protocol, host, url } = upstream;
     await PREAMBLES[protocol](socket, signal);
-    session = tls.connect({
+    const session = tls.connect({
       socket,
       secureContext,
-      servername: isIP(host) ? undefined : host,
+      servername: serverNameOf(upstream),
       rejectUnauthorized: true,
       checkServerIdentity: (_, certificate) => (isLenient ? undefined : checkServerIdentity(host, certificate)),
     });
     session.on('error', () => undefined);
-    await once(session, 'secureConnect', { signal });
-    return await (url ? askUrl(session, url, signal) : awaitRefusal(session, clock));
-  } catch (error) {
-    if (session?.authorizationError) return refused(`its certificate is not trusted (${explain(error)})`);
-    return alertIn(error) ?? unreachable(explain(error));
-  } finally {
-    session?.destroy();
-    socket.destroy();
+    try {
+      await once(session, 'secureConnect', { signal });
+      return await (url ? askUrl(session, url, signal) : awaitRefusal(session, clock));
+    } catch (error) {
+      // Node leaves it unset while the certificate is trusted, whatever its types say.
+      if (!(session.authorizationError as Error | null)) throw error;
+      return refused(`its certificate is not trusted (${explain(error)})`);
+    } finally {
+      session.destroy();
+    }
   }
-}
 
-export const tryUpstream: TryUpstream = async (upstream, { isLenient, ...pem }, clock) => {
-  let context: SecureContext;
-  try {
-    context = tls.createSecureContext({ ...pem, allowPartialTrustChain: isLenient });
-  } catch (error) {
-    return refused(`OpenSSL cannot use the set (${explain(error)})`);
-  }
-  return withDeadline(clock, DEADLINE, (signal) => converse(upstream, context, isLenient, clock, signal)).catch(
-    (error: unknown) => unreachable(explain(error)),
-  );
+  return withDeadline(clock, DEADLINE, (signal) =>
+    withSocket(upstream, signal, (socket) => converse(socket, signal)),
+  ).catch((error: unknown) => alertIn(error) ?? unreachable(explain(error)));
 };

@@ -1,8 +1,7 @@
 // Restarts for variables. Unlike a file, a variable is read by the kubelet, from its own cache, and some time before
 // the process starts. So a process that started after a change may still have the old value.
 import { Fault } from '../core/errors.ts';
-import { RESTART_SIGNALS } from '../core/variables.ts';
-import { findTarget, type Target } from './find.ts';
+import { findTarget, type SignalTarget } from './find.ts';
 import { UNNEEDED, type Change, type Delivery, type Notifier } from './notifier.ts';
 import { readProcessTable, ticksSinceBoot } from './proc.ts';
 import { containerStartTicks } from './target.ts';
@@ -43,7 +42,7 @@ function bySignal(inner: Notifier, spec: VariablesSpec): Notifier['deliver'] {
 }
 
 /** A supervisor would start the process again with the variables that it has itself. */
-function confirmNewContainer(target: Target, receipt: string): void {
+function confirmNewContainer(target: SignalTarget, receipt: string): void {
   const [, signalledStart] = receipt.split('@');
   if (signalledStart === undefined) return;
   const table = readProcessTable();
@@ -55,13 +54,12 @@ function confirmNewContainer(target: Target, receipt: string): void {
   );
 }
 
-export function forVariables(notifiers: readonly Notifier[], spec: VariablesSpec): Notifier[] {
-  const target = spec.process ? { name: spec.process } : spec.pidFile && { pidFile: spec.pidFile };
+export function forVariables(notifiers: readonly Notifier[], spec: VariablesSpec, target?: SignalTarget): Notifier[] {
   return notifiers.map((inner) => {
     // A delivery that another bundle shared would pass over these rules.
     const key = `${inner.key}, for the variables in ${spec.dir}`;
     if (inner.kind === 'rollout') return { ...inner, key, deliver: byRollout(inner, spec) };
-    if (inner.kind !== 'signal' || !target || !RESTART_SIGNALS.includes(spec.signal)) return inner;
+    if (inner.kind !== 'signal' || !target || inner.repeatable) return inner;
     const confirm: Notifier['confirm'] = async (receipt, signal) => {
       await inner.confirm(receipt, signal);
       confirmNewContainer(target, receipt);
