@@ -1,23 +1,16 @@
 import { expect, it } from 'vitest';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
-import { RESTRICTED, nodeContainer, required, restartsOf } from '../support/cluster.ts';
+import { required, restartsOf } from '../support/cluster.ts';
 import { docBlock } from '../support/docs.ts';
 import { awsAccount } from '../support/moto.ts';
-import { followInCluster, podScene } from '../support/pod-scene.ts';
+import { followInCluster, podScene, startClient } from '../support/pod-scene.ts';
 
 const ca = newCa();
 
 /** Rotates three times while a client in another pod makes handshakes. */
 async function expectRotations(cluster, first, put) {
   const [web] = await cluster.ready('app=web');
-  const container = {
-    name: 'client',
-    ...nodeContainer('client.mjs', { TARGET: web.status.podIP, CA: ca.cert }),
-    securityContext: RESTRICTED,
-  };
-  const spec = { containers: [container], terminationGracePeriodSeconds: 0 };
-  await cluster.apply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'client', labels: { app: 'client' } }, spec });
-  const client = cluster.follow((await cluster.ready('app=client'))[0], 'client');
+  const client = await startClient(cluster, web, ca);
   const leaves = [first, ...['rsa', 'ec', 'rsa'].map((type) => issue({ issuer: ca, type }))];
   for (const leaf of leaves) {
     if (leaf !== first) await put(leaf);

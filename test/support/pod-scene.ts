@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { clusterNamespace, required } from './cluster.ts';
+import { RESTRICTED, clusterNamespace, nodeContainer, required } from './cluster.ts';
 import { followPage } from './pages.ts';
 import { scene } from './scene.ts';
 import { leaksIn } from './secrets.ts';
@@ -22,6 +22,18 @@ export async function podScene({ kubeconfig } = {}) {
     file: (name, content) => (writeFileSync(stage.path(name), content), stage.path(name)),
     fleet: (...args) => stage.once('fleet', { args: ['-n', cluster.name, ...args] }),
   };
+}
+
+/** Starts a pod that makes one verified handshake after another with this one, and gives its log. */
+export async function startClient(cluster, server, ca) {
+  const container = {
+    name: 'client',
+    ...nodeContainer('client.mjs', { TARGET: server.status.podIP, CA: ca.cert }),
+    securityContext: RESTRICTED,
+  };
+  const spec = { containers: [container], terminationGracePeriodSeconds: 0 };
+  await cluster.apply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'client', labels: { app: 'client' } }, spec });
+  return cluster.follow((await cluster.ready('app=client'))[0], 'client');
 }
 
 /** Follows a page in the scene's namespace, which stands for `shop`, with the test's images in place of the page's. */
