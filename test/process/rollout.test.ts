@@ -32,7 +32,11 @@ needs('kube-apiserver')('ROLLOUT', () => {
       for (const replica of replicas)
         await expect
           .poll(() => replica.bundle())
-          .toMatchObject({ stage: 'notified', taken: false, error: expect.stringMatching(/replaces it/) });
+          .toMatchObject({
+            stage: 'notified',
+            taken: false,
+            error: expect.stringMatching(/replaces it, but only in memory/),
+          });
       expect((await namespace.call('GET', `${path}/web`)).metadata.generation).toBe(2);
       expect(proxy.seen('PATCH')).toHaveLength(3);
     },
