@@ -34,7 +34,7 @@ async function rotatedByRelease(more = {}, script = released) {
   return { stage, source, fieldsOf, app, old, settings, dir, snapshot };
 }
 
-it.each([RELEASED, 'de9e2e3'])(
+it.each([RELEASED, 'de9e2e3', '013a2c8'])(
   'opens a volume of %s with no swap and no signal, and leaves one that it opens',
   async (commit) => {
     const script = buildCommit(commit);

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { ledgerOf } from '../../src/volume/ledger.ts';
 import { loadState } from '../../src/volume/state-file.ts';
 import { Volume } from '../../src/volume/volume.ts';
 import { ROOT } from '../support/build.ts';
@@ -41,6 +42,35 @@ it.each(['state-with-receipts.json', 'state-with-trial.json'])('opens %s as it i
   ]);
   volume.amend({});
   expect(loadState(disk, '/v').state).toEqual(JSON.parse(bytes));
+});
+
+/** As the build of that commit wrote them. process/upgrade-in-trial opens the same states with their files. */
+const captured = (name) => fixture(`state-013a2c8-${name}.json`);
+
+it.each([
+  ['on-trial', { proven: 'checks', isCurrent: false }],
+  ['rolled-back', { proven: 'checks', isCurrent: true, rejected: 'unhealthy' }],
+  ['forced', { isCurrent: false }],
+  ['proven', { proven: 'trial', isCurrent: true }],
+])('reads the ledger that 013a2c8 wrote for a set that was %s', (name, expected) => {
+  const disk = memoryDisk();
+  disk.makeFolder('/v/..state', 0o755);
+  disk.write('/v/..state/state.json', captured(name), 0o600);
+  const loaded = loadState(disk, '/v');
+  expect(loaded).toEqual({ condition: 'sound', state: JSON.parse(captured(name)) });
+  const { current, proven, rejected } = ledgerOf(loaded.state.generations[0]);
+  expect({ proven: proven?.proof, isCurrent: proven === current, rejected: rejected?.symptom }).toEqual(expected);
+});
+
+it('has every field of a record among the state files of 013a2c8', () => {
+  const records = ['on-trial', 'rolled-back', 'forced', 'proven'].map(
+    (name) => JSON.parse(captured(name)).generations[0],
+  );
+  const fields = new Set(records.flatMap((record) => Object.keys({ ...record, ...record.proven })));
+  expect([...fields].sort().join(' ')).toBe(
+    'caFile certFile checksums digest earlierIssuers files first issuers leafSource name owed pod proof proven provenance ' +
+      'rejected restarted retiring set swapTicks told unchangedSince versions waiver writtenAt writtenBeforeStartAt',
+  );
 });
 
 it('gives every field of status schema 1', async () => {
