@@ -14,13 +14,15 @@ interface Chunk {
 }
 
 const loaded = new Map<string, Chunk>();
+// Bytecode saves some milliseconds once, and would cost a sidecar a MiB for all of its life.
+const wantsBytecode = process.argv[2] === 'init';
 
 /**
  * A chunk's bytecode, after a digest of the source and itself. V8 checks only the source's length, so it would run
  * the old code of an edited chunk, and crash on a damaged file.
  */
 function bytecodeOf(filename: string, source: Buffer): Buffer | undefined {
-  if (!existsSync(`${filename}.v8`)) return undefined;
+  if (!wantsBytecode || !existsSync(`${filename}.v8`)) return undefined;
   const stored = readFileSync(`${filename}.v8`);
   const bytecode = stored.subarray(32);
   const { createHash } = module.require('node:crypto') as typeof Crypto;

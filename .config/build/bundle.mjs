@@ -1,12 +1,11 @@
 // Every `import()` in the source becomes a chunk, which costs a process nothing until it is loaded.
 import { createHash } from 'node:crypto';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
-import { isBuiltin } from 'node:module';
 import { basename, resolve } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
 import { build, transform } from 'esbuild';
-import { ON_DEMAND, standIns } from './stand-ins.mjs';
+import { stubs } from './stubs.mjs';
 
 // Names are kept, so that a stack trace can be read.
 const OUTPUT = {
@@ -24,8 +23,8 @@ const BUNDLING = {
   legalComments: 'eof',
 };
 
-/** What nearly every pod loads as it starts. These, and all that they import at once, are compiled by the build. */
-const START_UP = ['cmd/certferry.ts', 'cmd/run.ts', 'cmd/init.ts', 'src/sources/kubernetes.ts'];
+/** What `init` loads in nearly every pod. These, and all that they import at once, are compiled by the build. */
+const START_UP = ['cmd/certferry.ts', 'cmd/init.ts', 'src/sources/kubernetes.ts'];
 
 function startUpChunks(outputs) {
   const paths = new Set(Object.keys(outputs).filter((path) => START_UP.includes(outputs[path].entryPoint)));
@@ -48,13 +47,8 @@ function compile(code) {
 /** Writes the program to `outdir`, and gives the source files of each chunk. */
 export async function bundle(outdir, stubValue) {
   const options = { ...BUNDLING, outdir, write: false };
-  const [launcher, onDemand, split] = await Promise.all([
+  const [launcher, split] = await Promise.all([
     build({ ...options, format: 'cjs', entryPoints: ['cmd/launch.ts'] }),
-    build({
-      ...options,
-      format: 'cjs',
-      entryPoints: ON_DEMAND.flatMap(({ name }) => (isBuiltin(name) ? [] : { in: name, out: name })),
-    }),
     // esbuild splits only ES modules, but CommonJS starts sooner. Also, importing a builtin as an ES module runs all its
     // lazy getters, and one in node:http loads the whole of fetch. So the program is split first and converted after.
     build({
@@ -62,7 +56,7 @@ export async function bundle(outdir, stubValue) {
       format: 'esm',
       entryPoints: { main: 'cmd/certferry.ts' },
       splitting: true,
-      plugins: [standIns(stubValue)],
+      plugins: [stubs(stubValue)],
       metafile: true,
     }),
   ]);
@@ -73,7 +67,7 @@ export async function bundle(outdir, stubValue) {
   writeFileSync(resolve(outdir, 'certferry.js'), launcher.outputFiles[0].text, { mode: 0o755 });
   const { outputs } = split.metafile;
   const compiled = startUpChunks(outputs);
-  for (const { path, text } of [...onDemand.outputFiles, ...split.outputFiles]) {
+  for (const { path, text } of split.outputFiles) {
     const { code } = await transform(text, { ...OUTPUT, format: 'cjs', supported: { 'dynamic-import': false } });
     // The form that cmd/launch.ts loads.
     const chunk = `(function(exports,require,module){${code}\n})`;

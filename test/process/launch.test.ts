@@ -25,8 +25,8 @@ const chunksIn = (file) =>
 const OPTIONAL = {
   injector: /^src\/inject\//,
   fleet: /^src\/fleet\//,
-  trust: /^src\/trust\/(?!index|types)/,
-  discovery: /^src\/(sources\/discovery\/|agent\/(discovery|removal))/,
+  trust: /^src\/trust\//,
+  discovery: /^src\/discovery\//,
   kubernetes: /^src\/sources\/kubernetes\.ts/,
   kubeconfig: /node_modules\/(@kubernetes|js-yaml)\//,
   files: /^src\/sources\/file\/|node_modules\/chokidar\//,
@@ -110,7 +110,7 @@ describe('a sidecar loads no injector, fleet or trust code, and no source but it
   });
 });
 
-it("starts from the build's bytecode, with the image's flags", async () => {
+it("starts init from the build's bytecode, with the image's flags", async () => {
   const stage = scene();
   const { reference } = stage.folder({ a: 'b' });
   const env = { CERTFERRY_DIR: stage.dir, CERTFERRY_SOURCE: reference, LOADED_CHUNKS: stage.path('loaded') };

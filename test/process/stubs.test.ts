@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { build } from 'esbuild';
 import { expect, it } from 'vitest';
 import { bundle } from '../../.config/build/bundle.mjs';
-import { STUBS, standIns } from '../../.config/build/stand-ins.mjs';
+import { STUBS, stubs } from '../../.config/build/stubs.mjs';
 import { ROOT } from '../support/build.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { toData } from '../support/kube.ts';
@@ -18,7 +18,6 @@ const trap = (name) => `new Proxy(function () {}, new Proxy({}, { get() {
   process.exit(99);
 } }))`;
 
-const PINO = "import pino from 'pino';";
 const KUBECONFIG = `import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
   const config = new KubeConfig();
   config.loadFromClusterAndUser({ name: 'c', server: 'https://127.0.0.1:1' }, { name: 'u' });`;
@@ -27,23 +26,22 @@ const KUBECONFIG = `import { KubeConfig } from '@kubernetes/client-node/dist/con
 const REACHES = {
   'node-fetch': `${KUBECONFIG} config.applyToFetchOptions({});`,
   './gen/index.js': `${KUBECONFIG} config.makeApiClient(Object);`,
-  './transport': `${PINO} pino({ transport: { target: 'pino/file' } });`,
-  './lib/transport': `${PINO} pino.transport({});`,
-  './redaction': `${PINO} pino().child({}, { redact: ['a'] });`,
-  './lib/redaction': `${PINO} pino({ redact: ['a'] });`,
-  './lib/multistream': `${PINO} pino.multistream([]);`,
+  'openid-client': `${KUBECONFIG}
+    const old = { 'id-token': 'old', 'client-id': 'a', 'refresh-token': 'b', 'idp-issuer-url': 'https://127.0.0.1:1' };
+    config.users[0].authProvider = { name: 'oidc', config: old };
+    config.applyToHTTPSOptions({});`,
 };
 
-it.each(STUBS.map(({ name }) => name))('the trap for %s springs when it is reached', async (name) => {
+it.each(Object.keys(STUBS))('the trap for %s springs when it is reached', async (name) => {
   const outfile = scene().path('reaches.cjs');
   const stdin = { contents: REACHES[name], resolveDir: ROOT };
-  await build({ stdin, outfile, bundle: true, platform: 'node', plugins: [standIns(trap)] });
+  await build({ stdin, outfile, bundle: true, platform: 'node', plugins: [stubs(trap)] });
   const program = launch(process.execPath, [outfile], { env: {} });
   expect([await program.exited, program.stderr]).toEqual([99, `reached ${name}`]);
 });
 
 needs('kube-apiserver')('certferry reaches no stub', () => {
-  it('with any kind of kubeconfig user, in any command that logs or connects', async () => {
+  it('with any kind of kubeconfig user, in any command that connects', async () => {
     const { stage, namespace, account, connectAs } = await kubeScene();
     await bundle(stage.path('dist'), trap);
     const settings = { script: stage.path('dist/certferry.js'), source: 'secret://web-tls', timeout: '20s' };
@@ -57,6 +55,7 @@ needs('kube-apiserver')('certferry reaches no stub', () => {
       toData({ 'client-certificate-data': cert, 'client-key-data': key }),
       { exec: { apiVersion: 'client.authentication.k8s.io/v1', command: './plugin' } },
       { 'auth-provider': { name: 'gcp', config: { 'access-token': account.token, expiry: '2999-01-01' } } },
+      { 'auth-provider': { name: 'oidc', config: { 'id-token': account.token } } },
       { token: account.token },
     ]) {
       connectAs({ server: account.server, ca: account.ca, user });
