@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import { until } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';
-import { atMost, compare, median, memoryOf, newFields, now, report, settle } from './rig.ts';
+import { atMost, compare, headline, median, memoryOf, newFields, now, report, settle } from './rig.ts';
 import { NODE } from '../support/image.ts';
 import { startVault } from './vault.ts';
 
@@ -21,7 +21,9 @@ export async function memory(rig) {
   await until('Vault Agent', vault.rendered);
   const bare = rig.start(NODE, ['-e', 'setInterval(() => {}, 1e6)']);
   const role = { source: 'aws-sm://memory', roleArn: rig.declared.roleArn };
-  const secret = await rig.sidecars({ source: 'secret://memory' });
+  // Two like processes differ by some hundred kB, so the figure that matters most is a median.
+  const secrets = [];
+  while (secrets.length < 5) secrets.push(await rig.sidecars({ source: 'secret://memory' }));
   const aws = await rig.sidecars(role);
   const config = rig.file(JSON.stringify({ bundles: { a: { source: 'secret://roots' }, b: role } }));
   const everything = await rig.sidecars({ config, formats: 'combined,der,pkcs12,env' });
@@ -36,8 +38,11 @@ export async function memory(rig) {
         : `${mib(value)}, peak resident ${mib(peakOf(sidecar))}`;
       return { build: sidecar.build, value, figure, verdict: limit && atMost(value / peer, limit) };
     });
-  compare('idle memory, one Secret', weigh(secret, 0.2));
-  compare('idle memory, one AWS secret under a role', weigh(aws, 0.3));
+  const middleOf = (index) =>
+    secrets.map((sidecars) => sidecars[index]).toSorted((one, other) => memoryOf(one) - memoryOf(other))[2];
+  const secret = rig.builds.map((_, index) => middleOf(index));
+  compare('idle memory, one Secret', weigh(secret, 0.2), headline);
+  compare('idle memory, one AWS secret under a role', weigh(aws, 0.3), headline);
   compare('idle memory, both, every format and public roots', weigh(everything));
   report('idle memory, Node alone', mib(memoryOf(bare)));
 }
@@ -96,6 +101,7 @@ export async function growth(rig) {
       figure: `${mib(value)}, itself idle ${mib(rested[index])}: ${(value / rested[index]).toFixed(2)}x`,
       verdict: atMost(value / rested[index], 1.5),
     })),
+    headline,
   );
   const more = (key) => end[key] - warm[key];
   report(
@@ -143,7 +149,7 @@ export async function idle(rig) {
       const figure = `${value.toFixed(3)}% of a core, at ${mib(memoryOf(sidecar))}`;
       return { build: sidecar.build, value, figure, verdict: atMost(value, 0.1, '%') };
     });
-    compare(`CPU over ${probes * 30} idle seconds, one ${name}`, results);
+    compare(`CPU over ${probes * 30} idle seconds, one ${name}`, results, name === 'Secret' ? headline : report);
   }
   const rate = (proxy.requests.length - requests) / (probes * 3);
   report('API requests per Secret and resync', rate.toFixed(2), atMost(rate, 2, ''));

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { RESTRICTED, clusterNamespace, nodeContainer, shellContainer } from '../support/cluster.ts';
 import { toData } from '../support/kube.ts';
 import { freePort, launch, until } from '../support/processes.ts';
-import { ca, median, newFields, report } from './rig.ts';
+import { ca, headline, median, newFields, report } from './rig.ts';
 import { ms } from './speed.ts';
 
 const MOUNTERS = 9;
@@ -66,7 +66,7 @@ export async function pod() {
     );
     const ratio = median(mounted) / median(ours);
     const figures = `${ms(median(ours))}, mounted Secret ${(median(mounted) / 1000).toFixed(0)} s: ${ratio.toFixed(0)}x sooner`;
-    report('write to nginx serving, in a pod, median', figures, { met: ratio >= 300, target: 'at least 300x' });
+    headline('write to nginx serving, in a pod, median', figures, { met: ratio >= 300, target: 'at least 300x' });
   } finally {
     await Promise.all([proxy.stop(), cluster.remove()]);
   }

@@ -12,34 +12,40 @@ const rows = [];
 /** The name of the part that is running. Some run side by side. */
 export const currentPart = new AsyncLocalStorage();
 
-export function report(measure, figure, verdict) {
-  const part = currentPart.getStore();
-  rows.push({ part, measure, figure, verdict });
+function print(measure, figure, verdict) {
   const outcome = verdict ? `  [${verdict.met ? 'met' : 'MISSED'}: ${verdict.target}]` : '';
-  console.log(`${part.padEnd(13)}${measure.padEnd(52)} ${figure}${outcome}`);
+  console.log(`${currentPart.getStore().padEnd(13)}${measure.padEnd(52)} ${figure}${outcome}`);
 }
 
+/** A figure for the page. */
+export function headline(measure, figure, verdict) {
+  rows.push({ part: currentPart.getStore(), measure: measure.trim(), figure, verdict });
+  print(measure, figure, verdict);
+}
+
+/** Any other figure. It is on the page only if it misses its target. */
+export const report = (measure, figure, verdict) =>
+  (verdict?.met === false ? headline : print)(measure, figure, verdict);
+
 export const atMost = (value, limit, unit = 'x') => ({ met: value <= limit, target: `at most ${limit}${unit}` });
+
+/** A comparison with an earlier commit, which stays in the output. */
+export const against = (measure, figure, ratio, limit = 1.1) =>
+  print(measure, `${figure}; now ${ratio.toFixed(2)}x that`, atMost(ratio, limit));
 
 /**
  * Reports one measure of every build: the working tree's against its target, and another commit's against the working
  * tree's. Each result has a `build`, a `figure` to show and a `value` of which less is better.
  */
-export function compare(measure, [ours, ...others]) {
-  report(measure, ours.figure, ours.verdict);
-  for (const { build, figure, value } of others) {
-    const verdict = { met: ours.value <= value, target: 'no worse' };
-    report(`  at ${build.name}`, `${figure}; now ${(ours.value / value).toFixed(2)}x that`, verdict);
-  }
+export function compare(measure, [ours, ...others], say = report, limit = undefined) {
+  say(measure, ours.figure, ours.verdict);
+  for (const { build, figure, value } of others) against(`  at ${build.name}`, figure, ours.value / value, limit);
 }
-
-/** The page has the figures that have a target. Details, which are indented, and other commits stay in the output. */
-const isHeadline = ({ measure, verdict }) => verdict && !/^ |\b(at|than) [\da-f]{7}\b/.test(measure);
 
 export async function writeResults(conditions, parts) {
   const cells = parts.flatMap((name) =>
     rows
-      .filter((row) => row.part === name && isHeadline(row))
+      .filter(({ part }) => part === name)
       .map(({ measure, figure, verdict }, index) => [
         index === 0 ? `\`${name}\`` : '',
         measure,

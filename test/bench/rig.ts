@@ -23,7 +23,7 @@ export const memoryOf = ({ pid }) =>
 /** Long enough for V8 and Go to give back what they needed to start. */
 export const settle = () => sleep(30_000);
 
-export { atMost, compare, report } from './results.ts';
+export { against, atMost, compare, headline, report } from './results.ts';
 
 export const ca = newCa('root', { type: 'rsa' });
 const keys = Array.from({ length: 4 }, () => newKey('rsa'));

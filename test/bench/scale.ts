@@ -4,8 +4,10 @@ import { filesIn } from '../support/folders.ts';
 import { until } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';
 import { mib, peakOf } from './footprint.ts';
-import { atMost, compare, median, memoryOf, newFields, now, report } from './rig.ts';
+import { atMost, compare, headline, median, memoryOf, newFields, now, report } from './rig.ts';
 import { delaysInTurns, ms } from './speed.ts';
+
+const CHART_LIMIT = 384;
 
 /** Starts each build on `names` a few times, and gives its last sidecar with its median time to readiness. */
 async function startEach(rig, names) {
@@ -49,7 +51,12 @@ export async function bundles(rig) {
     );
     compare(
       `${title}, memory`,
-      each((_, [value, peak]) => ({ value, figure: `${mib(value)}, peak resident ${mib(peak)}` })),
+      each((_, [value, peak]) => ({
+        value,
+        figure: `${mib(value)}, peak resident ${mib(peak)}`,
+        verdict: atMost(peak, CHART_LIMIT, ' MiB'),
+      })),
+      count === counts.at(-1) ? headline : report,
     );
     const ratio = delay / ours.get(1).delay;
     report(

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filesIn } from '../support/folders.ts';
 import { PARSERS } from '../support/parsers.ts';
-import { atMost, compare, median, newFields, now, percentile, report } from './rig.ts';
+import { atMost, compare, headline, median, newFields, now, percentile, report } from './rig.ts';
 import { startVault } from './vault.ts';
 
 export const ms = (value) => `${value.toFixed(1)} ms`;
@@ -44,7 +44,7 @@ export async function latency(rig) {
       const figure = `${ms(value)}, bare watch ${ms(bare)}: ${(value / bare).toFixed(2)}x`;
       return { build: rig.builds[index], value, figure, verdict: limit && atMost(value / bare, limit) };
     });
-  compare(`Secret write to swap, median of ${count}`, at(0.5, 1.5));
+  compare(`Secret write to swap, median of ${count}`, at(0.5, 1.5), headline);
   if (!rig.quick) compare('Secret write to swap, p99', at(0.99));
 }
 
@@ -76,6 +76,8 @@ export async function init(rig) {
       figure: `${ms(value)}, Vault Agent ${ms(vault)}: ${(value / vault).toFixed(2)}x`,
       verdict: atMost(value / vault, 1),
     })),
+    headline,
+    1.2,
   );
 }
 

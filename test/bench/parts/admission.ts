@@ -11,7 +11,7 @@ import * as injector from '../../support/injector.ts';
 import { newNamespace, writeKubeconfig } from '../../support/kube.ts';
 import { until } from '../../support/processes.ts';
 import { buildCommit } from '../../support/released.ts';
-import { atMost, median, memoryOf, now, percentile, report } from '../rig.ts';
+import { against, atMost, headline, median, memoryOf, now, percentile, report } from '../rig.ts';
 import { ms } from '../speed.ts';
 
 const PODS = Number(process.env.BENCH_PODS ?? 500);
@@ -94,14 +94,9 @@ export default async function admission(rig) {
   for (const [access, times] of Object.entries({ watch, mount })) {
     const ratio = median(times) / median(bare);
     const figure = `${ms(median(times))}, yes-only webhook ${ms(median(bare))}: ${ratio.toFixed(2)}x`;
-    report(`admission with ${access} access, median`, figure, atMost(ratio, 1.5));
+    headline(`admission with ${access} access, median`, figure, atMost(ratio, 1.5));
   }
-  const growth = median(watch) / median(before);
-  report(
-    `admission at ${BASELINE}, median`,
-    `${ms(median(before))}; now ${growth.toFixed(2)}x of that`,
-    atMost(growth, 1.1),
-  );
+  against(`  at ${BASELINE}`, ms(median(before)), median(watch) / median(before));
   report(
     'a webhook with that patch ready-made, median',
     `${ms(median(ready))}: ${(median(ready) / median(bare)).toFixed(2)}x`,

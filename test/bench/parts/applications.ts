@@ -9,7 +9,7 @@ import { freePort, until } from '../../support/processes.ts';
 import { SERVERS } from '../../support/servers/index.ts';
 import { dialler } from '../../support/servers/wire.ts';
 import { hasTool, tool } from '../../support/tools.ts';
-import { atMost, median, newFields, now, report } from '../rig.ts';
+import { atMost, headline, median, newFields, now, report } from '../rig.ts';
 import { ms } from '../speed.ts';
 
 const [REDIS] = SERVERS.redis.programs;
@@ -70,7 +70,7 @@ export default async function applications(rig) {
     }
     const [ours, peer] = [median(redis.delays), median(nginx.delays)];
     const figure = `${ms(ours)}, nginx ${ms(peer)}: ${(ours / peer).toFixed(2)}x`;
-    report(`write to Redis serving, median of ${count}`, figure, atMost(ours / peer, 3));
+    headline(`write to Redis serving, median of ${count}`, figure, atMost(ours / peer, 3));
 
     await sleep(1000);
     const before = wakeUpsOf(companion);

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../support/processes.ts';
-import { atMost, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
+import { atMost, headline, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
 
 const TRIAL = 2000;
 const AT_ONCE = 5;
@@ -62,7 +62,7 @@ export default async function canary(rig) {
 
     const [saved, attempts] = [after.saved - before.saved, after.attempts - before.attempts];
     assert.ok(saved >= 2, 'the API server counted neither a claim nor a verdict');
-    report(
+    headline(
       `a good set reaches ${replicas} replicas`,
       `${beyond.toFixed(1)} s after the trial`,
       atMost(beyond, 3, ' s'),

@@ -6,12 +6,12 @@ import { imageFlags } from '../../support/image.ts';
 import { toData } from '../../support/kube.ts';
 import { RELEASED, buildCommit } from '../../support/released.ts';
 import { mib, peakOf } from '../footprint.ts';
-import { atMost, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
+import { against, atMost, headline, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
 import { delaysInTurns, ms } from '../speed.ts';
 
 const COUNT = 1000;
 const LABELS = { bench: 'discovery' };
-const third = (ratio) => ({ met: ratio <= 1 / 3, target: 'at most 1/3' });
+const THIRD = 0.333;
 
 export default async function discovery(rig) {
   const { namespace } = rig;
@@ -51,17 +51,10 @@ export default async function discovery(rig) {
     time: median(times),
     memory: memoryOf(sidecar),
   }));
-  const [time, memory] = [found.time / named.time, found.memory / named.memory];
-  report(
-    `${COUNT} Secrets by SELECTOR, all files, median of ${rounds}`,
-    `${ms(found.time)}, by name at ${RELEASED} ${ms(named.time)}: ${time.toFixed(2)}x`,
-    third(time),
-  );
-  report(
-    `${COUNT} Secrets by SELECTOR, private memory`,
-    `${mib(found.memory)} (peak resident ${mib(peakOf(found.sidecar))}), by name at ${RELEASED} ${mib(named.memory)}: ${memory.toFixed(2)}x`,
-    third(memory),
-  );
+  report(`${COUNT} Secrets by SELECTOR, all files, median of ${rounds}`, ms(found.time));
+  against(`  by name at ${RELEASED}`, ms(named.time), found.time / named.time, THIRD);
+  report(`${COUNT} Secrets by SELECTOR, memory`, `${mib(found.memory)}, peak resident ${mib(peakOf(found.sidecar))}`);
+  against(`  by name at ${RELEASED}`, mib(named.memory), found.memory / named.memory, THIRD);
   await named.sidecar.stop('SIGKILL');
 
   await namespace.putSecret('alone', newFields());
@@ -73,8 +66,8 @@ export default async function discovery(rig) {
   const rotate = (name, fields) => rig.rotate(name, fields, name === 'alone' ? undefined : LABELS);
   const count = rig.quick ? 21 : 61;
   const [among, single] = (await delaysInTurns({ rotate }, subjects, count)).map(([delays]) => median(delays));
-  report(
-    `one change among ${COUNT}, median of ${count}`,
+  headline(
+    `one change among ${COUNT} Secrets by SELECTOR, median of ${count}`,
     `${ms(among)}, one bundle alone ${ms(single)}: ${(among / single).toFixed(2)}x`,
     atMost(among / single, 1.5),
   );

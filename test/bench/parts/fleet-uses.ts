@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { output } from '../../support/processes.ts';
 import { mib } from '../footprint.ts';
-import { atMost, report } from '../rig.ts';
+import { against, atMost, headline, report } from '../rig.ts';
 
 const POD_IP = '192.0.2.1';
 const seconds = ({ time }) => `${(time / 1000).toFixed(2)} s`;
@@ -14,7 +14,7 @@ export default async function fleetUses({ quick }) {
   const measure = [process.execPath, '--import', 'tsx', script, POD_IP, String(pods), String(rounds)];
   const { own, bare } = JSON.parse(await output('unshare', ['-rn', 'sh', '-c', network, 'sh', ...measure]));
   const overhead = own.time / bare.time;
-  report(
+  headline(
     `fleet --uses over ${pods.toLocaleString('en')} pods, of which ${pods / 100} use the Secret, against a bare paged list`,
     `${seconds(own)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
     atMost(overhead, 1.5),

@@ -3,7 +3,7 @@
 import { join } from 'node:path';
 import { output } from '../../support/processes.ts';
 import { mib } from '../footprint.ts';
-import { atMost, report } from '../rig.ts';
+import { against, atMost, headline, report } from '../rig.ts';
 
 const POD_IP = '192.0.2.1';
 const seconds = ({ time }) => `${(time / 1000).toFixed(2)} s`;
@@ -17,7 +17,7 @@ export default async function fleet({ quick }) {
   );
 
   const [overhead, growth] = [own.time / bare.time, large.time / small.time];
-  report(
+  headline(
     'fleet -A over 2,000 pods, against a bare client',
     `${seconds(own)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
     atMost(overhead, 1.25),

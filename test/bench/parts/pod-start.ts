@@ -8,7 +8,7 @@ import { NODE } from '../../support/image.ts';
 import { annotate } from '../../support/injection.ts';
 import { freePort, launch, output, until } from '../../support/processes.ts';
 import { buildCommit } from '../../support/released.ts';
-import { atMost, median, newFields, report } from '../rig.ts';
+import { against, atMost, headline, median, newFields, report } from '../rig.ts';
 
 const BASELINE = 'de9e2e3';
 
@@ -37,7 +37,7 @@ const mean = (times) => times.reduce((sum, time) => sum + time) / times.length;
 
 /** The pods and this process must share a clock, as they do with kind. */
 export default async function podStart({ quick }) {
-  const rounds = quick ? 2 : 6;
+  const rounds = quick ? 2 : 12;
   if (!process.env.TEST_KUBECONFIG)
     return report('pod created to application started', 'skipped: TEST_KUBECONFIG is not set');
   const image = required('TEST_IMAGE');
@@ -100,11 +100,10 @@ export default async function podStart({ quick }) {
       return `${middle} s (${least} to ${most})${variant === 'mounted' ? '' : `, ${more(variant).toFixed(2)} s more`}`;
     };
     report('Pod created to application started, with a mounted Secret, median', figure('mounted'));
-    report('Pod start, beyond a mounted Secret', figure('native'), atMost(more('native'), 1.2, ' s more'));
-    report(`The same as ${BASELINE} injects it`, figure('baseline'));
+    headline('pod start, beyond a mounted Secret', figure('native'), atMost(more('native'), 1.2, ' s more'));
     // A start falls on one of the kubelet's seconds, so medians would differ by a whole one or by none.
-    const later = mean(times.native) - mean(times.baseline);
-    report(`Later than ${BASELINE}, mean`, `${later.toFixed(2)} s`, atMost(later, 0.5, ' s'));
+    const [native, baseline] = [mean(times.native), mean(times.baseline)];
+    against(`  at ${BASELINE}, mean`, `${baseline.toFixed(2)} s, ours ${native.toFixed(2)} s`, native / baseline);
     const failures = (await cluster.get('events', '--field-selector=reason=Unhealthy')).items;
     const probed = new Set(
       failures.map(({ involvedObject }) => involvedObject.name).filter((name) => name.startsWith('native')),

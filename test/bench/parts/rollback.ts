@@ -9,7 +9,7 @@ import { servedSerial } from '../../support/handshake.ts';
 import { NODE } from '../../support/image.ts';
 import { uniqueName } from '../../support/kube.ts';
 import { until } from '../../support/processes.ts';
-import { atMost, median, newFields, now, report } from '../rig.ts';
+import { atMost, headline, median, newFields, now } from '../rig.ts';
 
 const serialOf = (fields) => new X509Certificate(fields['tls.crt']).serialNumber;
 
@@ -51,7 +51,7 @@ export default async function rollback(rig) {
   }
   health.close();
   const slowest = Math.max(...times);
-  report(
+  headline(
     'failed trial to the proven leaf served',
     `${median(times).toFixed(0)} ms, at most ${slowest.toFixed(0)} ms`,
     atMost(slowest, 250, ' ms'),
