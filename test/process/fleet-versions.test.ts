@@ -1,6 +1,7 @@
 // A broken pod is behind whether its sidecar is this version or the released one, and the released `fleet` still works.
-import { rootCertificates } from 'node:tls';
-import { describe, expect, it } from 'vitest';
+import { once } from 'node:events';
+import { createServer, rootCertificates } from 'node:tls';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { PROGRAM } from '../support/build.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { byPod, fleetScene } from '../support/fleet-scene.ts';
@@ -127,5 +128,29 @@ needs('kube-apiserver')('fleet', () => {
 
     sidecar.source.set({ ...tlsFields(leaf, root), 'tls.key': other.key });
     await expect.poll(async () => (await released()).stdout).toMatch(/behind .*matches no certificate/);
+  });
+
+  it.each([RELEASED, 'de9e2e3'])("of %s does not take a leaf that is only served for the file's", async (commit) => {
+    const { stage, addPod, file } = await fleetScene();
+    const [stored, served] = [issue(), issue()];
+    const app = createServer({ cert: served.cert, key: served.key }, (socket) =>
+      socket.on('error', () => undefined).end(),
+    );
+    onTestFinished(() => void app.close());
+    await once(app.listen(0, '127.0.0.1'), 'listening');
+    const sidecar = await stage.run({
+      source: stage.folder(tlsFields(stored)).reference,
+      verifyAddress: `:${app.address().port}`,
+    });
+    await expect.poll(async () => (await sidecar.bundle()).certificates.at(-1)?.kind).toBe('served');
+    await addPod('a', sidecar.port);
+    for (const question of [
+      [],
+      ['--serves', file('served.crt', served.cert)],
+      ['--serves', file('stored.crt', stored.cert)],
+    ]) {
+      const answer = await stage.once('fleet', { script: buildCommit(commit), args: ['-l', 'app=web', ...question] });
+      expect(answer).toMatchObject({ code: 1, stdout: expect.stringMatching(/^a +behind /m) });
+    }
   });
 });
