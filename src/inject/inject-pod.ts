@@ -18,8 +18,6 @@ import { addOwnVolumes, choosePort, initContainer, sidecar, variables } from './
 import { addForceFile, warnOfRestartsInStep } from './trial-wiring.ts';
 import { addVariables } from './variables/variables-bundle.ts';
 
-export { OWN_ANNOTATIONS } from './annotations.ts';
-
 /** The pod while it is reshaped: the application has its mounts, and certferry's containers are still to be made. */
 export interface Assembly {
   /** A copy, to be changed. */
