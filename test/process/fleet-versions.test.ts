@@ -149,7 +149,8 @@ needs('kube-apiserver')('fleet', () => {
       ['--serves', file('served.crt', served.cert)],
       ['--serves', file('stored.crt', stored.cert)],
     ]) {
-      const answer = await stage.once('fleet', { script: buildCommit(commit), args: ['-l', 'app=web', ...question] });
+      const args = ['-l', 'app=web', '--wait', '--timeout', '2s', ...question];
+      const answer = await stage.once('fleet', { script: buildCommit(commit), args });
       expect(answer).toMatchObject({ code: 1, stdout: expect.stringMatching(/^a +behind /m) });
     }
   });
