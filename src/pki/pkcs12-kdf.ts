@@ -14,6 +14,11 @@ export interface Derivation {
 
 export const bmpPassword = (text: string): Buffer => Buffer.from(`${text}\0`, 'utf16le').swap16();
 
+/** A browser's export takes millions of rounds. A string costs less than a new Buffer, and hex needs no option checked. */
+function rehash(digest: string, block: Buffer, rounds: number): void {
+  for (let round = 0; round < rounds; round++) block.write(hash(digest, block), 'hex');
+}
+
 /** RFC 7292, appendix B.2. Node does not expose it, and node-forge's blocks the process while it runs. */
 export async function derive(
   { digest, password, salt, rounds }: Derivation,
@@ -27,10 +32,9 @@ export async function derive(
   let output = Buffer.alloc(0);
   for (;;) {
     const block = hash(digest, Buffer.concat([Buffer.alloc(blockSize, PURPOSES[purpose]), input]), 'buffer');
-    for (let round = 2; round <= rounds; round++) {
-      // A string costs less than a new Buffer, and a browser's export takes millions of rounds.
-      block.write(hash(digest, block, 'binary'), 'binary');
-      if (round % ROUNDS_PER_TURN === 0) await setImmediate();
+    for (let left = rounds - 1; left > 0; left -= ROUNDS_PER_TURN) {
+      rehash(digest, block, Math.min(left, ROUNDS_PER_TURN));
+      if (left >= ROUNDS_PER_TURN) await setImmediate();
     }
     output = Buffer.concat([output, block]);
     if (output.length >= length) return output.subarray(0, length);
