@@ -1,6 +1,6 @@
 // The Prometheus text format, straight from the status. A metrics library would add a quarter to the process's memory.
-import { setImmediate } from 'node:timers/promises';
 import type { BundleStatus, LazyStatus } from '../core/status-schema.ts';
+import type { Turns } from './turns.ts';
 
 type Sample = readonly [labels: Record<string, string>, value: number, suffix?: string];
 
@@ -129,7 +129,8 @@ const PROBLEM = {
   help: '1 while the list of bundles has a problem with this reason.',
 } as const;
 const BUILD = { name: 'build_info', type: 'gauge', help: "Always 1. The label is certferry's version." } as const;
-const SLICE = 10;
+const BUNDLES_PER_TURN = 10;
+const MANY_CERTIFICATES = 100;
 
 const heading = ({ name, type, help }: Omit<Metric, 'samples'>): string =>
   `# HELP certferry_${name} ${help}\n# TYPE certferry_${name} ${type}\n`;
@@ -141,12 +142,26 @@ function line(name: string, [labels, value, suffix = '']: Sample): string {
   return `certferry_${name}${suffix}${pairs.length > 0 ? `{${pairs.join(',')}}` : ''} ${value}\n`;
 }
 
+/** A bundle of many certificates is slow to describe the first time, so it ends the turn. */
+function describeSome(bundles: LazyStatus['bundles']): BundleStatus[] {
+  const statuses: BundleStatus[] = [];
+  for (const bundle of bundles) {
+    const status = bundle.status();
+    statuses.push(status);
+    if (status.certificates.length > MANY_CERTIFICATES) break;
+  }
+  return statuses;
+}
+
 /** It lets probes through while it works on thousands of bundles. */
-export async function renderMetrics({ bundles, config, problems = [], version }: LazyStatus): Promise<Buffer> {
+export async function renderMetrics(
+  { bundles, config, problems = [], version }: LazyStatus,
+  turns: Turns,
+): Promise<Buffer> {
   const families = PER_BUNDLE.map((metric) => ({ metric, parts: [Buffer.from(heading(metric))] }));
-  for (let start = 0; start < bundles.length; start += SLICE) {
-    if (start > 0) await setImmediate();
-    const statuses = bundles.slice(start, start + SLICE).map((bundle) => bundle.status());
+  for (let start = 0; start < bundles.length;) {
+    const statuses = await turns.take(() => describeSome(bundles.slice(start, start + BUNDLES_PER_TURN)));
+    start += statuses.length;
     for (const { metric, parts } of families) {
       const lines = statuses.flatMap((bundle) =>
         metric

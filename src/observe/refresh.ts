@@ -7,7 +7,8 @@ export function limitRefresh(refresh: () => void, clock: Clock): () => void {
   let last = -Infinity;
   let scheduled = false;
   const run = (): void => {
-    [last, scheduled] = [clock.elapsed(), false];
+    last = clock.elapsed();
+    scheduled = false;
     refresh();
   };
   return () => {

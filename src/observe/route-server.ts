@@ -12,6 +12,7 @@ import { renderMetrics } from './metrics.ts';
 import { limitRefresh } from './refresh.ts';
 import { statusChunks } from './status-reply.ts';
 import { ReplyStreamer } from './stream.ts';
+import { Turns } from './turns.ts';
 
 export interface Subject {
   readonly healthy: boolean;
@@ -34,7 +35,7 @@ type Routes = ReadonlyMap<
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 
-function routesFor(subject: Subject, { clock }: Runtime): Routes {
+function routesFor(subject: Subject, { clock }: Runtime, turns: Turns): Routes {
   const methods = ['GET', 'HEAD'];
   const requestRefresh = limitRefresh(() => subject.refresh(), clock);
   let rendering: Promise<Buffer> | undefined;
@@ -48,13 +49,13 @@ function routesFor(subject: Subject, { clock }: Runtime): Routes {
   };
   const status = (query: URLSearchParams): Reply => ({
     code: 200,
-    body: statusChunks(subject.status(), query.get('continue')),
+    body: statusChunks(() => subject.status(), query.get('continue')),
     headers: JSON_TYPE,
   });
   const metrics = async (): Promise<Reply> => ({
     code: 200,
     // Scrapes that overlap share one text.
-    body: await (rendering ??= renderMetrics(subject.status()).finally(() => (rendering = undefined))),
+    body: await (rendering ??= renderMetrics(subject.status(), turns).finally(() => (rendering = undefined))),
     headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' },
   });
   return new Map([
@@ -82,7 +83,9 @@ function answer({ url = '', method = '', headers }: IncomingMessage, routes: Rou
 
 /** A server for the routes. It does not listen yet. */
 export function createRouteServer(subject: Subject, runtime: Runtime): Server {
-  const [routes, streamer] = [routesFor(subject, runtime), new ReplyStreamer()];
+  const turns = new Turns(runtime.clock);
+  const routes = routesFor(subject, runtime, turns);
+  const streamer = new ReplyStreamer(turns);
   const respond = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     const { code, body, headers } = await answer(request, routes);
     response.statusCode = code;

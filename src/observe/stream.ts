@@ -1,39 +1,43 @@
 import type { ServerResponse } from 'node:http';
 import { setImmediate } from 'node:timers/promises';
+import type { Turns } from './turns.ts';
 
 const BATCH = 32 * 1024;
 const MOST_STALLED = 16;
 
+/** It is shorter than BATCH only if it is the last. */
+function nextBatch(chunks: Iterator<string>): string {
+  let batch = '';
+  while (batch.length < BATCH) {
+    const chunk = chunks.next();
+    if (chunk.done) break;
+    batch += chunk.value;
+  }
+  return batch;
+}
+
 /** Sends long replies no faster than their clients read, so that memory stays bounded and probes get their turn. */
 export class ReplyStreamer {
   readonly #stalled = new Set<ServerResponse>();
-  #lastTurn: Promise<void> = Promise.resolve();
+  readonly #turns: Turns;
 
-  async send(response: ServerResponse, chunks: Iterable<string>): Promise<void> {
-    let batch = '';
-    await this.#takeTurn();
-    if (response.destroyed) return;
-    for (const chunk of chunks) {
-      batch += chunk;
-      if (batch.length < BATCH) continue;
-      await this.#write(response, batch);
-      await this.#takeTurn();
+  constructor(turns: Turns) {
+    this.#turns = turns;
+  }
+
+  async send(response: ServerResponse, chunks: Iterator<string>): Promise<void> {
+    for (;;) {
+      const batch = await this.#turns.take(() => (response.destroyed ? '' : nextBatch(chunks)));
       if (response.destroyed) return;
-      batch = '';
+      if (batch.length < BATCH) return void response.end(batch);
+      await this.#write(response, batch);
     }
-    response.end(batch);
   }
 
   async sendBytes(response: ServerResponse, bytes: Buffer): Promise<void> {
     if (bytes.length < BATCH) return void response.end(bytes);
     await this.#write(response, bytes);
     response.end();
-  }
-
-  /** One batch is made in each turn of the event loop, however many clients wait. A probe waits for no more than that. */
-  #takeTurn(): Promise<void> {
-    this.#lastTurn = this.#lastTurn.then(() => setImmediate());
-    return this.#lastTurn;
   }
 
   async #write(response: ServerResponse, data: string | Buffer): Promise<void> {

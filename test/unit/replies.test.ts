@@ -3,11 +3,12 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { WorkQueue } from '../../src/core/work-queue.ts';
 import { ReplyStreamer } from '../../src/observe/stream.ts';
+import { Turns } from '../../src/observe/turns.ts';
 import { ownTurn } from '../../src/sources/turn.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
 
 it('makes no more of a reply than a client has room for, and drops the clients that have stalled longest', async () => {
-  const streamer = new ReplyStreamer();
+  const streamer = new ReplyStreamer(new Turns(virtualClock()));
   let made = 0;
   function* endless() {
     for (;;) yield 'x'.repeat((made++, 50_000));
@@ -23,6 +24,21 @@ it('makes no more of a reply than a client has room for, and drops the clients t
     ...Array(24).fill(true),
     ...Array(16).fill(false),
   ]);
+});
+
+it('rests after a slow step of a reply, also one that fails, and after no other', async () => {
+  const clock = virtualClock();
+  let [spent, steps] = [0, 0];
+  const turns = new Turns({ ...clock, elapsed: () => clock.elapsed() + spent });
+  const step = (cost) => () => {
+    [spent, steps] = [spent + cost, steps + 1];
+    if (cost > 100) throw new Error('a bug');
+  };
+  const results = Promise.allSettled([1, 400, 1].map((cost) => turns.take(step(cost))));
+  for (let turn = 0; turn < 10; turn++) await setImmediate();
+  expect(steps).toBe(2);
+  await clock.advance(50);
+  expect((await results).map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
 });
 
 it('starts a job at once on an idle queue, lets timers in between slices, and is not held up by a job that waits', async () => {
