@@ -4,6 +4,7 @@ import { CA_FILE, PEM_FILES } from '../core/data.ts';
 import type { Reference } from '../core/spec.ts';
 import { isKeyOf } from '../pki/key.ts';
 import type { Material } from '../pki/material.ts';
+import { pace } from '../pki/pace.ts';
 import { FORMS, obstacleIn, type FieldDecoder } from './decoder.ts';
 import { isBlank, placeOf, refuse, type Field } from './inputs.ts';
 
@@ -27,17 +28,22 @@ export const caNotReady = (blank: Field): Error =>
   refuse(`${placeOf(blank)} is empty: the certificate is not ready`, 'FieldEmpty');
 
 /** A keystore's own leaf is not one of the CAs that it carries. */
-function withoutLeaf({ certificates, keys }: Material): X509Certificate[] {
-  return certificates.filter((certificate) => certificate.ca || !keys.some((key) => isKeyOf(key, certificate)));
+async function withoutLeaf({ certificates, keys }: Material): Promise<X509Certificate[]> {
+  const cas: X509Certificate[] = [];
+  for (const [index, certificate] of certificates.entries()) {
+    if (keys.length > 1) await pace(index);
+    if (certificate.ca || !keys.some((key) => isKeyOf(key, certificate))) cas.push(certificate);
+  }
+  return cas;
 }
 
-const idOf = ({ label, field }: Reference, name = field): string => `${label}#${name ?? ''}`;
+const sourceIdOf = ({ label, field }: Reference, name = field): string => `${label}#${name ?? ''}`;
 
 export async function trustedField(decoder: FieldDecoder, field: Field, mayBeBlank: boolean): Promise<CaSource> {
-  const id = idOf(field.reference, field.name);
+  const id = sourceIdOf(field.reference, field.name);
   if (isBlank(field)) return { id, cas: [], blank: field, mayBeBlank };
   const material = await decoder.take('certificates', field);
-  const cas = withoutLeaf(material);
+  const cas = await withoutLeaf(material);
   // A leaf with no CA beside it was named in order to be pinned.
   return { id, cas: cas.length > 0 ? cas : material.certificates };
 }
@@ -55,7 +61,7 @@ async function searchForCas(
       'CaMissing',
     );
   }
-  const cas = searched.flatMap(({ material }) => withoutLeaf(material));
+  const cas = (await Promise.all(searched.map(({ material }) => withoutLeaf(material)))).flat();
   const obstacle = obstacleIn(searched);
   if (obstacle && (cas.length === 0 || searched.some(({ lock }) => lock))) throw obstacle;
   const hasKey = searched.some(({ material }) => material.keys.length > 0);
@@ -77,7 +83,7 @@ export async function trustedIn(decoder: FieldDecoder, reference: Reference): Pr
     return sources;
   }
   const caField = fields.find(({ name }) => name === CA_FILE);
-  if (!caField) return [{ id: idOf(reference), cas: await searchForCas(decoder, reference, fields) }];
+  if (!caField) return [{ id: sourceIdOf(reference), cas: await searchForCas(decoder, reference, fields) }];
   const passedOver = fields.filter(({ name }) => !PEM_FILES.includes(name));
   return [{ ...(await trustedField(decoder, caField, optional)), passedOver }];
 }

@@ -71,10 +71,11 @@ function checkUsage({ expectUsage }: BundleSpec, { leaf, chain }: Identity): voi
 async function checkIssuer(
   { expectIssuer }: BundleSpec,
   { leaf, chain }: Identity,
-  allowed: readonly X509Certificate[],
+  { issuerSources }: Gathered,
   now: number,
   remarks: Remarks,
 ): Promise<void> {
+  const allowed = issuerSources.flatMap(({ cas }) => cas);
   const isPublic = expectIssuer.includes('public');
   const roots = isPublic ? (await import('../pki/public-roots.ts')).publicRootsFor(chain) : [];
   const { problem, changesAt } = findPath(leaf, chain.slice(1), [...allowed, ...roots], now);
@@ -119,12 +120,5 @@ export async function checkExpectations(
   }
   checkNames(spec, identity);
   checkUsage(spec, identity);
-  if (spec.expectIssuer.length > 0)
-    await checkIssuer(
-      spec,
-      identity,
-      gathered.issuerSources.flatMap(({ cas }) => cas),
-      now,
-      remarks,
-    );
+  if (spec.expectIssuer.length > 0) await checkIssuer(spec, identity, gathered, now, remarks);
 }

@@ -94,9 +94,7 @@ export async function checkIdentity(
   const others = certificates.filter((certificate) => !matching.includes(certificate));
   await learnSignatures(leaf, others, distinct(material.caSources.flatMap(({ cas }) => cas)));
   const chain = orderChain(leaf, others);
-  const [dropped, ...more] = certificates.filter(
-    (certificate) => !chain.includes(certificate) && !matching.includes(certificate),
-  );
+  const [dropped, ...more] = others.filter((certificate) => !chain.includes(certificate));
   if (dropped) {
     remarks.warn(
       'CertificateDropped',

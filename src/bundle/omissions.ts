@@ -3,7 +3,7 @@ import type { X509Certificate } from 'node:crypto';
 import { CERT_FILE } from '../core/data.ts';
 import { Fault } from '../core/errors.ts';
 import { Budget, LIMITS } from '../core/limits.ts';
-import { nameOf } from '../pki/certificate.ts';
+import { isAmong, nameOf } from '../pki/certificate.ts';
 import { decodeMaterial } from '../pki/decode.ts';
 import type { Examined } from './decoder.ts';
 import type { Gathered } from './gather.ts';
@@ -46,7 +46,7 @@ export async function warnOfOmissions(gathered: Gathered, remarks: Remarks): Pro
   const caSources = [...gathered.caSources, ...gathered.issuerSources];
   // The check of the leaf speaks for the certificates that were offered to it.
   const used = new Set([...gathered.certificates, ...caSources.flatMap(({ cas }) => cas)]);
-  const isUsed: IsUsed = (one) => used.has(one) || [...used].some(({ raw }) => raw.equals(one.raw));
+  const isUsed: IsUsed = (one) => used.has(one) || isAmong(one, [...used]);
 
   for (const examined of checked) {
     const items = leftOutOf(examined, gathered, isUsed);

@@ -3,13 +3,18 @@ import type { Retiring } from '../core/data.ts';
 import { distinct } from '../pki/certificate.ts';
 import type { Remarks } from './remarks.ts';
 
-export interface Trust {
+interface CasInFile {
   readonly cas: readonly X509Certificate[];
   readonly retiring: Retiring;
 }
 
 /** The wanted CAs, plus those of the previous set that were removed less than `overlap` ago. */
-export function withOverlap(wanted: readonly X509Certificate[], previous: Trust, overlap: number, now: number): Trust {
+export function withOverlap(
+  wanted: readonly X509Certificate[],
+  previous: CasInFile,
+  overlap: number,
+  now: number,
+): CasInFile {
   const wantedPrints = new Set(wanted.map((ca) => ca.fingerprint256));
   // A removal in the future means that the clock was set back, which must not prolong the trust.
   const removedAt = (ca: X509Certificate): number => Math.min(previous.retiring[ca.fingerprint256] ?? now, now);

@@ -9,6 +9,7 @@ import { warnOfChain } from './chain-warnings.ts';
 import { checkExpectations } from './check-expectations.ts';
 import { planFiles } from './files.ts';
 import { gather } from './gather.ts';
+import { withCasReadInTurns } from './held-cas.ts';
 import { checkIdentity, checkLoneKey } from './leaf-and-key.ts';
 import { isBlank, type Readings } from './inputs.ts';
 import {
@@ -32,12 +33,12 @@ import type { AcceptedPlan, Plan, VolumeContents } from './plan-types.ts';
 async function accept(
   givenSpec: BundleSpec,
   givenReadings: Readings,
-  previous: VolumeContents,
+  held: VolumeContents,
   now: number,
   remarks: Remarks,
 ): Promise<AcceptedPlan> {
-  const before = readProvenance(previous.provenance);
-  const history = { before, hasPair: previous.leafSource !== undefined };
+  const before = readProvenance(held.provenance);
+  const history = { before, hasPair: held.leafSource !== undefined };
   const { spec, readings } = givenSpec.adopted
     ? (await import('./adopted.ts')).allowEmptySources(givenSpec, givenReadings, history)
     : { spec: givenSpec, readings: givenReadings };
@@ -45,12 +46,13 @@ async function accept(
   refuseOlderVersions(spec, readings, before);
 
   const gathered = await gather(spec, readings, history);
+  const previous = spec.discovered ? await withCasReadInTurns(held, before, gathered.caSources) : held;
   const wantsLeaf = spec.source.length + spec.cert.length > 0;
   const keyFile = spec.rename.get(KEY_FILE) ?? KEY_FILE;
   const encode = (key: KeyObject): EncodedKey =>
     encodeKey(key, spec.keyFormat, previous.files.includes(keyFile) ? () => previous.read(keyFile) : undefined);
   const loneKey = wantsLeaf ? undefined : await checkLoneKey(gathered.keys, encode);
-  const identity = !wantsLeaf ? undefined : await checkIdentity(gathered, now, spec.allowExpired, encode, remarks);
+  const identity = wantsLeaf ? await checkIdentity(gathered, now, spec.allowExpired, encode, remarks) : undefined;
   if (!identity) refuseLostLeaf(spec, readings, previous);
   await checkExpectations(spec, readings, { gathered, identity, now }, remarks);
   const { wanted, cas, retiring, records } = settleCas(spec, gathered.caSources, { previous, before, now }, remarks);

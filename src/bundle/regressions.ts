@@ -4,7 +4,7 @@ import type { Warning } from '../core/conditions.ts';
 import { PEM_FILES, type Fields } from '../core/data.ts';
 import { quote } from '../core/errors.ts';
 import { USAGES, type BundleSpec } from '../core/spec.ts';
-import { isIssuedBy, isSelfIssued, nameOf } from '../pki/certificate.ts';
+import { isAmong, isIssuedBy, isSelfIssued, nameOf } from '../pki/certificate.ts';
 import { anchorsOf } from '../pki/chain.ts';
 import { isValidFor, namesOf } from '../pki/names.ts';
 import { keyKindOf } from '../pki/strength.ts';
@@ -16,7 +16,10 @@ import type { VolumeContents } from './plan-types.ts';
 
 type Certificates = readonly X509Certificate[];
 
-export interface NewSet {
+/** OpenSSL reads all of a certificate's names for each question, so more than these are compared by their text. */
+const MOST_NAMES = 250;
+
+interface NewSet {
   readonly chain: Certificates;
   readonly cas: Certificates;
   readonly profile: string;
@@ -24,16 +27,14 @@ export interface NewSet {
   readonly sources: readonly SourceRecord[];
 }
 
+const usagesOf = (chain: Certificates): string[] => USAGES.filter((usage) => !usageProblem(chain, usage));
+
 /** All of a chain that a plain renewal keeps. While it stays the same, the old chain need not be read back. */
 export function profileOf(chain: Certificates): string {
-  const usages = USAGES.filter((usage) => !usageProblem(chain, usage));
   const issuers = chain.slice(1).map(({ fingerprint256 }) => fingerprint256);
   const leaf = chain.slice(0, 1).map((one) => [one.subjectAltName, issuerIdOf(one), keyKindOf(one).type]);
-  return hash('sha256', JSON.stringify([leaf, usages, issuers])).slice(0, 16);
+  return hash('sha256', JSON.stringify([leaf, usagesOf(chain), issuers])).slice(0, 16);
 }
-
-const isAmong = (certificate: X509Certificate, others: Certificates): boolean =>
-  others.some(({ raw }) => raw.equals(certificate.raw));
 
 /** Whether the new set has all that was there before the last loss, as when a mistake is taken back. */
 const undoes = (earlier: readonly Regression[], kind: Warning['reason'], has: (item: string) => boolean): boolean =>
@@ -41,10 +42,14 @@ const undoes = (earlier: readonly Regression[], kind: Warning['reason'], has: (i
 
 function lostNames(old: X509Certificate, leaf: X509Certificate, earlier: readonly Regression[]): Regression[] {
   if (old.subjectAltName === leaf.subjectAltName) return [];
-  const kept = new Set(namesOf(leaf));
-  // The same text is no longer the same name if an address has become a DNS name.
-  const has = (name: string): boolean => isValidFor(leaf, name) || (kept.has(name) && !isValidFor(old, name));
-  const baseline = namesOf(old);
+  const [baseline, names] = [namesOf(old), namesOf(leaf)];
+  const kept = new Set(names);
+  const isLong = Math.max(names.length, baseline.length) > MOST_NAMES;
+  const has = (name: string): boolean => {
+    if (isLong) return kept.has(name) || kept.has(name.replace(/^[^.]+/, '*'));
+    // The same text is no longer the same name if an address has become a DNS name.
+    return isValidFor(leaf, name) || (kept.has(name) && !isValidFor(old, name));
+  };
   const lost = baseline.filter((name) => !has(name));
   if (lost.length === 0 || undoes(earlier, 'NameLost', has)) return [];
   const message = `the new certificate is no longer valid for ${showNames(lost)}. EXPECT_NAMES would have refused it`;
@@ -52,7 +57,6 @@ function lostNames(old: X509Certificate, leaf: X509Certificate, earlier: readonl
 }
 
 function lostUsages(held: Certificates, chain: Certificates, earlier: readonly Regression[]): Regression[] {
-  const usagesOf = (one: Certificates): string[] => USAGES.filter((usage) => !usageProblem(one, usage));
   if (undoes(earlier, 'UsageLost', (usage) => usagesOf(chain).includes(usage))) return [];
   return USAGES.flatMap((usage) => {
     const problem = usageProblem(chain, usage);

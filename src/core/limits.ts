@@ -11,6 +11,10 @@ export const LIMITS = {
   references: { most: 100, of: 'references in one setting' },
   bundleBytes: { most: 8 * MIB, of: 'bytes in the files of one bundle' },
   certificates: { most: 1000, of: 'certificates and keys in one bundle' },
+  // OpenSSL takes no longer chain from a peer.
+  certificateBytes: { most: 100 * KIB, of: 'bytes in one certificate' },
+  // A thousand certificates have fewer. Parsing cannot be done in turns, and each element costs time and memory.
+  elements: { most: 100_000, of: 'elements in one ASN.1 structure' },
   chain: { most: 16, of: 'certificates in one chain' },
   rounds: { most: 10_000_000, of: 'key-derivation rounds to open the encrypted values of one bundle' },
   bundles: { most: 2000, of: 'bundles' },
@@ -49,9 +53,11 @@ export function enforce(limit: Limit, amount: number): void {
 export class Budget {
   readonly #spent = new Map<Limit, number>();
 
-  spend(limit: Limit, amount: number): void {
+  /** Gives the new total. */
+  spend(limit: Limit, amount: number): number {
     const total = (this.#spent.get(limit) ?? 0) + amount;
     enforce(limit, total);
     this.#spent.set(limit, total);
+    return total;
   }
 }

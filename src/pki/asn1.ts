@@ -3,7 +3,8 @@ import type { asn1 as Asn1 } from 'node-forge';
 import asn1 from 'node-forge/lib/asn1.js';
 import util from 'node-forge/lib/util.js';
 import { Fault } from '../core/errors.ts';
-import { LIMITS } from '../core/limits.ts';
+import { LIMITS, enforce } from '../core/limits.ts';
+import { numberIn } from './extensions.ts';
 
 export type Element = Asn1.Asn1;
 
@@ -12,8 +13,29 @@ const { Class, Type } = asn1;
 export const malformed = (): Fault =>
   new Fault('refused', 'its DER is damaged, cut short or nested too deeply', 'ValueDamaged');
 
+const CONSTRUCTED = 0x20;
+
+/** Counts the first element and all inside it, by their headers alone. What is damaged is left to the parser. */
+function countElements(bytes: Buffer): number {
+  let [count, opened, end] = [0, 0, bytes.length];
+  for (let at = 0; at < end && count <= LIMITS.elements.most; count++) {
+    const tag = bytes[at++] ?? 0;
+    const form = bytes[at++] ?? 0;
+    let length = form < 0x80 ? form : 0;
+    for (let digits = form - 0x80; digits > 0; digits--) length = length * 256 + (bytes[at++] ?? 0);
+    // BER may leave a length open.
+    if (count === 0 && form !== 0x80) end = Math.min(end, at + length);
+    if (!(tag & CONSTRUCTED)) at += length;
+    // Each of these lies in the one before, so the parser gets no further.
+    opened = tag & CONSTRUCTED && (length > 0 || form === 0x80) ? opened + 1 : 0;
+    if (opened > LIMITS.nesting.most) break;
+  }
+  return count;
+}
+
 /** The first element, and the bytes that follow it. */
 export function parseFirst(bytes: Buffer): [Element, Buffer] {
+  enforce('elements', countElements(bytes));
   const input = util.createBuffer(bytes.toString('latin1'));
   try {
     const options = { strict: true, parseAllBytes: false, decodeBitStrings: false, maxDepth: LIMITS.nesting.most };
@@ -61,7 +83,7 @@ export function oidOf(element: Element | undefined): string {
 
 export function integerOf(element: Element | undefined): number {
   if (shapeOf(element) !== 'integer') throw malformed();
-  return bytesOf(element).reduce((value, byte) => value * 256 + byte, 0);
+  return numberIn(bytesOf(element));
 }
 
 const primitive = (type: Asn1.Type, content: string): Element => asn1.create(Class.UNIVERSAL, type, false, content);

@@ -25,12 +25,12 @@ async function addPkcs7(contentInfo: Element, decoding: Decoding): Promise<void>
   }
 }
 
-async function addElement(element: Element, key: Buffer, decoding: Decoding): Promise<void> {
+async function addElement(element: Element, der: Buffer, decoding: Decoding): Promise<void> {
   const shapes = shapesIn(element);
-  if (isCertificate(element)) addCertificate(key, decoding);
-  else if (shapes.startsWith('integer sequence octets')) addKey(key, 'pkcs8', decoding);
-  else if (shapes.startsWith('integer octets')) addKey(key, 'sec1', decoding);
-  else if (/^(integer ?){8}$/.test(shapes)) addKey(key, 'pkcs1', decoding);
+  if (isCertificate(element)) addCertificate(der, decoding);
+  else if (shapes.startsWith('integer sequence octets')) addKey(der, 'pkcs8', decoding);
+  else if (shapes.startsWith('integer octets')) addKey(der, 'sec1', decoding);
+  else if (/^(integer ?){8}$/.test(shapes)) addKey(der, 'pkcs1', decoding);
   else if (shapes === 'sequence octets') await addEncryptedKey(element, decoding);
   else if (shapes === 'oid [0]') await addPkcs7(element, decoding);
   else if (/^integer sequence( sequence)?$/.test(shapes)) await addPkcs12(element, decoding);
@@ -40,7 +40,7 @@ async function addElement(element: Element, key: Buffer, decoding: Decoding): Pr
 export async function addDer(bytes: Buffer, decoding: Decoding): Promise<void> {
   let rest = bytes;
   while (rest[0] === 0x30) {
-    await paceDecoding(decoding);
+    await paceDecoding(decoding, rest.length);
     const before = decoding.found.certificates.length + decoding.found.keys.length;
     const [element, after] = parseFirst(rest);
     await addElement(element, rest.subarray(0, rest.length - after.length), decoding);

@@ -45,6 +45,9 @@ export function isSelfSigned(certificate: X509Certificate): boolean {
   return isSelfIssued(certificate) && isSignedBy(certificate, certificate);
 }
 
+export const isAmong = (certificate: X509Certificate, others: readonly X509Certificate[]): boolean =>
+  others.some(({ raw }) => raw.equals(certificate.raw));
+
 export function distinct(certificates: readonly X509Certificate[]): X509Certificate[] {
   return [...new Map(certificates.map((certificate) => [certificate.fingerprint256, certificate])).values()];
 }
@@ -64,7 +67,7 @@ export function describeCertificate(certificate: X509Certificate, kind: Certific
   return {
     kind,
     subject: oneLine(certificate.subject),
-    issuer: oneLine(certificate.issuer),
+    issuer: issuerNameOf(certificate),
     // Node escapes a comma inside a name, so this split is safe.
     names: certificate.subjectAltName?.split(', ') ?? [],
     serial: certificate.serialNumber,

@@ -2,11 +2,12 @@ import { createPrivateKey } from 'node:crypto';
 import { fromBase64 } from '../core/base64.ts';
 import { Fault } from '../core/errors.ts';
 import type { Budget } from '../core/limits.ts';
-import { KEY_LABELS, storedForms, type StoredForm } from './key.ts';
+import { KEY_LABELS, KEY_TYPES, storedForms, type StoredForm } from './key.ts';
 import {
   JAVA_KEYSTORE,
   addCertificate,
   addKey,
+  isJavaKeystore,
   locked,
   noMaterial,
   paceDecoding,
@@ -15,9 +16,7 @@ import {
 } from './material.ts';
 import { hasStrayBase64, looksLikePem, pemBlocks, toPem, type PemBlock } from './pem.ts';
 
-const KEY_TYPES = ['pkcs8', 'pkcs1', 'sec1'] as const;
 const CONTAINERS = ['ENCRYPTEDPRIVATEKEY', 'PKCS7', 'PKCS#7SIGNEDDATA', 'CMS', 'PKCS12'];
-const JAVA_MAGIC = ['feedfeed', 'cececece'];
 const STRAY = 'a certificate or key whose BEGIN and END lines are missing or misspelt';
 
 /** A label is text from the value, so it is never shown as it is. */
@@ -50,8 +49,8 @@ function addTraditionalKey(type: StoredForm['type'], { der, dekInfo }: PemBlock,
 }
 
 async function addBlock(block: PemBlock, decoding: Decoding): Promise<void> {
-  await paceDecoding(decoding);
   const { type, der } = block;
+  await paceDecoding(decoding, der.length);
   const keyForm = KEY_TYPES.find((form) => KEY_LABELS[form].replaceAll(' ', '') === type);
   if (type === 'CERTIFICATE' || type === 'X509CERTIFICATE') addCertificate(der, decoding);
   else if (keyForm && block.dekInfo) addTraditionalKey(keyForm, block, decoding);
@@ -75,12 +74,12 @@ function looksLikeDer(bytes: Buffer): boolean {
 
 /** The certificates and keys in a value, in whichever form it has them. A value that is something else has none. */
 export async function decodeMaterial(value: Buffer, passphrases: readonly Buffer[], budget: Budget): Promise<Material> {
-  const decoding: Decoding = { found: noMaterial(), passphrases, budget };
+  const decoding: Decoding = { found: noMaterial(), passphrases, budget, parts: 0 };
   if (value.includes('-----BEGIN', 0, 'utf16le'))
     throw new Fault('refused', 'its PEM is in UTF-16. Save it as UTF-8', 'ValueUnsupported');
   const bytes = looksLikePem(value) || looksLikeDer(value) ? value : (fromBase64(value.toString()) ?? value);
   const { unread } = decoding.found;
-  if (JAVA_MAGIC.includes(bytes.toString('hex', 0, 4))) unread.push(JAVA_KEYSTORE);
+  if (isJavaKeystore(bytes)) unread.push(JAVA_KEYSTORE);
   else if (looksLikePem(bytes))
     for (const block of pemBlocks(bytes.toString(), () => unread.push(STRAY))) await addBlock(block, decoding);
   else if (looksLikeDer(bytes)) await (await binaryForms()).addDer(bytes, decoding);

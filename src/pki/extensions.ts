@@ -27,7 +27,7 @@ const MAY_BE_CRITICAL: readonly string[] = Object.values(IDS).filter(
 );
 const [BOOLEAN, INTEGER, KEY_ID, VERSION, EXTENSIONS] = [0x01, 0x02, 0x80, 0xa0, 0xa3];
 
-const numberIn = (bytes: Buffer): number => bytes.reduce((value, byte) => value * 256 + byte, 0);
+export const numberIn = (bytes: Buffer): number => bytes.reduce((value, byte) => value * 256 + byte, 0);
 
 /** The DER elements inside one. It never throws: what is cut short comes out short. */
 export function inside(parent: Pick<Element, 'content'> | undefined): Element[] {
@@ -50,13 +50,22 @@ interface Extension {
   readonly value?: Element;
 }
 
-function extensionsOf(certificate: X509Certificate): Extension[] {
+function readExtensions(certificate: X509Certificate): Extension[] {
   const [list] = inside(signedParts(certificate).find(({ tag }) => tag === EXTENSIONS));
   return inside(list).map((extension) => {
     const parts = inside(extension);
     const isCritical = parts.some(({ tag, content }) => tag === BOOLEAN && content[0] !== 0);
     return { id: parts[0]?.content.toString('hex') ?? '', isCritical, value: inside(parts.at(-1))[0] };
   });
+}
+
+// A plan asks many times, and a certificate may have thousands.
+const extensions = new WeakMap<X509Certificate, Extension[]>();
+
+function extensionsOf(certificate: X509Certificate): Extension[] {
+  const known = extensions.get(certificate) ?? readExtensions(certificate);
+  extensions.set(certificate, known);
+  return known;
 }
 
 export const extensionOf = (certificate: X509Certificate, name: keyof typeof IDS): Element | undefined =>

@@ -7,6 +7,8 @@ import type { CertificateStatus } from '../core/status-schema.ts';
 import { describeCertificate, distinct, isSelfIssued } from './certificate.ts';
 import { orderChain } from './chain.ts';
 import { scanFile, type Scan } from './inventory-scan.ts';
+import { isKeyOf } from './key.ts';
+import { learnSignatures, pace } from './pace.ts';
 
 // Nobody has asked for these files to be checked, so they get a small part of what a bundle may cost.
 const MOST_ROUNDS = 1_000_000;
@@ -18,16 +20,17 @@ export interface Copies extends Pick<Inventory, 'cas' | 'leaves'> {
 }
 
 const hasKeyAmong = (certificate: X509Certificate, keys: readonly KeyObject[]): boolean =>
-  keys.slice(0, MOST_LEAVES).some((key) => certificate.checkPrivateKey(key));
+  keys.slice(0, MOST_LEAVES).some((key) => isKeyOf(key, certificate));
 
 /** `openssl req -x509` marks a server's own certificate as a CA, and old roots have no such mark. */
 const isLeaf = (certificate: X509Certificate, keys: readonly KeyObject[]): boolean =>
   (!certificate.ca && (!isSelfIssued(certificate) || certificate.subjectAltName !== undefined)) ||
   hasKeyAmong(certificate, keys);
 
-function chainOf(leaf: X509Certificate, intermediates: readonly X509Certificate[]): CertificateStatus[] {
+async function chainOf(leaf: X509Certificate, intermediates: readonly X509Certificate[]): Promise<CertificateStatus[]> {
   let chain = [leaf];
   try {
+    await learnSignatures(leaf, intermediates, []);
     chain = orderChain(leaf, intermediates);
   } catch {
     // It is longer than any client follows.
@@ -61,7 +64,8 @@ export async function inspectCopies(
   const files = new Map<string, Pick<FileStatus, 'fingerprints' | 'opaque'>>();
   for (const [file, scan] of scans) {
     const certificates = distinct(scan.certificates);
-    for (const certificate of certificates) {
+    for (const [index, certificate] of certificates.entries()) {
+      await pace(index);
       const fingerprint = certificate.fingerprint256;
       if (!known.has(fingerprint) && !cas.has(fingerprint) && (certificate.ca || isSelfIssued(certificate)))
         cas.set(fingerprint, { ...describeCertificate(certificate, 'ca'), file });
@@ -71,7 +75,7 @@ export async function inspectCopies(
         leaves.set(fingerprint, {
           file,
           hasKey: hasKeyAmong(certificate, keys),
-          chain: chainOf(certificate, intermediates),
+          chain: await chainOf(certificate, intermediates),
         });
     }
     files.set(file, { fingerprints: certificates.map(({ fingerprint256 }) => fingerprint256), opaque: scan.opaque });

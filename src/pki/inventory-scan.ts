@@ -1,12 +1,15 @@
 // Finds the certificates in a file of any form. A certificate is DER wherever it lies: bare, in PKCS#7, in a JKS, or
 // under base64 in PEM, JSON, YAML or a variable. So the scan looks for DER, and only PKCS#12 needs to be opened.
 import { isUtf8 } from 'node:buffer';
-import { X509Certificate, createPrivateKey, type KeyObject } from 'node:crypto';
+import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import { Fault, isFault } from '../core/errors.ts';
 import type { Opacity } from '../core/inventory-status.ts';
 import type { Budget } from '../core/limits.ts';
-import { notAfter, notBefore } from './certificate.ts';
 import { decodeMaterial } from './decode.ts';
+import { KEY_TYPES } from './key.ts';
+import { certificateFrom, isJavaKeystore, mostBytesOfKey } from './material.ts';
+import { pace } from './pace.ts';
 
 export interface Scan {
   readonly certificates: X509Certificate[];
@@ -23,13 +26,13 @@ export interface ScanLimits {
 const SMALLEST_CERTIFICATE = 128;
 /** A kubeconfig has PEM under base64, and may itself lie in a Secret's manifest. */
 const MOST_LAYERS = 3;
+const CANDIDATES_PER_TURN = 10_000;
 const SEQUENCE = 0x30;
 /** Version 3, and the start of its content's type. */
 const PKCS12_START = /^020103(?:30(?:80|81..|82....|83......|..))06092a864886f70d0107/;
 const SIGNED_DATA = '06092a864886f70d010702';
-const JAVA_MAGIC = ['feedfeed', 'cececece'];
 const CERTIFICATE_MARKER = /-----BEGIN(?:TRUSTED|X509)?CERTIFICATE-----[^-]{100}/g;
-const PEM_KEY = /-----BEGIN (?:RSA |EC )?PRIVATE KEY-----[^-]{40,20000}-----END (?:RSA |EC )?PRIVATE KEY-----/g;
+const PEM_KEY = /-----BEGIN (?:RSA |EC )?PRIVATE KEY-----([^-]{40,20000})-----END (?:RSA |EC )?PRIVATE KEY-----/g;
 
 interface Extent {
   readonly content: number;
@@ -54,20 +57,11 @@ function isSigned(bytes: Buffer, { content, end }: Extent): boolean {
   return algorithm !== undefined && algorithm.end < end && bytes[algorithm.end] === 0x03;
 }
 
-function certificateFrom(der: Buffer): X509Certificate | undefined {
-  try {
-    const certificate = new X509Certificate(der);
-    return Number.isNaN(notBefore(certificate) + notAfter(certificate)) ? undefined : certificate;
-  } catch {
-    // A request or a revocation list is signed in the same way.
-    return undefined;
-  }
-}
-
-function keyFrom(key: Buffer | string): KeyObject[] {
-  for (const type of ['pkcs8', 'pkcs1', 'sec1'] as const) {
+function keyFrom(der: Buffer): KeyObject[] {
+  if (der.length > mostBytesOfKey(der)) return [];
+  for (const type of KEY_TYPES) {
     try {
-      return [createPrivateKey(typeof key === 'string' ? key : { key, format: 'der', type })];
+      return [createPrivateKey({ key: der, format: 'der', type })];
     } catch {
       // It may have the next form.
     }
@@ -88,15 +82,18 @@ async function openStore(store: Buffer, scan: Scan, { passwords, budget }: ScanL
 
 /** Gives the number of bytes that it recognised. */
 async function scanDer(bytes: Buffer, scan: Scan, limits: ScanLimits): Promise<number> {
-  let recognised = 0;
+  let [recognised, candidates] = [0, 0];
   for (let at = bytes.indexOf(SEQUENCE); at >= 0; at = bytes.indexOf(SEQUENCE, at + 1)) {
+    if (++candidates % CANDIDATES_PER_TURN === 0) await setImmediate();
     const extent = sequenceAt(bytes, at);
     if (!extent || extent.end - at < SMALLEST_CERTIFICATE) continue;
     const { content, end } = extent;
     if (bytes[content] === 0x02 && PKCS12_START.test(bytes.toString('hex', content, content + 20))) {
+      await setImmediate();
       await openStore(bytes.subarray(at, end), scan, limits);
     } else if (isSigned(bytes, extent)) {
-      limits.budget.spend('certificates', 1);
+      await pace(limits.budget.spend('certificates', 1));
+      // A request or a revocation list is signed in the same way.
       const certificate = certificateFrom(bytes.subarray(at, end));
       if (!certificate) continue;
       scan.certificates.push(certificate);
@@ -112,13 +109,15 @@ const compact = (text: string): string => text.replace(/[\s\0]+/g, '').replace(/
 
 async function scanBase64(bytes: Buffer, scan: Scan, limits: ScanLimits, layer: number): Promise<void> {
   const original = bytes.toString('latin1');
-  for (const [pem] of original.matchAll(PEM_KEY)) {
-    limits.budget.spend('certificates', 1);
-    scan.keys.push(...keyFrom(pem));
+  for (const [, body = ''] of original.matchAll(PEM_KEY)) {
+    await pace(limits.budget.spend('certificates', 1));
+    scan.keys.push(...keyFrom(Buffer.from(body, 'base64')));
   }
   const text = compact(original);
   const before = scan.certificates.length;
-  for (const run of text.split(/[^A-Za-z\d+/]+/).filter(({ length }) => length > SMALLEST_CERTIFICATE)) {
+  const runs = text.split(/[^A-Za-z\d+/]+/).filter(({ length }) => length > SMALLEST_CERTIFICATE);
+  for (const [index, run] of runs.entries()) {
+    await pace(index);
     // Words before it have joined the run, so it may start at any of the four places in a group.
     for (let skipped = 0, found = scan.certificates.length; skipped < 4; skipped++) {
       const decoded = Buffer.from(run.slice(skipped), 'base64');
@@ -135,7 +134,7 @@ const isText = (bytes: Buffer): boolean =>
 
 /** These keep every certificate in the clear, beside things that the scan does not know. */
 const isOpenContainer = (bytes: Buffer): boolean =>
-  JAVA_MAGIC.includes(bytes.toString('hex', 0, 4)) || bytes.toString('hex', 0, 16).includes(SIGNED_DATA);
+  isJavaKeystore(bytes) || bytes.toString('hex', 0, 16).includes(SIGNED_DATA);
 
 export async function scanFile(bytes: Buffer, limits: ScanLimits): Promise<Scan> {
   const scan: Scan = { certificates: [], keys: [] };

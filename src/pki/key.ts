@@ -4,6 +4,8 @@ import { toPem } from './pem.ts';
 
 export const KEY_LABELS = { pkcs8: 'PRIVATE KEY', pkcs1: 'RSA PRIVATE KEY', sec1: 'EC PRIVATE KEY' } as const;
 
+export const KEY_TYPES = ['pkcs8', 'pkcs1', 'sec1'] as const;
+
 export interface StoredForm {
   readonly type: keyof typeof KEY_LABELS;
   /** Unset for a key that came out of a keystore or was decrypted. */

@@ -1,7 +1,7 @@
 import { X509Certificate, createPrivateKey, type KeyObject } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { Fault } from '../core/errors.ts';
-import type { Budget } from '../core/limits.ts';
+import { enforce, type Budget } from '../core/limits.ts';
 import { notAfter, notBefore } from './certificate.ts';
 import { storedForms, type StoredForm } from './key.ts';
 import { pace } from './pace.ts';
@@ -16,11 +16,15 @@ export interface Material {
 
 export const JAVA_KEYSTORE = 'a JKS or JCEKS keystore';
 
+export const isJavaKeystore = (bytes: Buffer): boolean =>
+  ['feedfeed', 'cececece'].includes(bytes.toString('hex', 0, 4));
+
 /** An RSA key of 16,384 bits has under 10,000. */
 const KEY_BYTES = 16_384;
 /** The OIDs of DSA and Diffie-Hellman. Loading such a key computes its public half, in time that is cubic in its size. */
 const FINITE_FIELD_KEYS = ['06072a8648ce380401', '06092a864886f70d010301', '06072a8648ce3e0201'];
 const FINITE_FIELD_KEY_BYTES = 1300;
+const QUICK_BYTES = 16_384;
 
 export const noMaterial = (): Material => ({ certificates: [], keys: [], unread: [] });
 
@@ -30,28 +34,41 @@ export interface Decoding {
   /** The passphrases to try. There are none if PASSPHRASE_FROM is unset. */
   readonly passphrases: readonly Buffer[];
   readonly budget: Budget;
+  /** How many parts of the value have been looked at. */
+  parts: number;
 }
 
-/** Call it before each certificate or key of a value. Keys are the slower to load. */
-export const paceDecoding = ({ found }: Decoding): Promise<void> =>
-  found.keys.length > 1 ? setImmediate() : pace(found.certificates.length);
+/** Call it before each part of a value, with its size if it is still to be parsed. Keys are the slower to load. */
+export const paceDecoding = (decoding: Decoding, size = 0): Promise<void> =>
+  decoding.found.keys.length > 1 || size > QUICK_BYTES ? setImmediate() : pace(decoding.parts++);
 
-export function addCertificate(der: Buffer, { found, budget }: Decoding): void {
-  budget.spend('certificates', 1);
+/** Nothing if it is damaged, or is something else. */
+export function certificateFrom(der: Buffer): X509Certificate | undefined {
   try {
     const certificate = new X509Certificate(der);
     // OpenSSL loads a certificate whose dates it cannot read; every later use would trip over it.
-    if (Number.isNaN(notBefore(certificate) + notAfter(certificate))) throw new RangeError();
-    found.certificates.push(certificate);
+    return Number.isNaN(notBefore(certificate) + notAfter(certificate)) ? undefined : certificate;
   } catch {
-    throw new Fault('refused', 'a certificate in it is damaged', 'ValueDamaged');
+    return undefined;
   }
 }
+
+export function addCertificate(der: Buffer, { found, budget }: Decoding): void {
+  budget.spend('certificates', 1);
+  enforce('certificateBytes', der.length);
+  const certificate = certificateFrom(der);
+  if (!certificate) throw new Fault('refused', 'a certificate in it is damaged', 'ValueDamaged');
+  found.certificates.push(certificate);
+}
+
+/** The size past which this key would take too long to load. */
+export const mostBytesOfKey = (der: Buffer): number =>
+  FINITE_FIELD_KEYS.some((oid) => der.includes(oid, 0, 'hex')) ? FINITE_FIELD_KEY_BYTES : KEY_BYTES;
 
 /** `isPlain` says that these are the bytes as they were stored, outside any keystore or cipher. */
 export function addKey(der: Buffer, type: StoredForm['type'], { found, budget }: Decoding, isPlain = true): void {
   budget.spend('certificates', 1);
-  const most = FINITE_FIELD_KEYS.some((oid) => der.includes(oid, 0, 'hex')) ? FINITE_FIELD_KEY_BYTES : KEY_BYTES;
+  const most = mostBytesOfKey(der);
   if (der.length > most) throw new Fault('refused', `a private key in it is over the limit of ${most} bytes`);
   try {
     const key = createPrivateKey({ key: der, format: 'der', type });

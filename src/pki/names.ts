@@ -4,6 +4,7 @@ import { isIP } from 'node:net';
 import { extensionOf, inside, isCritical, type Element } from './extensions.ts';
 
 const [EMAIL, DNS, URI, IP] = [0x81, 0x82, 0x86, 0x87];
+const CONSTRAINED = [EMAIL, DNS, URI, IP];
 const [PERMITTED, EXCLUDED] = [0xa0, 0xa1];
 
 function textOf({ tag, content }: Element): string {
@@ -34,8 +35,13 @@ export function isValidFor(certificate: X509Certificate, name: string): boolean 
   return certificate.checkHost(name, { subject: 'never', partialWildcards: false }) !== undefined;
 }
 
+/** With its text in lower case. */
+type Name = Element & { readonly text: string };
+
+const toName = (element: Element): Name => ({ ...element, text: textOf(element).toLowerCase() });
+
 /** RFC 5280, section 4.2.1.10. */
-function isWithin(name: Element, base: Element): boolean {
+function isWithin(name: Name, base: Name): boolean {
   if (name.tag === IP) {
     const { length } = name.content;
     const [network, mask] = [base.content.subarray(0, length), base.content.subarray(length)];
@@ -44,7 +50,8 @@ function isWithin(name: Element, base: Element): boolean {
       name.content.every((byte, index) => ((byte ^ network.readUInt8(index)) & mask.readUInt8(index)) === 0)
     );
   }
-  const [text, limit] = [textOf(name).toLowerCase(), textOf(base).toLowerCase()];
+  const { text } = name;
+  const limit = base.text;
   if (name.tag === EMAIL && limit.includes('@')) return text === limit;
   const host = name.tag === DNS ? text : (/(?:@|:\/\/)([^/:?#]*)/.exec(text)?.[1] ?? '');
   if (limit.startsWith('.')) return host.endsWith(limit);
@@ -52,30 +59,35 @@ function isWithin(name: Element, base: Element): boolean {
 }
 
 /** A wildcard is valid for every name one label below its domain, so it may stand for an excluded one. */
-function standsFor(name: Element, base: Element): boolean {
-  const [text, limit] = [textOf(name).toLowerCase(), textOf(base).toLowerCase()];
-  return name.tag === DNS && text.startsWith('*.') && limit.replace(/^[^.]+/, '*') === text;
-}
+const standsFor = ({ tag, text }: Name, base: Name): boolean =>
+  tag === DNS && text.startsWith('*.') && base.text.replace(/^[^.]+/, '*') === text;
 
 /** Go refuses a CA that insists on constraints of a kind that it does not check, as on directory names. */
 export const hasUncheckedConstraints = (ca: X509Certificate): boolean =>
   isCritical(ca, 'nameConstraints') &&
   inside(extensionOf(ca, 'nameConstraints'))
     .flatMap(inside)
-    .some((subtree) => ![EMAIL, DNS, URI, IP].includes(inside(subtree)[0]?.tag ?? 0));
+    .some((subtree) => !CONSTRAINED.includes(inside(subtree)[0]?.tag ?? 0));
+
+/** How many comparisons it takes to hold these certificates to the CA's name constraints. */
+export function comparisonsFor(certificates: readonly X509Certificate[], ca: X509Certificate): number {
+  const constraints = inside(extensionOf(ca, 'nameConstraints')).flatMap(inside).length;
+  return constraints && constraints * certificates.flatMap((one) => alternativeNames(one, CONSTRAINED)).length;
+}
 
 /** A name of the certificate that the CA's name constraints rule out, if there is one. */
 export function forbiddenName(certificate: X509Certificate, ca: X509Certificate): string | undefined {
   const lists = inside(extensionOf(ca, 'nameConstraints'));
   if (lists.length === 0) return undefined;
-  const bases = (kind: number, name: Element): Element[] =>
-    inside(lists.find(({ tag }) => tag === kind))
-      .flatMap((subtree) => inside(subtree).slice(0, 1))
-      .filter(({ tag }) => tag === name.tag);
-  const forbidden = alternativeNames(certificate, [EMAIL, DNS, URI, IP]).find((name) => {
-    const [permitted, covers] = [bases(PERMITTED, name), (base: Element): boolean => isWithin(name, base)];
-    const isExcluded = bases(EXCLUDED, name).some((base) => covers(base) || standsFor(name, base));
-    return isExcluded || (permitted.length > 0 && !permitted.some(covers));
-  });
+  const basesIn = (kind: number): Name[] =>
+    inside(lists.find(({ tag }) => tag === kind)).flatMap((subtree) => inside(subtree).slice(0, 1).map(toName));
+  const [permitted, excluded] = [basesIn(PERMITTED), basesIn(EXCLUDED)];
+  const forbidden = alternativeNames(certificate, CONSTRAINED)
+    .map(toName)
+    .find((name) => {
+      const applies = (base: Name): boolean => base.tag === name.tag;
+      if (excluded.some((base) => applies(base) && (isWithin(name, base) || standsFor(name, base)))) return true;
+      return permitted.some(applies) && !permitted.some((base) => applies(base) && isWithin(name, base));
+    });
   return forbidden && textOf(forbidden);
 }

@@ -3,9 +3,9 @@ import type { X509Certificate } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { isoTime } from '../core/clock.ts';
 import { quote } from '../core/errors.ts';
-import { isSelfSigned, isSignedBy, issuerNameOf, nameOf, notAfter, notBefore } from './certificate.ts';
+import { isAmong, isSelfSigned, isSignedBy, issuerNameOf, nameOf, notAfter, notBefore } from './certificate.ts';
 import { hasUnknownCritical, isVersion1, issuerBytes, pathLengthOf, subjectBytes } from './extensions.ts';
-import { forbiddenName, hasUncheckedConstraints } from './names.ts';
+import { comparisonsFor, forbiddenName, hasUncheckedConstraints } from './names.ts';
 import { weakKey, weakSignature, type KeyRule } from './strength.ts';
 
 export interface PathVerdict {
@@ -14,6 +14,9 @@ export interface PathVerdict {
   /** When an issuer that was looked at comes into date or expires, which may change the verdict. */
   readonly changesAt: readonly number[];
 }
+
+/** Of a name with a name constraint, in all. Go and OpenSSL bound them too. */
+const MOST_COMPARISONS = 250_000;
 
 /** What stops a peer from reading a certificate at all. */
 function problemOfForm(certificate: X509Certificate): string | undefined {
@@ -57,13 +60,21 @@ export function findPath(
 ): PathVerdict {
   const unreadable = problemOfForm(leaf);
   if (unreadable) return { problem: `it ${unreadable}`, changesAt: [] };
-  const isAnchor = (certificate: X509Certificate): boolean => anchors.some(({ raw }) => raw.equals(certificate.raw));
+  const isAnchor = (certificate: X509Certificate): boolean => isAmong(certificate, anchors);
   if (isAnchor(leaf) && isSelfSigned(leaf)) return { changesAt: [] };
 
   const candidates = [...anchors, ...supplied];
   const fewestBelow = new Map<X509Certificate, number>();
   // A fault in a link says more than a dead end does.
   const [faults, deadEnds]: [string[], string[]] = [[], []];
+  let comparisons = 0;
+
+  function problemOfSize(issuer: X509Certificate, below: readonly X509Certificate[]): string | undefined {
+    if (comparisons <= MOST_COMPARISONS) comparisons += comparisonsFor(below, issuer);
+    return comparisons > MOST_COMPARISONS
+      ? 'has too many name constraints for the number of names below it'
+      : undefined;
+  }
 
   function climb(certificate: X509Certificate, below: readonly X509Certificate[]): boolean {
     const named = candidates.filter((issuer) => issuer !== certificate && issuer.subject === certificate.issuer);
@@ -75,7 +86,11 @@ export function findPath(
       }
       if (below.length >= (fewestBelow.get(issuer) ?? Infinity)) return false;
       fewestBelow.set(issuer, below.length);
-      const problem = problemOfIssuer(issuer, below, now) ?? problemOfKey(issuer) ?? problemOfLink(certificate, issuer);
+      const problem =
+        problemOfSize(issuer, below) ??
+        problemOfIssuer(issuer, below, now) ??
+        problemOfKey(issuer) ??
+        problemOfLink(certificate, issuer);
       if (problem) faults.push(`the issuer ${quote(nameOf(issuer))} ${problem}`);
       return !problem && (isAnchor(issuer) || climb(issuer, [...below, issuer]));
     });

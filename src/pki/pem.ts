@@ -52,7 +52,8 @@ export function* pemBlocks(original: string, onStrayBase64?: () => void): Genera
       open = { type, start: index + marker.length + 5 };
     } else if (edge === 'END' && open?.type === type) {
       yield toBlock(type, text.slice(open.start, index));
-      [open, outside] = [undefined, index];
+      open = undefined;
+      outside = index;
     } else {
       throw damaged(open ? 'a BEGIN line has no matching END line' : 'an END line has no BEGIN line');
     }

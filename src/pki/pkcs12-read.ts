@@ -39,7 +39,8 @@ const addPkcs8 = (key: Element, decoding: Decoding): void => addKey(encode(key),
 
 /** Up to here, OpenSSL holds the process for under a third of a second. Firefox uses 600,000. */
 const MOST_NATIVE_ROUNDS = 1_000_000;
-const LONGEST_NATIVE_KEY = 5000;
+/** An RSA key of 4,096 bits fits. OpenSSL loads what it decrypts unseen, and a larger DSA key would take seconds. */
+const LONGEST_NATIVE_KEY = 2500;
 
 /** OpenSSL derives a 3DES key several times faster than `derive` can, but only as part of opening a private key. */
 function openNatively(info: Element | undefined, passwords: Password[], decoding: Decoding): boolean {
@@ -73,9 +74,14 @@ export async function addEncryptedKey(
   addPkcs8(await unlock(algorithm, data, passwords, decoding), decoding);
 }
 
+async function partsOf(bytes: Buffer, decoding: Decoding): Promise<Element[]> {
+  await paceDecoding(decoding, bytes.length);
+  return children(parse(bytes));
+}
+
 async function bagsIn(contentInfo: Element, passwords: Password[], decoding: Decoding): Promise<Element[]> {
   const [type, wrapper] = children(contentInfo);
-  if (oidOf(type) === OID.data) return children(parse(bytesOf(wrapper)));
+  if (oidOf(type) === OID.data) return partsOf(bytesOf(wrapper), decoding);
   if (oidOf(type) !== OID.encryptedData)
     throw new Fault('refused', 'its PKCS#12 is protected by a key, not a password', 'ValueUnsupported');
   const [, algorithm, data] = children(children(children(wrapper)[0])[1]);
@@ -87,7 +93,7 @@ export async function addPkcs12(pfx: Element, decoding: Decoding): Promise<void>
   decoding.found.isKeystore = true;
   const content = bytesOf(children(authenticatedSafe)[1]);
   const passwords = await passwordsFor(macData, content, decoding);
-  for (const contentInfo of children(parse(content))) {
+  for (const contentInfo of await partsOf(content, decoding)) {
     for (const bag of await bagsIn(contentInfo, passwords, decoding)) {
       await paceDecoding(decoding);
       const [id, wrapper] = children(bag);

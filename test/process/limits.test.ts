@@ -39,7 +39,7 @@ it('refuses each value that is past a limit, while a full root store in another 
     ],
     macRounds: [{ 'tls.crt': store }, '10000000 key-derivation rounds'],
     deepDer: [{ 'tls.crt': Buffer.alloc(MIB, '3080', 'hex') }, 'nested too deeply'],
-    wideDer: [{ 'tls.crt': der(0x30, Buffer.alloc(MIB - 8, '3000', 'hex')) }, 'holds no certificate'],
+    wideDer: [{ 'tls.crt': der(0x30, Buffer.alloc(MIB - 8, '3000', 'hex')) }, '100000 elements'],
     repeated: [big, '8388608 bytes in the files', { templates: { out: '{{ a }}'.repeat(10_000) } }],
     amplified: [big, '1048576 bytes in one value', { templates: { out: `{{ a ${'| json '.repeat(8)}}}` } }],
   };

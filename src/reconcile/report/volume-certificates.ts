@@ -3,7 +3,7 @@ import { X509Certificate, createHash } from 'node:crypto';
 import { isoTime } from '../../core/clock.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { CertificateStatus } from '../../core/status-schema.ts';
-import { describeCertificate, isSelfSigned } from '../../pki/certificate.ts';
+import { describeCertificate, isSelfIssued } from '../../pki/certificate.ts';
 import { pemBlocks } from '../../pki/pem.ts';
 import type { Volume } from '../../volume/volume.ts';
 import { contentsOf } from '../volume-contents.ts';
@@ -24,7 +24,8 @@ function describeCa(der: Buffer): Described {
     const certificate = new X509Certificate(der);
     described = {
       status: describeCertificate(certificate, 'ca'),
-      canAnchor: certificate.ca || isSelfSigned(certificate),
+      // By name alone: a thousand signatures could take seconds to check.
+      canAnchor: certificate.ca || isSelfIssued(certificate),
     };
     if (byDigest.size >= LIMITS.certificates.most) byDigest.clear();
     byDigest.set(digest, described);
