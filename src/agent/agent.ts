@@ -26,6 +26,11 @@ export interface AgentHooks {
   readonly onWrongSettings: (error: Error) => void;
 }
 
+export interface AgentDependencies extends Dependencies {
+  /** That of the process, in milliseconds. Unset, the clock stands in for it. */
+  readonly cpuTime?: () => number;
+}
+
 /** The process: a reconciler for each bundle, kept in step with the settings. */
 export class Agent {
   readonly #options: Options;
@@ -44,9 +49,9 @@ export class Agent {
   #refreshDue = false;
   #stopped = false;
 
-  constructor(options: Options, dependencies: Dependencies, hooks: AgentHooks) {
+  constructor(options: Options, dependencies: AgentDependencies, hooks: AgentHooks) {
     this.#options = options;
-    const workQueue = new WorkQueue(dependencies.clock);
+    const workQueue = new WorkQueue(dependencies.clock, dependencies.cpuTime);
     this.#sources = new SourceRegistry(dependencies.openSource, dependencies);
     this.#context = {
       mode: hooks.mode,
@@ -228,7 +233,7 @@ export class Agent {
     const host = {
       context: this.#context,
       sweeper: this.#context.mode === 'follow' ? undefined : this.#sweeper,
-      isResuming: this.#foundFiles,
+      foundFiles: this.#foundFiles,
       isRefreshDue: () => this.#refreshDue,
     };
     this.#discovery = new Discovery({ ...options, dir, resyncInterval }, host, new Set(this.#named.keys()));

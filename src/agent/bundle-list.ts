@@ -70,7 +70,8 @@ export class BundleListWatcher {
     try {
       const specs = reading && (await specsIn(config, reading));
       if (!specs || this.#stopped) return;
-      [this.#refusal, this.#hasLoaded] = [undefined, true];
+      this.#refusal = undefined;
+      this.#hasLoaded = true;
       this.#dependencies.log.info({ bundles: specs.length }, 'loaded the config');
       this.#hooks.onBundles(specs);
     } catch (error) {

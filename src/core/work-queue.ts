@@ -1,8 +1,6 @@
 import { sleep, type Clock } from './clock.ts';
 
 const SLICE = 10;
-/** A sound Secret's job takes less, also on a busy node. To err the other way would start a pod without its files. */
-const QUICK_JOB = 250;
 /** Two, so that one slow Secret does not hold up the rest of its own team either. */
 const JOBS_OF_ONE_TEAM = 2;
 
@@ -13,33 +11,43 @@ interface Lane {
   readonly waiting: Set<Job>;
   readonly most: number;
   running: number;
-  /** How long it has had a job running, up to `since`. */
+  /** Each counts once, however often it runs. */
+  jobsEnded: number;
+  /** The CPU time that it has had. */
   spent: number;
-  since: number;
+  /** The lowest goes next. It grows with `spent`, and catches up after a rest, so that no lane can save up turns. */
+  rank: number;
 }
 
 /** One team's share of the queue. */
 export interface TeamQueue {
   add(job: Job): void;
-  /** How long it has had a job running. Neither its wait for other teams counts, nor as much as a quick job takes. */
-  timeSpent(): number;
+  /** The CPU time that its jobs have had, less the allowance of each that has ended at least once. */
+  excessTime(): number;
 }
 
-const newLane = (most: number): Lane => ({ waiting: new Set(), most, running: 0, spent: 0, since: 0 });
+const newLane = (most: number): Lane => ({ waiting: new Set(), most, running: 0, jobsEnded: 0, spent: 0, rank: 0 });
 
 /**
  * Runs jobs in order, and gives the event loop a turn every few milliseconds, so that probes are answered while
  * thousands of bundles change. A job that waits for I/O holds up no other. On an idle queue, a job starts at once.
- * Teams take turns, so one team's jobs, however many, stand before another's one at a time.
+ * Of the teams that have jobs waiting, the one that has had the least CPU time goes next.
  */
 export class WorkQueue {
   readonly #clock: Clock;
+  readonly #cpuTime: () => number;
   readonly #shared = newLane(Infinity);
   readonly #turns = new Set<Lane>();
+  readonly #running = new Set<Lane>();
+  readonly #ended = new WeakSet<Job>();
+  #chargedUpTo = 0;
+  #lastRank = 0;
   #draining = false;
 
-  constructor(clock: Clock) {
+  /** `cpuTime` is that of the process, in milliseconds. Unlike the clock, it stands still while others have the node. */
+  constructor(clock: Clock, cpuTime = (): number => clock.elapsed()) {
     this.#clock = clock;
+    this.#cpuTime = cpuTime;
   }
 
   get busy(): boolean {
@@ -51,41 +59,65 @@ export class WorkQueue {
     this.#offer(this.#shared, job);
   }
 
-  forNewTeam(): TeamQueue {
+  forNewTeam(allowance: number): TeamQueue {
     const lane = newLane(JOBS_OF_ONE_TEAM);
-    return { add: (job) => this.#offer(lane, job), timeSpent: () => this.#timeSpent(lane) };
+    const excessTime = (): number => {
+      this.#charge();
+      return lane.spent - allowance * lane.jobsEnded;
+    };
+    return { add: (job) => this.#offer(lane, job), excessTime };
   }
 
-  #timeSpent({ spent, running, since }: Lane): number {
-    return spent + (running > 0 ? this.#clock.elapsed() - since : 0);
-  }
-
-  #count(lane: Lane, change: number, forgiven = 0): void {
-    lane.spent = Math.max(0, this.#timeSpent(lane) - forgiven);
-    lane.since = this.#clock.elapsed();
-    lane.running += change;
-    this.#offer(lane);
+  /** There is no telling whose work the process did, so the lanes that had a job running share it. */
+  #charge(): void {
+    const from = this.#chargedUpTo;
+    this.#chargedUpTo = this.#cpuTime();
+    const share = (this.#chargedUpTo - from) / this.#running.size;
+    for (const lane of this.#running) {
+      lane.spent += share;
+      lane.rank += share;
+    }
   }
 
   #offer(lane: Lane, job?: Job): void {
     if (job) lane.waiting.add(job);
     if (lane.waiting.size === 0 || lane.running >= lane.most) return;
+    lane.rank = Math.max(lane.rank, this.#lastRank);
     this.#turns.add(lane);
     if (!this.#draining) void this.#drain();
+  }
+
+  #takeTurn(): Lane | undefined {
+    this.#charge();
+    let next: Lane | undefined;
+    for (const lane of this.#turns) if (!next || lane.rank < next.rank) next = lane;
+    if (!next) return undefined;
+    this.#turns.delete(next);
+    this.#lastRank = next.rank;
+    return next;
+  }
+
+  async #run(lane: Lane, job: Job): Promise<void> {
+    lane.waiting.delete(job);
+    lane.running++;
+    this.#running.add(lane);
+    this.#offer(lane);
+    await job();
+    this.#charge();
+    if (!this.#ended.has(job)) lane.jobsEnded++;
+    this.#ended.add(job);
+    if (--lane.running === 0) this.#running.delete(lane);
+    this.#offer(lane);
   }
 
   async #drain(): Promise<void> {
     const clock = this.#clock;
     this.#draining = true;
     let sliceEnd = clock.elapsed() + SLICE;
-    for (const lane of this.#turns) {
-      this.#turns.delete(lane);
+    for (let lane; (lane = this.#takeTurn());) {
       const [job] = lane.waiting;
       if (!job) continue;
-      lane.waiting.delete(job);
-      this.#count(lane, 1);
-      const started = clock.elapsed();
-      const done = job().finally(() => this.#count(lane, -1, Math.min(clock.elapsed() - started, QUICK_JOB)));
+      const done = this.#run(lane, job);
       await new Promise<void>((resolve) => {
         const cancel = clock.after(1, resolve);
         void done.finally(cancel).then(resolve);

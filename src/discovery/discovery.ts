@@ -1,6 +1,7 @@
 // SELECTOR: a bundle for each Secret that matches.
 import { every, type Cancel } from '../core/clock.ts';
 import { pending, type Warning } from '../core/conditions.ts';
+import type { BundleSettings } from '../core/spec.ts';
 import type { TeamQueue, WorkQueue } from '../core/work-queue.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { ReconcileContext } from '../reconcile/dependencies.ts';
@@ -22,13 +23,21 @@ export interface DiscoveryHost {
   /** Absent where another certferry keeps the folder. */
   readonly sweeper?: Sweeper;
   /** An earlier process has written files here, so the application may be running. */
-  readonly isResuming: boolean;
+  readonly foundFiles: boolean;
   readonly isRefreshDue: () => boolean;
 }
 
-/** A pod's start waits this long for one namespace's Secrets to be judged, however slow they are. */
-const LONGEST_JUDGING = 4000;
+/** A pod's start waits until a namespace has had this much CPU time beyond what as many sound Secrets take. */
+const LONGEST_JUDGING = 3000;
 const JUDGING_CHECK = 250;
+const SOUND_SECRET = 4;
+const SOUND_SECRET_WITH_COSTLY_SETTINGS = 250;
+
+/** No team is to blame for the keystores and the shared CAs that the pod's own settings add to every bundle. */
+function allowanceFor({ formats, passphraseFrom, ca, cert, expectIssuer }: BundleSettings): number {
+  const isCostly = formats.includes('pkcs12') || passphraseFrom || [...ca, ...cert, ...expectIssuer].length > 0;
+  return isCostly ? SOUND_SECRET_WITH_COSTLY_SETTINGS : SOUND_SECRET;
+}
 
 /** It has files, or lacks them for a reason that may be its team's doing. */
 const wasTried = (steps: readonly Step[]): boolean =>
@@ -37,6 +46,9 @@ const wasTried = (steps: readonly Step[]): boolean =>
     ({ type, status, reason }) =>
       status === 'False' && (type === 'Accepted' || (type === 'Written' && reason !== 'VolumeNotWritable')),
   );
+
+const isForbidden = ({ hasListed, watcher }: Scope): boolean =>
+  !hasListed && watcher.failure?.reason === 'DiscoveryForbidden';
 
 export class Discovery {
   readonly reconcilers = new Map<string, Reconciler>();
@@ -59,7 +71,9 @@ export class Discovery {
     const { context } = host;
     const { dependencies } = context;
     const { log, disk, recordEvent } = dependencies;
-    [this.#settings, this.#host, this.#reserved] = [settings, host, reserved];
+    this.#settings = settings;
+    this.#host = host;
+    this.#reserved = reserved;
     let notifiers: Promise<Notifier[]> | undefined;
     const notifiersFor = (): Promise<Notifier[]> => (notifiers ??= dependencies.notifiersFor(settings.defaults));
     this.#context = {
@@ -120,7 +134,8 @@ export class Discovery {
   /** The config's bundles keep their names, so that no team can take a folder or block an edit by labelling a Secret. */
   reserve(names: ReadonlySet<string>): void {
     const hasFreed = [...this.#reserved].some((name) => !names.has(name));
-    [this.#reserved, this.#quota.reserved] = [names, names.size];
+    this.#reserved = names;
+    this.#quota.reserved = names.size;
     for (const name of names) {
       if (!this.reconcilers.has(name)) continue;
       this.#drop(name);
@@ -142,27 +157,22 @@ export class Discovery {
   get #listProblems(): Warning[] {
     return this.#scopes.flatMap(({ watcher: { failure, label }, hasListed }) => {
       if (failure) return [failure];
-      return hasListed
-        ? []
-        : [
-            {
-              reason: 'DiscoveryPending',
-              message: `the list of ${label} has no answer yet. Check network policies; in a service mesh, the proxy must start first`,
-            } as const,
-          ];
+      const message = `the list of ${label} has no answer yet. Check network policies; in a service mesh, the proxy must start first`;
+      return hasListed ? [] : [{ reason: 'DiscoveryPending', message } as const];
     });
   }
 
   #queueOf(name: string): TeamQueue {
     const team = namespaceOf(name);
-    const queue = this.#teams.get(team) ?? this.#host.context.workQueue.forNewTeam();
+    const queue =
+      this.#teams.get(team) ?? this.#host.context.workQueue.forNewTeam(allowanceFor(this.#settings.defaults));
     this.#teams.set(team, queue);
     return queue;
   }
 
   #isTooSlow({ name, steps }: Reconciler): boolean {
     const isVolumesFault = steps.some(({ reason }) => reason === 'VolumeNotWritable');
-    return !isVolumesFault && this.#queueOf(name).timeSpent() >= LONGEST_JUDGING;
+    return !isVolumesFault && this.#queueOf(name).excessTime() >= LONGEST_JUDGING;
   }
 
   #isWritten(name: string): boolean {
@@ -177,7 +187,7 @@ export class Discovery {
         reference.label === secret.label ? secret.subscribe(listener) : shared.subscribe(reference, role, listener),
     };
     // What an earlier process or the first list did not have is a change to the application.
-    const arrival = this.#hasAnswered || this.#host.isResuming ? undefined : 'early';
+    const arrival = this.#hasAnswered || this.#host.foundFiles ? undefined : 'early';
     const context = { ...this.#context, sources, workQueue: this.#queueOf(secret.name) };
     const reconciler = new Reconciler(specFor(secret, this.#settings), context, arrival);
     this.reconcilers.set(secret.name, reconciler);
@@ -194,6 +204,9 @@ export class Discovery {
 
   #remove(names: readonly string[]): void {
     for (const name of names) this.#drop(name);
+    // With `*`, namespaces may come and go for as long as the pod lives.
+    const teams = new Set([...this.reconcilers.keys()].map(namespaceOf));
+    for (const team of this.#teams.keys()) if (!teams.has(team)) this.#teams.delete(team);
     this.#sweep();
     this.#offerRoom();
   }
@@ -216,19 +229,22 @@ export class Discovery {
     if (failure && failure !== this.#recorded.get(scope)) this.#context.dependencies.recordEvent?.('Warning', failure);
     this.#recorded.set(scope, failure);
     for (const name of scope.secrets.keys()) this.reconcilers.get(name)?.observeSources();
-    // A team that deletes its namespace deletes the Role in it, and that must not keep the pod from starting.
-    const isForbidden = (one: Scope): boolean => !one.hasListed && one.watcher.failure?.reason === 'DiscoveryForbidden';
-    const allowed = this.#scopes.filter((one) => !isForbidden(one));
-    if (!this.#hasAnswered && allowed.length > 0 && allowed.every(({ hasListed }) => hasListed)) {
-      this.#hasAnswered = true;
-      // A slow Secret ends the wait with no event of its own.
-      this.#cancelJudgingCheck = every(this.#context.dependencies.clock, JUDGING_CHECK, () => {
-        if (this.hasStarted) this.#cancelJudgingCheck?.();
-        this.#context.onProgress();
-      });
-      for (const name of this.#scopes.filter(isForbidden).flatMap(({ secrets }) => [...secrets.keys()]))
-        this.#untried.delete(this.reconcilers.get(name) as Reconciler);
-    }
+    if (!this.#hasAnswered) this.#checkFirstLists();
     this.#context.onProgress();
+  }
+
+  #checkFirstLists(): void {
+    // A team that deletes its namespace deletes the Role in it, and that must not keep the pod from starting.
+    const allowed = this.#scopes.filter((scope) => !isForbidden(scope));
+    if (allowed.length === 0 || !allowed.every(({ hasListed }) => hasListed)) return;
+    this.#hasAnswered = true;
+    // A slow Secret ends the wait with no event of its own.
+    this.#cancelJudgingCheck = every(this.#context.dependencies.clock, JUDGING_CHECK, () => {
+      if (this.hasStarted) this.#cancelJudgingCheck?.();
+      this.#context.onProgress();
+    });
+    const forbidden = this.#scopes.filter(isForbidden);
+    for (const reconciler of this.#untried)
+      if (forbidden.some(({ secrets }) => secrets.has(reconciler.name))) this.#untried.delete(reconciler);
   }
 }

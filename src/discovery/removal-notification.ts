@@ -23,14 +23,16 @@ export class RemovalNotification {
   #delivery?: AbortController;
 
   constructor(settings: DiscoverySettings, context: ReconcileContext) {
-    [this.#settings, this.#context, this.#path] = [settings, context, join(settings.dir, RECORD)];
+    this.#settings = settings;
+    this.#context = context;
+    this.#path = join(settings.dir, RECORD);
     this.#failure = new ErrorLatch((message) => context.dependencies.log.warn({ reason: 'RemovalPending' }, message));
     if (context.mode === 'run' && this.#wasLeftPending()) this.#deliver();
   }
 
   get problems(): Warning[] {
     const message = this.#failure.message ?? 'a folder was removed, and the application has not been told yet';
-    return !this.#delivery ? [] : [{ reason: 'RemovalPending', message }];
+    return this.#delivery ? [{ reason: 'RemovalPending', message }] : [];
   }
 
   /** Records the notification, removes the folder, and delivers. In that order, no crash can lose it. */
@@ -59,7 +61,8 @@ export class RemovalNotification {
   #deliver(): void {
     if (this.#context.mode !== 'run') return;
     this.stop();
-    this.#run((this.#delivery = new AbortController()).signal).catch((error: unknown) =>
+    this.#delivery = new AbortController();
+    this.#run(this.#delivery.signal).catch((error: unknown) =>
       this.#failure.raise(reportBug(error, this.#context.dependencies.log).message),
     );
   }

@@ -45,7 +45,10 @@ export class Scope implements InformerListener {
   #stopped = false;
 
   constructor(namespace: string | undefined, context: InformerContext, quota: Quota, hooks: ScopeHooks) {
-    [this.#namespace, this.#context, this.#quota, this.#hooks] = [namespace, context, quota, hooks];
+    this.#namespace = namespace;
+    this.#context = context;
+    this.#quota = quota;
+    this.#hooks = hooks;
     const informer = new SecretInformer(namespace, context, this);
     this.watcher = new SourceWatcher(`the Secrets ${describeNamespace(namespace)}`, Promise.resolve(informer), context);
     this.watcher.listeners.add(() => hooks.onState(this));
