@@ -25,7 +25,13 @@ async function timed(work) {
   return { result, took: now() - started };
 }
 
-/** Opens connections that each send `text`, and then reports on the sidecar. */
+/** The row for all runs of one kind. */
+function reportWorst(measure, runs, target) {
+  const [time, memory] = ['time', 'memory'].map((figure) => Math.max(...runs.map((run) => run[figure])));
+  report(measure, `at most ${ms(time)} and ${memory.toFixed(0)} MiB`, { met: runs.every(({ met }) => met), target });
+}
+
+/** Opens connections that each send `text`, and then probes the sidecar. */
 async function crowd(sidecar, label, count, text) {
   const { port } = sidecar.lines.find(({ msg }) => msg === 'started');
   const sockets = [];
@@ -39,10 +45,9 @@ async function crowd(sidecar, label, count, text) {
     const probes = [];
     for (; probes.length < 3; await sleep(200)) probes.push(await timed(() => sidecar.get('/healthz')));
     const [slowest, memory] = [Math.max(...probes.map(({ took }) => took)), memoryOf(sidecar)];
-    report(`${count} ${label}`, `/healthz in ${ms(slowest)}; ${memory.toFixed(0)} MiB`, {
-      met: probes.every(({ result }) => result.ok) && slowest <= PROBE_TIME && memory <= MOST_MEMORY,
-      target: `passes in ${PROBE_TIME / 1000} s, within ${MOST_MEMORY} MiB`,
-    });
+    report(`  ${count} ${label}`, `/healthz in ${ms(slowest)}; ${memory.toFixed(0)} MiB`);
+    const met = probes.every(({ result }) => result.ok) && slowest <= PROBE_TIME && memory <= MOST_MEMORY;
+    return { time: slowest, memory, met };
   } finally {
     for (const socket of sockets) socket.destroy();
   }
@@ -51,11 +56,17 @@ async function crowd(sidecar, label, count, text) {
 async function sidecarCrowds(rig, certs) {
   const small = await rig.sidecar({ source: certs, env: HEAP });
   const halfAHeader = `GET /status HTTP/1.1\r\nx: ${'a'.repeat(15_000)}`;
-  for (const share of SHARES) await crowd(small, 'half-open connections', 18_000 * share, halfAHeader);
+  const runs = [];
+  for (const share of SHARES) runs.push(await crowd(small, 'half-open connections', 18_000 * share, halfAHeader));
   const bundles = Object.fromEntries(Array.from({ length: 2000 }, (_, index) => [`b${index}`, {}]));
   const large = await rig.sidecar({ source: certs, config: rig.file(JSON.stringify({ bundles })), env: HEAP });
-  for (const share of SHARES)
-    await crowd(large, "clients of 2,000 bundles' status", 200 * share, 'GET /status HTTP/1.1\r\nhost: pod\r\n\r\n');
+  const forStatus = 'GET /status HTTP/1.1\r\nhost: pod\r\n\r\n';
+  for (const share of SHARES) runs.push(await crowd(large, "clients of 2,000 bundles' status", 200 * share, forStatus));
+  reportWorst(
+    "`/healthz` beside 18,000 half-open connections, or 200 clients of 2,000 bundles' status",
+    runs,
+    `passes in ${PROBE_TIME / 1000} s, within ${MOST_MEMORY} MiB`,
+  );
 }
 
 async function reviews(rig, certs) {
@@ -82,6 +93,7 @@ async function reviews(rig, certs) {
   await post(bodyOf(withBundles(1)));
   // Each list is a tenth of the limit, the limit, and far past it.
   const outcomes = ['admitted', 'admitted', 'refused'];
+  const runs = [];
   for (const [label, pod, target] of [
     ...[4_900, 49_000, 1_000_000].map((count, at) => [`${count} objects`, withValues(count), outcomes[at]]),
     ...[20, LIMITS.annotationBundles.most, 2000].map((count, at) => [
@@ -92,15 +104,25 @@ async function reviews(rig, certs) {
   ]) {
     const body = bodyOf(pod);
     const { result, took } = await timed(() => Promise.all([1, 2, 3, 4].map(() => post(body))));
-    const figure = `${[...new Set(result)].join(' or ')} in ${ms(took)}; ${memoryOf(webhook).toFixed(0)} MiB`;
-    report(`four reviews of ${label}`, figure, { met: result.every((outcome) => outcome === target), target });
+    const memory = memoryOf(webhook);
+    report(
+      `  four reviews of ${label}`,
+      `${[...new Set(result)].join(' or ')} in ${ms(took)}; ${memory.toFixed(0)} MiB`,
+    );
+    runs.push({ time: took, memory, met: result.every((outcome) => outcome === target) });
   }
+  reportWorst(
+    'Four admission reviews of up to a million objects or 2,000 bundles',
+    runs,
+    'admitted up to the limits, refused past them',
+  );
 }
 
 function manifests({ builds: [{ program }] }) {
   const pod = JSON.stringify({ ...plainPod(), extra: 'EXTRA' });
   const nested = (depth, bytes) =>
     pod.replace('"EXTRA"', '['.repeat(depth) + '0,'.repeat(bytes / 2) + ']'.repeat(depth));
+  const runs = [];
   for (const share of SHARES)
     for (const [label, input] of [
       [`a directive and ${30_000 * share} spaces`, `%YAML 1.1${' '.repeat(30_000 * share)}\n${pod}`],
@@ -112,10 +134,12 @@ function manifests({ builds: [{ program }] }) {
       const usage = /usage (\S+) (\S+)/.exec(stderr)?.slice(1).map(Number);
       if (!usage) throw new Error(`inject ran out of time or memory on ${label}`);
       report(
-        `inject, ${label}`,
+        `  inject, ${label}`,
         `${status ? 'refused' : 'done'} in ${ms(usage[0])} of CPU; ${usage[1].toFixed(0)} MiB`,
       );
+      runs.push({ time: usage[0], memory: usage[1], met: true });
     }
+  reportWorst('CPU and memory for `inject` on 1 MB of deeply nested YAML', runs, 'ends in 30 s, with 192 MiB of heap');
 }
 
 export default async function limits(rig) {
