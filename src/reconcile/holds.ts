@@ -53,7 +53,7 @@ function holdOn(state: BundleState, set: WantedSet | undefined): Hold | undefine
 
 function waiverOf(state: BundleState, { by, set, until = Infinity }: Hold, time: Time): Warning | undefined {
   if (state.observed?.value.forced?.includes(set.exactName))
-    return { reason: 'HoldForced', message: `the set ${set.exactName} was held, and is in use for good by force` };
+    return { reason: 'HoldForced', message: `the set ${set.name} was held, and is in use for good by force` };
   if (state.disk.leaf && time.now >= until) return endedByExpiry(state.disk.leaf.end);
   if (by !== 'rejection' || !failsEitherWay(state)) return undefined;
   const message = `the application fails on the proven files too, so the newest set is in use after all: ${state.ledger.rejected?.cause}`;

@@ -11,6 +11,12 @@ const INTERVAL = 1000;
 const FAILURES_NEEDED = 3;
 const FRESH_FOR = 5000;
 
+const TRIAL_SKIPPED: Warning = {
+  reason: 'TrialSkipped',
+  message:
+    'the new set went in with no trial, since the application did not pass its checks on the one before. If it works, check VERIFY_ADDRESS and HEALTH_URL',
+};
+
 export type Standing = Pick<Revision, 'proof' | 'proven' | 'rejected' | 'waiver'>;
 export const NO_STANDING: Standing = { proof: undefined, proven: undefined, rejected: undefined, waiver: undefined };
 
@@ -101,7 +107,11 @@ export function standingOf(state: BundleState, set: WantedSet, waiver?: Warning)
   const isLost = proven === current && !disk.hasFiles;
   // A rejected set can leave the application in the kubelet's back-off, which says nothing against the proven one.
   const isFailingAlready = healthOnProven(state) === 'failing' && !(rejected && state.targets?.some(restarts));
-  if (!proven || waiver || isLost || spec.rollout || isFailingAlready) return { ...NO_STANDING, waiver };
+  if (waiver || isLost || spec.rollout) return { ...NO_STANDING, waiver };
+  if (!proven || isFailingAlready) {
+    const wasWanted = state.mode === 'run' && spec.trial > 0 && disk.hasFiles;
+    return { ...NO_STANDING, waiver: wasWanted ? TRIAL_SKIPPED : undefined };
+  }
   return { ...NO_STANDING, proven: { ...proven, ...NO_STANDING, proof: proven.proof } };
 }
 

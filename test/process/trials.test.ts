@@ -164,3 +164,14 @@ it('gives a process a moment to take the signal', async () => {
   await sidecar.settled();
   expect(sidecar.logged(/is stopped, or blocks/)).toEqual([]);
 });
+
+it('says that nothing told the application, when that is why a trial fails', async () => {
+  const stage = scene();
+  const source = stage.folder(tlsFields(issue()));
+  await stage.once('init', { source: source.reference });
+  const app = await stage.app({ dir: stage.dir });
+  const sidecar = await stage.run({ source: source.reference, verifyAddress: `:${app.port}`, trial: '1s' });
+  await sidecar.settled();
+  source.set(tlsFields(issue()));
+  await expect.poll(() => sidecar.error()).toMatch(/proven files are back.*Nothing tells it to reload/);
+});

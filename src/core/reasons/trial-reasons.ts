@@ -19,6 +19,10 @@ export const TRIAL_REASONS = {
     fix: "Read the application's log. If it is healthy, check `HEALTH_URL` and `HEALTH_HEADERS`.",
     transient: true,
   },
+  TrialSkipped: {
+    means: 'A warning: a set went in with no trial, since the application had not passed its checks on the one before.',
+    fix: 'If the application works, correct `VERIFY_ADDRESS` or `HEALTH_URL`. Until then nothing can be taken back.',
+  },
   TrialInconclusive: {
     means:
       'A warning: the application failed in the same way on the proven files, so the newest set went in after all.',

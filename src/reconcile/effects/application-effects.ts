@@ -3,7 +3,7 @@ import { isBug, reportBug } from '../../core/bugs.ts';
 import { sleep, withDeadline } from '../../core/clock.ts';
 import { failed, passed } from '../../core/conditions.ts';
 import { Fault, explain, isFault, within } from '../../core/errors.ts';
-import { showAddress, type BundleSpec, type VerifyAddress } from '../../core/spec.ts';
+import { hasNotifier, showAddress, type BundleSpec, type VerifyAddress } from '../../core/spec.ts';
 import type { Notifier, RestartPhase } from '../../notify/notifier.ts';
 import { describeCertificate } from '../../pki/certificate.ts';
 import type { Event, Handshake } from '../apply-event.ts';
@@ -22,6 +22,7 @@ const RESTART_POLL = 15;
 // The kubelet waits five minutes at most. Past that, the process has come and gone unseen.
 const LONGEST_BACK_OFF = 330_000;
 const NO_LEAF = 'VERIFY_ADDRESS is set, but no leaf is recognised among the files. Name its fields in CERT and KEY';
+const NO_NOTIFIER = '. Nothing tells it to reload: unless it watches its files, set PROCESS or another notifier';
 
 type Answer = Promise<Event | undefined>;
 
@@ -147,7 +148,8 @@ export class ApplicationEffects {
     // Without a process to look for, a port that is closed is the only sign that nothing runs.
     const process = [...this.#notifiers.values()].find((notifier) => notifier.isRunning !== undefined);
     const isRunning = process?.isRunning?.() ?? (doubt?.reason !== 'NotListening' && health?.code !== 'waiting');
-    const unserved = doubt && `${address} does not serve the leaf: ${doubt.message}`;
+    const advice = doubt?.reason === 'OtherLeafServed' && !hasNotifier(state.spec) ? NO_NOTIFIER : '';
+    const unserved = doubt && `${address} does not serve the leaf: ${doubt.message}${advice}`;
     return {
       type: 'examined',
       at: state.now,
