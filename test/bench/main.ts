@@ -91,6 +91,6 @@ try {
 
 const minutes = `${((now() - started) / 60_000).toFixed(0)} minutes`;
 console.log(`The run took ${minutes}.`);
-const words = process.argv.slice(2).filter((word) => word !== '--write');
+const words = [...(quick ? ['--quick'] : []), ...command.args];
 const line = ['npm run bench', ...(words.length > 0 ? ['--', ...words] : [])].join(' ');
 if (write) await writeResults(`One run of \`${line}\`, which took ${minutes}: ${conditions}.`, asked);
