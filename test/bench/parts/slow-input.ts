@@ -20,7 +20,8 @@ const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 /** Half of the sidecar's default memory limit. */
 const HEAP = { NODE_OPTIONS: '--max-old-space-size=192' };
 const [LONGEST_RUN, SCRAPING] = [60_000, 2000];
-/** Swaps of one bundle are a second apart, so renewals go round several. */
+/** Swaps of one bundle are this far apart, so renewals go round several. */
+const SWAP_SPACING = 1000;
 const SOUND = Array.from({ length: 8 }, (_, index) => `sound-${index}`);
 const RENEWAL_PAUSE = 150;
 
@@ -106,6 +107,7 @@ async function fill({ call, core }, labels, make, share) {
 async function renewals(rig, sidecar, labels, isOver) {
   const leafOf = (name) => filesIn(join(sidecar.dir, `${rig.namespace.name}_${name}`))['tls.crt'];
   await until('the first files', () => SOUND.every(leafOf), { timeout: LONGEST_RUN });
+  await sleep(SWAP_SPACING);
   const delays = [];
   while (!isOver()) {
     const [name, fields] = [SOUND[delays.length % SOUND.length], newFields()];
