@@ -26,11 +26,6 @@ export interface AgentHooks {
   readonly onWrongSettings: (error: Error) => void;
 }
 
-export interface AgentDependencies extends Dependencies {
-  /** That of the process, in milliseconds. Unset, the clock stands in for it. */
-  readonly cpuTime?: () => number;
-}
-
 /** The process: a reconciler for each bundle, kept in step with the settings. */
 export class Agent {
   readonly #options: Options;
@@ -49,9 +44,9 @@ export class Agent {
   #refreshDue = false;
   #stopped = false;
 
-  constructor(options: Options, dependencies: AgentDependencies, hooks: AgentHooks) {
+  constructor(options: Options, dependencies: Dependencies, hooks: AgentHooks) {
     this.#options = options;
-    const workQueue = new WorkQueue(dependencies.clock, dependencies.cpuTime);
+    const workQueue = new WorkQueue(dependencies.clock);
     this.#sources = new SourceRegistry(dependencies.openSource, dependencies);
     this.#context = {
       mode: hooks.mode,
@@ -60,6 +55,7 @@ export class Agent {
       sources: this.#sources,
       workQueue,
       notifyQueue: new NotifyQueue(dependencies, () => workQueue.busy),
+      suspects: new Set(),
       settingsState: () => this.#settingsState,
       wasReady: () => this.#wasReady,
       onProgress: () => hooks.onProgress?.(),
@@ -84,7 +80,7 @@ export class Agent {
     this.#wasReady ||= this.#foundFiles;
     this.#timers = [
       every(clock, this.#options.resyncInterval, () => this.#resync()),
-      onClockJump(clock, () => this.#all.forEach((reconciler) => reconciler.clockJumped())),
+      onClockJump(clock, () => this.#all.forEach((reconciler) => reconciler.recheck('clockSet'))),
     ];
     this.#list.start(this.#options.bundles, this.#sources);
   }

@@ -28,6 +28,10 @@ export function withOverlap(
   };
 }
 
+/** A removal in the future means that the clock was set back, and the record needs correcting. */
+export const isAnyOverlapOver = (retiring: Retiring, overlap: number, now: number): boolean =>
+  Object.values(retiring).some((removedAt) => removedAt + overlap <= now || removedAt > now);
+
 export function noteOverlapEnds(retiring: Retiring, overlap: number, now: number, remarks: Remarks): void {
   for (const removedAt of Object.values(retiring)) remarks.changesAt(Math.min(removedAt, now) + overlap);
 }

@@ -7,7 +7,7 @@ import { decodeMaterial } from '../pki/decode.ts';
 import { encodeKey } from '../pki/key.ts';
 import { FORMAT_FILES, TRUSTSTORE_FILE, planFiles, type Contents } from './files.ts';
 import { refuse, withoutLineEnd, type Readings } from './inputs.ts';
-import { noteOverlapEnds, withOverlap } from './overlap.ts';
+import { isAnyOverlapOver, noteOverlapEnds, withOverlap } from './overlap.ts';
 import { storePassword } from './password.ts';
 import { idOf, readProvenance, type Provenance } from './provenance.ts';
 import { Remarks } from './remarks.ts';
@@ -100,9 +100,7 @@ export async function planRetirement(
   previous: VolumeContents,
   now: number,
 ): Promise<AcceptedPlan | undefined> {
-  // A removal in the future means that the clock was set back, and the record needs correcting.
-  const isDue = (removedAt: number): boolean => removedAt + spec.caOverlap <= now || removedAt > now;
-  if (!Object.values(previous.retiring).some(isDue)) return undefined;
+  if (!isAnyOverlapOver(previous.retiring, spec.caOverlap, now)) return undefined;
   try {
     return await retire(spec, readings, previous, now);
   } catch (error) {

@@ -7,6 +7,8 @@ export interface Clock {
   now(): number;
   /** Milliseconds since some fixed point. It never jumps. */
   elapsed(): number;
+  /** The milliseconds of CPU that this process has had. They stand still while others have the node. */
+  cpuTime(): number;
   after(delay: number, callback: () => void): Cancel;
 }
 
@@ -18,6 +20,10 @@ const SMALLEST_JUMP = 1000;
 export const systemClock: Clock = {
   now: () => Date.now(),
   elapsed: () => process.uptime() * 1000,
+  cpuTime() {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1000;
+  },
   after(delay, callback) {
     let timer: NodeJS.Timeout;
     const arm = (left: number): void => {

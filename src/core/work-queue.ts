@@ -35,7 +35,6 @@ const newLane = (most: number): Lane => ({ waiting: new Set(), most, running: 0,
  */
 export class WorkQueue {
   readonly #clock: Clock;
-  readonly #cpuTime: () => number;
   readonly #shared = newLane(Infinity);
   readonly #turns = new Set<Lane>();
   readonly #running = new Set<Lane>();
@@ -44,10 +43,8 @@ export class WorkQueue {
   #lastRank = 0;
   #draining = false;
 
-  /** `cpuTime` is that of the process, in milliseconds. Unlike the clock, it stands still while others have the node. */
-  constructor(clock: Clock, cpuTime = (): number => clock.elapsed()) {
+  constructor(clock: Clock) {
     this.#clock = clock;
-    this.#cpuTime = cpuTime;
   }
 
   get busy(): boolean {
@@ -71,7 +68,7 @@ export class WorkQueue {
   /** There is no telling whose work the process did, so the lanes that had a job running share it. */
   #charge(): void {
     const from = this.#chargedUpTo;
-    this.#chargedUpTo = this.#cpuTime();
+    this.#chargedUpTo = this.#clock.cpuTime();
     const share = (this.#chargedUpTo - from) / this.#running.size;
     for (const lane of this.#running) {
       lane.spent += share;

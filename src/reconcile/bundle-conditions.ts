@@ -9,7 +9,7 @@ import { judgeExpiry } from './expiry.ts';
 import type { GateEntry } from './gates/gate.ts';
 import { choose, isFollowed, needsSwap } from './holds.ts';
 import type { Step } from './settled.ts';
-import { isJudged, isOnTrial } from './trial-rules.ts';
+import { hasFailedTrial, isJudged, isOnTrial } from './trial-rules.ts';
 
 const RECONCILING = pending('Reconciling');
 const IN_USE =
@@ -97,8 +97,13 @@ function proven(state: BundleState, time: Time): StepResult | undefined {
   const { checkup } = state.application;
   if (!isJudged(state)) return undefined;
   if (!state.disk.hasFiles) return pending('NoFiles');
-  if (isOnTrial(state)) return pending('OnTrial');
   const { rejected, current } = ledger;
+  if (hasFailedTrial(state) && state.failure)
+    return failed(
+      'NoWayBack',
+      `the files failed their trial (${rejected?.cause}), but stay until the volume can be written`,
+    );
+  if (isOnTrial(state)) return pending('OnTrial');
   if (rejected && (observed?.value.newest ?? rejected).digest === rejected.digest)
     return failed(
       'RolledBack',

@@ -42,7 +42,7 @@ export interface Time {
 /** An accepted plan, and what it was made from. */
 export interface WantedSet extends Omit<AcceptedPlan, 'certificates'>, Pick<Revision, 'digest' | 'versions'> {
   readonly name: string;
-  /** It counts the retiring CAs too, so that forcing this set does not also force the end of their overlap. */
+  /** Of these very files in this pod, so that forcing them forces no later edit of the settings or end of an overlap. */
   readonly exactName: string;
   readonly spec: BundleSpec;
   readonly readings: Readings;
@@ -112,6 +112,8 @@ export interface Examination {
   readonly startedAt: number;
   readonly wasTold: boolean;
   readonly isRunning: boolean;
+  /** Another bundle's set is on trial, or was taken back and the application has not recovered. */
+  readonly hasOtherSuspect: boolean;
   readonly unserved?: string;
   readonly unhealthy?: string;
 }

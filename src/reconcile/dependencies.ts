@@ -45,6 +45,8 @@ export interface ReconcileContext {
   readonly sources: Sources;
   readonly workQueue: Pick<WorkQueue, 'add'>;
   readonly notifyQueue: NotifyQueue;
+  /** The bundles whose newest set may be what the application fails on. */
+  readonly suspects: Set<string>;
   /** Set while the bundles' own settings are not known to be current, as when an edit of the config is refused. */
   readonly settingsState: () => StepResult | undefined;
   /** Whether the kubelet may have started the application by now. */

@@ -16,6 +16,7 @@ import { Writer } from './effects/writer.ts';
 import { statusOf } from './report/bundle-status.ts';
 import { Reporter } from './report/reporter.ts';
 import type { Step } from './settled.ts';
+import { isSuspect } from './trial-rules.ts';
 
 const isForVolume = (action: Action): action is VolumeAction =>
   ['observe', 'repair', 'write', 'rollBack'].includes(action.type);
@@ -53,6 +54,8 @@ export class Reconciler {
     if (this.#isStopped) return;
     const time = { ...this.#time, jitter: this.#host.dependencies.random() };
     for (const event of events) this.#state = applyEvent(this.#state, event, time);
+    if (isSuspect(this.#state)) this.#host.suspects.add(this.name);
+    else this.#host.suspects.delete(this.name);
     this.#host.reporter.show(conditions(this.#state, time), warnings(this.#state, time));
 
     const actions = decide(this.#state, time);
@@ -168,18 +171,15 @@ export class Reconciler {
   }
 
   /** Looks at the disk, the gates and the application again. */
-  recheck(type: 'resync' | 'refresh'): void {
+  recheck(type: 'resync' | 'refresh' | 'clockSet'): void {
     if (type === 'refresh') this.#observer.gates.refresh();
     this.#dispatch({ type });
-  }
-
-  clockJumped(): void {
-    this.#dispatch({ type: 'clockSet' });
   }
 
   /** Everything stops at once. The promise is for gates that have something to give back. */
   stop(): Promise<unknown> {
     this.#isStopped = true;
+    this.#host.suspects.delete(this.name);
     for (const { end } of this.#subscriptions) end();
     this.#runOnly(new Map());
     this.#wakeAt(Infinity);

@@ -5,7 +5,7 @@ import { isoTime } from '../core/clock.ts';
 import type { Warning } from '../core/conditions.ts';
 import { Fault } from '../core/errors.ts';
 import type { BundleSpec } from '../core/spec.ts';
-import { isSelfSigned, notAfter } from '../pki/certificate.ts';
+import { isAmong, isSelfSigned, notAfter } from '../pki/certificate.ts';
 import { dnsNamesOf } from '../pki/names.ts';
 
 /** Discovered bundles share one address, at which the application tells them apart by the server name. Caddy needs one too. */
@@ -32,9 +32,7 @@ export function compareServed(presented: readonly X509Certificate[], contents: V
       : '';
     throw new Fault('failed', `it presents another certificate${which}`, 'OtherLeafServed');
   }
-  const isAmong = (certificates: readonly X509Certificate[], { raw }: X509Certificate): boolean =>
-    certificates.some((one) => one.raw.equals(raw));
-  const missing = chain.filter((link) => !isAmong(servedChain, link) && !isSelfSigned(link));
+  const missing = chain.filter((link) => !isAmong(link, servedChain) && !isSelfSigned(link));
   if (missing.length > 0 && servedChain.length === 0)
     return [
       {
@@ -44,7 +42,7 @@ export function compareServed(presented: readonly X509Certificate[], contents: V
     ];
   // OpenSSL completes a chain from the CAs that it trusts.
   const isForeign = (link: X509Certificate): boolean =>
-    !isAmong([leaf, ...chain], link) && !isSelfSigned(link) && !isAmong(contents.cas(), link);
+    !isAmong(link, [leaf, ...chain]) && !isSelfSigned(link) && !isAmong(link, contents.cas());
   if (missing.length > 0 || servedChain.some(isForeign))
     throw new Fault('failed', 'it presents that leaf with another chain', 'OtherChainServed');
   return [];

@@ -2,7 +2,7 @@
 import { backoff } from '../core/backoff.ts';
 import type { StepResult, Warning } from '../core/conditions.ts';
 import { REASONS } from '../core/reasons/reason-table.ts';
-import type { Rejection, Revision } from '../volume/ledger.ts';
+import { PROVEN_FILES_LOST, type Rejection, type Revision } from '../volume/ledger.ts';
 import type { Amendment } from '../volume/volume.ts';
 import { bugOf, isCurrent } from './bundle-state.ts';
 import type { BundleState, Checkup, Examination, Stamp, Target, Time, WantedSet } from './bundle-state.ts';
@@ -24,6 +24,10 @@ export const isJudged = ({ mode, spec }: BundleState): boolean =>
   mode === 'run' && (spec.trial > 0 || spec.healthUrl !== undefined);
 
 export const isOnTrial = ({ ledger }: BundleState): boolean => ledger.current?.proven !== undefined;
+
+/** A set that went in untried has no way back, but the application may still need a trial's length to fail on it. */
+const isOnProbation = ({ spec, ledger: { current } }: BundleState): boolean =>
+  spec.trial > 0 && current?.waiver !== undefined && !current.proof;
 
 export const hasFailedTrial = (state: BundleState): boolean =>
   isOnTrial(state) && state.ledger.rejected?.digest === state.ledger.current?.digest;
@@ -90,6 +94,19 @@ export function failsEitherWay({ spec, application, ledger }: BundleState): bool
   return ledger.current?.proof !== undefined && value !== undefined && value.startedAt - sameAgainSince >= spec.trial;
 }
 
+/** This bundle's newest set may be what the application fails on. */
+export const isSuspect = (state: BundleState): boolean =>
+  isOnTrial(state) || (state.ledger.rejected !== undefined && !state.application.checkup?.wasHealthy);
+
+/** A failure that some new set may have caused says nothing against the proven one. */
+function isFailingAlready(state: BundleState): boolean {
+  if (healthOnProven(state) !== 'failing') return false;
+  const { hasOtherSuspect, isRunning } = state.application.checkup?.value ?? {};
+  // Only after a restart signal does a trial wait out the kubelet's back-off. Otherwise it would fail a good set.
+  if (state.targets?.some(restarts)) return !hasOtherSuspect && !state.ledger.rejected;
+  return !(hasOtherSuspect && isRunning);
+}
+
 /** How a set that is about to be written stands to the proven one. */
 export function standingOf(state: BundleState, set: WantedSet, waiver?: Warning): Standing {
   const { spec, disk, ledger, observed } = state;
@@ -105,12 +122,11 @@ export function standingOf(state: BundleState, set: WantedSet, waiver?: Warning)
     };
   if (set.digest === proven?.digest) return { ...NO_STANDING, proof: proven.proof };
   const isLost = proven === current && !disk.hasFiles;
-  // A rejected set can leave the application in the kubelet's back-off, which says nothing against the proven one.
-  const isFailingAlready = healthOnProven(state) === 'failing' && !(rejected && state.targets?.some(restarts));
-  if (waiver || isLost || spec.rollout) return { ...NO_STANDING, waiver };
-  if (!proven || isFailingAlready) {
-    const wasWanted = state.mode === 'run' && spec.trial > 0 && disk.hasFiles;
-    return { ...NO_STANDING, waiver: wasWanted ? TRIAL_SKIPPED : undefined };
+  if (waiver || spec.rollout) return { ...NO_STANDING, waiver };
+  if (!proven || isLost || isFailingAlready(state)) {
+    const wasWanted = state.mode === 'run' && spec.trial > 0;
+    const why = disk.hasFiles ? TRIAL_SKIPPED : proven && PROVEN_FILES_LOST;
+    return { ...NO_STANDING, waiver: wasWanted ? why : undefined };
   }
   return { ...NO_STANDING, proven: { ...proven, ...NO_STANDING, proof: proven.proof } };
 }
@@ -129,7 +145,7 @@ export function nextExamination(state: BundleState, isSwapWaiting: boolean): num
   if (!isJudged(state) || (toldAt === undefined && !isSwapWaiting)) return undefined;
   if (!checkup) return -Infinity;
   const { startedAt } = checkup.value;
-  if (isOnTrial(state)) {
+  if (isOnTrial(state) || isOnProbation(state)) {
     const end = (toldAt ?? 0) + spec.trial;
     return startedAt < end ? Math.min(startedAt + INTERVAL, end) : startedAt + INTERVAL;
   }
@@ -139,18 +155,17 @@ export function nextExamination(state: BundleState, isSwapWaiting: boolean): num
   return isSwapWaiting ? -Infinity : undefined;
 }
 
-function outcomeOf({
-  spec,
-  ledger,
-  application,
-}: BundleState): 'passed' | Pick<Rejection, 'symptom' | 'cause'> | undefined {
-  const { checkup, toldAt = Infinity, restartFailure } = application;
+const hasLastedTrial = ({ spec, application: { checkup, toldAt = Infinity } }: BundleState): boolean =>
+  checkup !== undefined && checkup.value.startedAt >= toldAt + spec.trial;
+
+function outcomeOf(state: BundleState): 'passed' | Pick<Rejection, 'symptom' | 'cause'> | undefined {
+  const { checkup, restartFailure } = state.application;
   if (restartFailure) return { symptom: 'ended', cause: restartFailure };
-  if (ledger.current?.restarted)
+  if (state.ledger.current?.restarted)
     return { symptom: 'ended', cause: 'the application ended when it should have reloaded' };
   if (!checkup) return undefined;
   if (checkup.strikes >= FAILURES_NEEDED) return { symptom: 'unhealthy', cause: checkup.value.unhealthy ?? '' };
-  if (checkup.value.startedAt < toldAt + spec.trial) return undefined;
+  if (!hasLastedTrial(state)) return undefined;
   return hasPassed(checkup) ? 'passed' : checkup.failure;
 }
 
@@ -159,7 +174,10 @@ export function verdictOn(state: BundleState, current: Revision): Amendment | un
   const { proof, proven, rejected, set = '', digest } = current;
   if (state.spec.trial === 0) return (proof ?? proven ?? rejected) && NO_STANDING;
   if (proof || hasFailedTrial(state)) return undefined;
-  if (!proven) return hasPassed(state.application.checkup) ? { proof: 'checks' } : undefined;
+  if (!proven) {
+    const isProven = hasPassed(state.application.checkup) && (!isOnProbation(state) || hasLastedTrial(state));
+    return isProven ? { proof: 'checks' } : undefined;
+  }
   const outcome = outcomeOf(state);
   return outcome === 'passed'
     ? { proof: 'trial', proven: undefined }

@@ -52,15 +52,18 @@ export interface Revision extends ChangeTimes {
   readonly waiver?: Warning;
 }
 
-/** The application could not be told, did not serve the leaf, failed its health check, or ended. */
-export const SYMPTOMS = ['untold', 'unserved', 'unhealthy', 'ended'] as const;
+export const PROVEN_FILES_LOST: Warning = {
+  reason: 'TrialSkipped',
+  message: 'the proven files are damaged or gone, so this set cannot be taken back',
+};
 
 /** A set that failed its trial. */
 export interface Rejection {
   /** Its name when it was tried. */
   readonly set: string;
   readonly digest: string;
-  readonly symptom: (typeof SYMPTOMS)[number];
+  /** The application could not be told, did not serve the leaf, failed its health check, or ended. */
+  readonly symptom: 'untold' | 'unserved' | 'unhealthy' | 'ended';
   /** What the application did, as a clause. */
   readonly cause: string;
 }

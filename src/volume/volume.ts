@@ -3,7 +3,7 @@ import { changeTimesAfter } from '../core/change-times.ts';
 import { CA_FILE, CERT_FILE, type OutputFile } from '../core/data.ts';
 import type { Disk } from './disk.ts';
 import { DATA_LINK, FOLDER_MODE, NEXT_LINK, isGeneration, makeFolders, newGeneration, pointTo } from './layout.ts';
-import { ledgerOf, type Ledger, type Revision } from './ledger.ts';
+import { PROVEN_FILES_LOST, ledgerOf, type Ledger, type Revision } from './ledger.ts';
 import { addLinks, dropOtherLinks, hasAllLinks, pointsTo } from './links.ts';
 import {
   STATE_FORMAT,
@@ -40,7 +40,7 @@ export class Volume {
     this.#current = this.#found.current;
     // The set before is discarded once a trial is passed, even if a full disk keeps that out of the record.
     if (this.#current?.proven && !this.#current.rejected && !this.readProven())
-      this.#current = { ...this.#current, proven: undefined };
+      this.#current = { ...this.#current, proven: undefined, waiver: PROVEN_FILES_LOST };
     this.inspect();
   }
 

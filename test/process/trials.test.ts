@@ -2,10 +2,13 @@
 import fs from 'node:fs';
 import { once } from 'node:events';
 import { createServer } from 'node:https';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
+import { parse } from 'yaml';
 import { askHealth } from '../../src/notify/health-url.ts';
 import { issue, newKey, tlsFields } from '../support/certs.ts';
+import { docBlock, settingsIn } from '../support/docs.ts';
 import { replaceFile } from '../support/folders.ts';
 import { fleetScene } from '../support/fleet-scene.ts';
 import { servedSerial } from '../support/handshake.ts';
@@ -174,4 +177,62 @@ it('says that nothing told the application, when that is why a trial fails', asy
   await sidecar.settled();
   source.set(tlsFields(issue()));
   await expect.poll(() => sidecar.error()).toMatch(/proven files are back.*Nothing tells it to reload/);
+});
+
+/** An application that reads its bundles' passwords some time after its hook is called, and is healthy unless one is bad. */
+async function slowToReload(stage, folders, lag) {
+  let isHealthy = true;
+  const isBad = (folder) => fs.readFileSync(join(stage.dir, folder, 'password'), 'utf8') === 'bad';
+  const { url } = await stage.server((request, response) => {
+    if (request.url === '/reload') setTimeout(() => (isHealthy = !folders.some(isBad)), lag);
+    response.writeHead(isHealthy || request.url === '/reload' ? 200 : 500).end();
+  });
+  return { reloadUrl: `${url}/reload`, healthUrl: `${url}/health` };
+}
+
+it('does not call a forced set proven for a check that came before the reload', async () => {
+  const stage = scene();
+  const source = stage.folder({ password: 'good' });
+  const forceFile = stage.path('force');
+  fs.writeFileSync(forceFile, '');
+  const app = await slowToReload(stage, ['.'], 500);
+  const sidecar = await stage.run({ source: source.reference, trial: '1h', forceFile, ...app });
+  await sidecar.settled();
+  source.set({ password: 'bad' });
+  await sidecar.behind({ Written: 'SetHeld', Proven: 'RolledBack' });
+  await expect.poll(async () => (await fetch(app.healthUrl)).status).toBe(200);
+  replaceFile(forceFile, (await sidecar.bundle()).held.set);
+  await sidecar.behind({ Proven: 'Unhealthy' });
+  expect(await sidecar.warnings()).toEqual(['HoldForced']);
+});
+
+it("gives a bundle its trial although another bundle's bad set has the application failing", async () => {
+  const stage = scene();
+  const [a, b] = ['a', 'b'].map((name) => stage.folder({ password: 'good' }, `source-${name}`));
+  const app = await slowToReload(stage, ['a', 'b'], 0);
+  const config = stage.config({ a: { source: a.reference }, b: { source: b.reference } });
+  const sidecar = await stage.run({ config, trial: '1h', ...app });
+  for (const name of ['a', 'b']) await sidecar.settled(name);
+  a.set({ password: 'bad' });
+  await expect.poll(async () => (await fetch(app.healthUrl)).status).toBe(500);
+  b.set({ password: 'bad' });
+  for (const name of ['a', 'b']) await sidecar.behind({ Written: 'SetHeld', Proven: 'RolledBack' }, name);
+  await expect.poll(async () => (await fetch(app.healthUrl)).status).toBe(200);
+});
+
+it('runs the example for an application of your own', async () => {
+  const stage = scene();
+  const source = stage.folder(tlsFields(issue()));
+  await stage.once('init', { source: source.reference });
+  const app = await stage.app({ dir: stage.dir, signal: 'SIGUSR2' });
+  const example = settingsIn(parse(docBlock('tasks/add-your-own-application.md', 'Add your own application')));
+  const settings = { ...example, source: source.reference, process: app.title, verifyAddress: `:${app.port}` };
+  const sidecar = await stage.run(settings);
+  await sidecar.settled();
+  expect(await stage.once('check', settings)).toMatchObject({ code: 0 });
+  const next = issue();
+  source.set(tlsFields(next));
+  await sidecar.behind({ Proven: 'OnTrial' });
+  await sidecar.settled();
+  expect(await servedSerial(app.port)).toBe(next.serial);
 });

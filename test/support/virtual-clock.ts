@@ -6,6 +6,7 @@ export function virtualClock(start = Date.now()) {
   return {
     now: () => offset + elapsed,
     elapsed: () => elapsed,
+    cpuTime: () => elapsed,
     after(delay, callback) {
       const timer = { due: elapsed + Math.max(1, Math.ceil(delay)), callback };
       timers.add(timer);

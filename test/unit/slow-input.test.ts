@@ -35,7 +35,7 @@ function meteredQueue() {
   const clock = virtualClock();
   let cpuTime = 0;
   const work = (cost) => void (cpuTime += cost);
-  return { clock, work, queue: new WorkQueue(clock, () => cpuTime) };
+  return { clock, work, queue: new WorkQueue({ ...clock, cpuTime: () => cpuTime }) };
 }
 
 it('counts only CPU time, so that a large healthy team on a busy node is not taken for a slow one', async () => {
@@ -79,7 +79,7 @@ async function writtenWhenReady(cost, settings) {
     info(details, message);
   };
   gateway.api.pageSize = 100;
-  gateway.cpuTime = () => written * cost;
+  gateway.clock.cpuTime = () => written * cost;
   for (let count = 0; count < 100; count++) gateway.api.put(`a_s${count}`, { value: 'x' });
   await gateway.start();
   await gateway.clock.advance(10_000);

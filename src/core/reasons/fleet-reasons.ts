@@ -115,7 +115,7 @@ export const FLEET_REASONS = {
   MountUnconfirmed: {
     means:
       'A warning: the pod has `mount` access, so certferry cannot see whether the kubelet has mounted the newest Secret.',
-    fix: 'Add `--refresh --wait`. If the warning stays, the pod was injected by an earlier certferry, or mounts the Secret by hand: recreate it, or give it `watch` access.',
+    fix: 'Add `--refresh --wait`. If the warning stays, recreate the pod, or give it `watch` access.',
   },
   BundleUnsettled: {
     means: 'A sidecar that reports no conditions has an error or has not finished.',

@@ -20,8 +20,9 @@ export const TRIAL_REASONS = {
     transient: true,
   },
   TrialSkipped: {
-    means: 'A warning: a set went in with no trial, since the application had not passed its checks on the one before.',
-    fix: 'If the application works, correct `VERIFY_ADDRESS` or `HEALTH_URL`. Until then nothing can be taken back.',
+    means:
+      'A warning: a set gets no trial, since the application had not passed its checks on the one before, or that one is damaged.',
+    fix: 'If the application works, check `VERIFY_ADDRESS` and `HEALTH_URL`. Until it passes, nothing can be taken back.',
   },
   TrialInconclusive: {
     means:
@@ -30,8 +31,8 @@ export const TRIAL_REASONS = {
   },
   NoWayBack: {
     means:
-      'A warning: a set failed its trial and stays, since the proven one is damaged, has expired or breaks an expectation.',
-    fix: 'Store a set that the application can use.',
+      'A set failed its trial and stays. The proven one is damaged, has expired or breaks an expectation, or the volume cannot be written.',
+    fix: 'Store a set that the application can use. A trial needs room for three sets.',
   },
   HoldEnded: {
     means: 'A warning: a set that was held went in with no trial, because the leaf before it was about to expire.',

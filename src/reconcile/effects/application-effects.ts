@@ -138,6 +138,7 @@ export class ApplicationEffects {
     const state = this.#host.state();
     const startedAt = this.#host.dependencies.clock.elapsed();
     const wasTold = (notified(state)?.status ?? 'True') === 'True';
+    const hasOtherSuspect = [...this.#host.suspects].some((name) => name !== state.spec.name);
     const [probed, health] = await Promise.all([
       state.spec.verifyAddress && this.#probe(),
       this.#askHealth(state.spec),
@@ -153,7 +154,7 @@ export class ApplicationEffects {
     return {
       type: 'examined',
       at: state.now,
-      examination: { startedAt, wasTold, isRunning, unserved, unhealthy: health?.message },
+      examination: { startedAt, wasTold, isRunning, hasOtherSuspect, unserved, unhealthy: health?.message },
     };
   }
 

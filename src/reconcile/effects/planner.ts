@@ -1,5 +1,6 @@
 // Which set the newest readings give.
 import type { Readings } from '../../bundle/inputs.ts';
+import { isAnyOverlapOver } from '../../bundle/overlap.ts';
 import { planBundle } from '../../bundle/plan.ts';
 import { planRetirement } from '../../bundle/retire.ts';
 import type { AcceptedPlan } from '../../bundle/plan-types.ts';
@@ -27,12 +28,13 @@ function wantedSet(plan: AcceptedPlan, spec: BundleSpec, readings: Readings, vol
     fingerprints.filter((one) => !(one in plan.retiring)),
     versions,
   );
+  const digest = volume.digest(plan.files);
   const leaf = chain[0] && lifetimeOf(chain[0]);
   return {
     ...kept,
     name,
-    exactName: nameSet(fingerprints, versions),
-    digest: volume.digest(plan.files),
+    exactName: nameSet([digest], versions),
+    digest,
     spec,
     readings,
     versions,
@@ -76,9 +78,7 @@ export class Planner {
     volume: Volume,
   ): Promise<WantedSet | undefined> {
     const now = this.#clock.now();
-    // A removal in the future means that the clock was set back.
-    const isDue = (removedAt: number): boolean => removedAt + spec.caOverlap <= now || removedAt > now;
-    if (!volume.current || !Object.values(volume.current.retiring).some(isDue)) return lastGood;
+    if (!volume.current || !isAnyOverlapOver(volume.current.retiring, spec.caOverlap, now)) return lastGood;
     if (lastGood) {
       // The leaf is already in use, expired or not.
       const lenient = { ...lastGood.spec, caOverlap: spec.caOverlap, allowExpired: true };

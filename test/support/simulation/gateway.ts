@@ -24,8 +24,6 @@ export class Gateway {
   loaded = {};
   deliveries = [];
   agent;
-  /** Unset, the clock stands in for it. */
-  cpuTime;
   /** Is told before the files of a bundle vanish. */
   onRemoval = () => {};
 
@@ -103,7 +101,6 @@ export class Gateway {
     };
     return {
       clock,
-      cpuTime: this.cpuTime,
       disk,
       random: this.random,
       log: this.log,
