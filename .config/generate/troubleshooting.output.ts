@@ -1,12 +1,10 @@
 import { REASON_GROUPS } from '../../src/core/reasons/reason-table.ts';
 import { filled, markdownTable } from './markdown.ts';
 
-const cell = (text: string): string => text.replaceAll('|', '\\|');
-
 const sections = Object.entries(REASON_GROUPS)
   .filter(([, reasons]) => Object.keys(reasons).length > 0)
   .map(([title, reasons]) => {
-    const rows = Object.entries(reasons).map(([code, { means, fix = '' }]) => [`\`${code}\``, cell(means), cell(fix)]);
+    const rows = Object.entries(reasons).map(([code, { means, fix = '' }]) => [`\`${code}\``, means, fix]);
     return `## ${title}\n\n${markdownTable(['Reason', 'What it means', 'What to do'], rows)}`;
   });
 

@@ -49,7 +49,7 @@ export async function writeResults(conditions, parts) {
       .map(({ measure, figure, verdict }, index) => [
         index === 0 ? `\`${name}\`` : '',
         measure,
-        figure.replaceAll('|', '\\|'),
+        figure,
         `${verdict.target}${verdict.met ? '' : ': **missed**'}`,
       ]),
   );

@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { RESTRICTED, required, restartsOf } from '../support/cluster.ts';
-import { docBlock } from '../support/docs.ts';
+import { docBlock, recipe } from '../support/docs.ts';
 import { annotate, containersIn, namesOf } from '../support/injection.ts';
 import { mayRead } from '../support/kube.ts';
 import { installInjector } from '../support/pod-injector.ts';
@@ -84,7 +84,7 @@ async function rotatesEachServer({ cluster, fleet, file }) {
   const apps = Object.keys(SERVERS);
   for (const app of apps) {
     const spec = { serviceAccountName: 'servers', containers: [containerOf(app)] };
-    const pod = templateOf({ role: 'server' }, annotate({ volume: 'tls', app }), spec);
+    const pod = templateOf({ role: 'server' }, { ...recipe('Known servers'), ...annotate({ app }) }, spec);
     await cluster.apply({ apiVersion: 'v1', kind: 'Pod', ...pod, metadata: { ...pod.metadata, name: app } });
   }
   await cluster.ready('role=server', apps.length);

@@ -11,7 +11,7 @@ import { mount } from '../../support/folders.ts';
 import { NODE } from '../../support/image.ts';
 import { plainPod } from '../../support/injector.ts';
 import { until } from '../../support/processes.ts';
-import { ca, memoryOf, now, report } from '../rig.ts';
+import { ca, headline, memoryOf, now, report } from '../rig.ts';
 
 const SHARES = [0.1, 1];
 const HEAP = { NODE_OPTIONS: '--max-old-space-size=192' };
@@ -28,7 +28,7 @@ async function timed(work) {
 /** The row for all runs of one kind. */
 function reportWorst(measure, runs, target) {
   const [time, memory] = ['time', 'memory'].map((figure) => Math.max(...runs.map((run) => run[figure])));
-  report(measure, `at most ${ms(time)} and ${memory.toFixed(0)} MiB`, { met: runs.every(({ met }) => met), target });
+  headline(measure, `at most ${ms(time)} and ${memory.toFixed(0)} MiB`, { met: runs.every(({ met }) => met), target });
 }
 
 /** Opens connections that each send `text`, and then probes the sidecar. */
@@ -112,7 +112,7 @@ async function reviews(rig, certs) {
     runs.push({ time: took, memory, met: result.every((outcome) => outcome === target) });
   }
   reportWorst(
-    'Four admission reviews of up to a million objects or 2,000 bundles',
+    'four admission reviews of up to a million objects or 2,000 bundles',
     runs,
     'admitted up to the limits, refused past them',
   );
@@ -122,7 +122,6 @@ function manifests({ builds: [{ program }] }) {
   const pod = JSON.stringify({ ...plainPod(), extra: 'EXTRA' });
   const nested = (depth, bytes) =>
     pod.replace('"EXTRA"', '['.repeat(depth) + '0,'.repeat(bytes / 2) + ']'.repeat(depth));
-  const runs = [];
   for (const share of SHARES)
     for (const [label, input] of [
       [`a directive and ${30_000 * share} spaces`, `%YAML 1.1${' '.repeat(30_000 * share)}\n${pod}`],
@@ -137,9 +136,7 @@ function manifests({ builds: [{ program }] }) {
         `  inject, ${label}`,
         `${status ? 'refused' : 'done'} in ${ms(usage[0])} of CPU; ${usage[1].toFixed(0)} MiB`,
       );
-      runs.push({ time: usage[0], memory: usage[1], met: true });
     }
-  reportWorst('CPU and memory for `inject` on 1 MB of deeply nested YAML', runs, 'ends in 30 s, with 192 MiB of heap');
 }
 
 export default async function limits(rig) {

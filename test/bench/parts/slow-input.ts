@@ -14,7 +14,7 @@ import { newNamespace, toData } from '../../support/kube.ts';
 import { until } from '../../support/processes.ts';
 import * as slow from '../../support/slow-secrets.ts';
 import { tool } from '../../support/tools.ts';
-import { atMost, newFields, now, report } from '../rig.ts';
+import { atMost, headline, newFields, now, report } from '../rig.ts';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 /** Half of the sidecar's default memory limit. */
@@ -174,7 +174,7 @@ function cpuSecondsOf(command, env) {
   return Number(user) + Number(system);
 }
 
-function keystore(rig, rounds, isHeadline) {
+function keystore(rig, rounds, say) {
   const [fields, folder, openssl] = [newFields(), rig.path('keystore'), tool('openssl')];
   fs.mkdirSync(folder);
   const [store, password] = [join(folder, 'store'), rig.file('password', join(folder, 'password'))];
@@ -198,17 +198,17 @@ function keystore(rig, rounds, isHeadline) {
     cpuSecondsOf([NODE, ...flags, program, 'init', '--dir', rig.path('volume'), ...settings], env);
   const plain = init('--cert', rig.file(fields['tls.crt'] + fields['tls.key']));
   const ours = init('--cert', store, '--passphrase-from', password) - plain;
-  report(
-    `${isHeadline ? '' : '  '}CPU to open a PKCS#12 file of ${rounds} legacy rounds, beyond that for PEM`,
+  say(
+    `CPU to open a PKCS#12 file of ${rounds} legacy rounds, beyond that for PEM`,
     `${ours.toFixed(2)} s, OpenSSL ${theirs.toFixed(2)} s: ${(ours / theirs).toFixed(1)}x`,
-    isHeadline ? atMost(ours / theirs, 5) : undefined,
+    atMost(ours / theirs, 5),
   );
 }
 
 export default async function slowInput(rig) {
   // Firefox's rounds, and a tenth of them.
-  keystore(rig, '600000', true);
-  keystore(rig, '60000', false);
+  keystore(rig, '600000', headline);
+  keystore(rig, '60000', (measure, figure) => report(measure, figure));
 
   const [labels, { call, core }] = [{ bench: 'slow-input' }, rig.namespace];
   for (const name of SOUND)
@@ -219,13 +219,13 @@ export default async function slowInput(rig) {
   const worst = (figure) => runs.reduce((a, b) => (b[figure] > a[figure] ? b : a));
   const sound = runs.findLast(({ kind }) => kind === 'sound');
   const [{ delay }, { readiness }, { memory }] = ['delay', 'readiness', 'memory'].map(worst);
-  report(
-    `Another team's renewal, the slowest beside ${KINDS.length - 1} kinds of slow input`,
+  headline(
+    `another team's renewal, the slowest beside ${KINDS.length - 1} kinds of slow input`,
     `${delay.toFixed(0)} ms (${worst('delay').kind}), in at most ${memory.toFixed(0)} MiB`,
     atMost(delay, 1000, ' ms'),
   );
-  report(
-    'From start to readiness, the slowest beside them',
+  headline(
+    'from start to readiness, the slowest beside them',
     `${readiness.toFixed(1)} s (${worst('readiness').kind}); ${sound.readiness.toFixed(1)} s if all are sound`,
     atMost(readiness, 5, ' s'),
   );
