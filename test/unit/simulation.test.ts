@@ -9,8 +9,8 @@ import { Volume } from '../../src/volume/volume.ts';
 import { runHistory } from '../support/simulation/history.ts';
 
 const { SIMULATION_SEED: only, SIMULATION_FIRST: first = 1, SIMULATION_HISTORIES: count = 500 } = process.env;
-// The files vanish while a restarted sidecar waits for a usable config.
-const RARE = [1487];
+// The files vanish while a restarted sidecar waits for a usable config. An optional source fails during `init`.
+const RARE = [1487, 6547];
 const drawn = Array.from({ length: Number(count) }, (_, index) => index + Number(first));
 const seeds = only ? [Number(only)] : [...new Set([...drawn, ...RARE])];
 

@@ -136,7 +136,7 @@ export class Judge {
 
   #specOf = (name) => this.specs?.find((spec) => spec.name === name);
   #wanted = (name) =>
-    this.#specOf(name) && wantedFiles(this.#specOf(name), (source) => this.#pod.answers.get(source)?.reading);
+    this.#specOf(name) && wantedFiles(this.#specOf(name), (source) => this.#pod.answers.get(source)?.lastRead);
 
   #whyNotRead(name) {
     const spec = this.#specOf(name);

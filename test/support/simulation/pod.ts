@@ -17,7 +17,7 @@ export class Pod {
   log = recordingLog();
   /** What each source holds, by name. An AWS secret's name is followed by the role that reads it. */
   remote = new Map();
-  /** What each source last told the running process, and at which `revision`. It has no reading if it failed. */
+  /** What each source last told the running process, and at which `revision`. After a failure it has only `lastRead`. */
   answers = new Map();
   /** Grows with everything that happens. */
   revision = 0;
@@ -175,7 +175,7 @@ export class Pod {
         ];
         await sleep(clock, this.random() * 200, interrupt);
         if (!interrupt.aborted) {
-          this.answers.set(name, { reading, revision });
+          this.answers.set(name, { reading, revision, lastRead: reading ?? this.answers.get(name)?.lastRead });
           this.revision++;
           if (reading) observer.read(reading, clock.now());
           if (reading) observer.working();
