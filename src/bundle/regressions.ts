@@ -43,12 +43,13 @@ const undoes = (earlier: readonly Regression[], kind: Warning['reason'], has: (i
 function lostNames(old: X509Certificate, leaf: X509Certificate, earlier: readonly Regression[]): Regression[] {
   if (old.subjectAltName === leaf.subjectAltName) return [];
   const [baseline, names] = [namesOf(old), namesOf(leaf)];
-  const kept = new Set(names);
+  const kept = new Set(names.map((name) => name.toLowerCase()));
   const isLong = Math.max(names.length, baseline.length) > MOST_NAMES;
   const has = (name: string): boolean => {
-    if (isLong) return kept.has(name) || kept.has(name.replace(/^[^.]+/, '*'));
+    const text = name.toLowerCase();
+    if (isLong) return kept.has(text) || kept.has(text.replace(/^[^.]+/, '*'));
     // The same text is no longer the same name if an address has become a DNS name.
-    return isValidFor(leaf, name) || (kept.has(name) && !isValidFor(old, name));
+    return isValidFor(leaf, name) || (names.includes(name) && !isValidFor(old, name));
   };
   const lost = baseline.filter((name) => !has(name));
   if (lost.length === 0 || undoes(earlier, 'NameLost', has)) return [];

@@ -11,22 +11,28 @@ interface Lane {
   readonly waiting: Set<Job>;
   readonly most: number;
   running: number;
-  /** Each counts once, however often it runs. */
-  jobsEnded: number;
-  /** The CPU time that it has had. */
-  spent: number;
-  /** The lowest goes next. It grows with `spent`, and catches up after a rest, so that no lane can save up turns. */
+  /** The CPU time that each job is forgiven, once, however often it runs. What a quick job leaves is not saved up. */
+  readonly allowance: number;
+  excess: number;
+  /** The lowest goes next. It grows with the CPU time that the lane has, and catches up after a rest, so that no lane can save up turns. */
   rank: number;
 }
 
 /** One team's share of the queue. */
 export interface TeamQueue {
   add(job: Job): void;
-  /** The CPU time that its jobs have had, less the allowance of each that has ended at least once. */
+  /** The CPU time that its jobs have had beyond their allowance. */
   excessTime(): number;
 }
 
-const newLane = (most: number): Lane => ({ waiting: new Set(), most, running: 0, jobsEnded: 0, spent: 0, rank: 0 });
+const newLane = (most: number, allowance = 0): Lane => ({
+  waiting: new Set(),
+  most,
+  running: 0,
+  allowance,
+  excess: 0,
+  rank: 0,
+});
 
 /**
  * Runs jobs in order, and gives the event loop a turn every few milliseconds, so that probes are answered while
@@ -57,10 +63,10 @@ export class WorkQueue {
   }
 
   forNewTeam(allowance: number): TeamQueue {
-    const lane = newLane(JOBS_OF_ONE_TEAM);
+    const lane = newLane(JOBS_OF_ONE_TEAM, allowance);
     const excessTime = (): number => {
-      this.#charge();
-      return lane.spent - allowance * lane.jobsEnded;
+      if (lane.running > 0) this.#charge();
+      return lane.excess;
     };
     return { add: (job) => this.#offer(lane, job), excessTime };
   }
@@ -71,7 +77,7 @@ export class WorkQueue {
     this.#chargedUpTo = this.#clock.cpuTime();
     const share = (this.#chargedUpTo - from) / this.#running.size;
     for (const lane of this.#running) {
-      lane.spent += share;
+      lane.excess += share;
       lane.rank += share;
     }
   }
@@ -101,7 +107,7 @@ export class WorkQueue {
     this.#offer(lane);
     await job();
     this.#charge();
-    if (!this.#ended.has(job)) lane.jobsEnded++;
+    if (!this.#ended.has(job)) lane.excess = Math.max(0, lane.excess - lane.allowance);
     this.#ended.add(job);
     if (--lane.running === 0) this.#running.delete(lane);
     this.#offer(lane);

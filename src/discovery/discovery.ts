@@ -27,7 +27,7 @@ export interface DiscoveryHost {
   readonly isRefreshDue: () => boolean;
 }
 
-/** A pod's start waits until a namespace has had this much CPU time beyond what as many sound Secrets take. */
+/** The CPU time that all namespaces together may take of a pod's start, beyond what as many sound Secrets would. */
 const LONGEST_JUDGING = 3000;
 const JUDGING_CHECK = 250;
 const SOUND_SECRET = 4;
@@ -170,9 +170,12 @@ export class Discovery {
     return queue;
   }
 
+  /** No namespace counts for more than this one's own excess, so a sound one is waited for beside any slow ones. */
   #isTooSlow({ name, steps }: Reconciler): boolean {
-    const isVolumesFault = steps.some(({ reason }) => reason === 'VolumeNotWritable');
-    return !isVolumesFault && this.#queueOf(name).excessTime() >= LONGEST_JUDGING;
+    const own = this.#queueOf(name).excessTime();
+    if (own === 0 || steps.some(({ reason }) => reason === 'VolumeNotWritable')) return false;
+    const shares = [...this.#teams.values()].map((team) => Math.min(team.excessTime(), own));
+    return shares.reduce((sum, share) => sum + share) >= LONGEST_JUDGING;
   }
 
   #isWritten(name: string): boolean {

@@ -3,13 +3,13 @@ import type { X509Certificate } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { wrongAt } from '../config/given.ts';
 import { duration } from '../config/kinds.ts';
-import { KUBERNETES_NAME, parseReference } from '../config/parse-reference.ts';
+import { isKubernetes, KUBERNETES_NAME, parseReference } from '../config/parse-reference.ts';
 import { Fault, explain, quote, wrongSetting } from '../core/errors.ts';
 import { Budget, enforce } from '../core/limits.ts';
 import type { Origin } from '../core/spec.ts';
 import { decodeMaterial } from '../pki/decode.ts';
 import { distrusts, issuedBy, serves, trusts } from './judge/certificate-questions.ts';
-import { isInKubernetes, sourceVersion, uses } from './judge/version-questions.ts';
+import { sourceVersion, uses } from './judge/version-questions.ts';
 import type { UsedOrigin } from './judge/pod-uses.ts';
 import type { Criteria } from './judge/pod-verdict.ts';
 
@@ -97,9 +97,9 @@ function parseVersion(text: string, scope: Scope): { origin: Origin; version: st
     if (split < 0 || !version) throw wrongSetting('write REFERENCE=VERSION');
     const { origin } = parseReference(text.slice(0, split).trim());
     // The version of one object says nothing about its namesakes.
-    if (isInKubernetes(origin) && scope.contexts.length > 1)
+    if (isKubernetes(origin) && scope.contexts.length > 1)
       throw wrongSetting('a resourceVersion belongs to one cluster. Run fleet once for each --context');
-    if (isInKubernetes(origin) && !origin.namespace && spansNamespaces(scope))
+    if (isKubernetes(origin) && !origin.namespace && spansNamespaces(scope))
       throw wrongSetting(`with several namespaces, write ${origin.kind}://NAMESPACE/${origin.name}`);
     return { origin, version };
   } catch (error) {

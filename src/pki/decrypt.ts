@@ -8,6 +8,7 @@ import { Fault } from '../core/errors.ts';
 import type { Budget } from '../core/limits.ts';
 import { bytesOf, children, integerOf, malformed, oidOf, parseFirst, shapeOf, type Element } from './asn1.ts';
 import { HASHES, OID, PBES2_CIPHERS, PKCS12_CIPHERS, type Cipher } from './oids.ts';
+import { onSpareThread } from './pace.ts';
 import { bmpPassword, derive } from './pkcs12-kdf.ts';
 
 /** One passphrase as the two families of ciphers spell it. */
@@ -58,7 +59,7 @@ async function pbes2Key(
     const derivation = promisify<Buffer, Buffer, number, ScryptOptions, Buffer>(scrypt);
     const saltBytes = bytesOf(salt);
     try {
-      return await derivation(bytes, saltBytes, length, { N, r, p });
+      return await onSpareThread(N * r * p, () => derivation(bytes, saltBytes, length, { N, r, p }));
     } catch {
       throw new Fault(
         'refused',
@@ -69,7 +70,8 @@ async function pbes2Key(
   }
   const prf = rest.find((element) => shapeOf(element) === 'sequence');
   const digest = supported(HASHES, oidOf(id) !== OID.pbkdf2 ? oidOf(id) : prf ? oidOf(children(prf)[0]) : OID.hmacSha1);
-  return promisify(pbkdf2)(bytes, bytesOf(salt), spendRounds(budget, integerOf(cost)), length, digest);
+  const rounds = spendRounds(budget, integerOf(cost));
+  return onSpareThread(rounds, () => promisify(pbkdf2)(bytes, bytesOf(salt), rounds, length, digest));
 }
 
 async function cipherFor(

@@ -5,6 +5,22 @@ import { enforce } from '../core/limits.ts';
 import { isSignedBy } from './certificate.ts';
 
 const ITEMS_PER_TURN = 8;
+const FEW_ROUNDS = 100_000;
+/** Node has four threads for crypto and DNS. One stays free of long work. */
+let freeThreads = 3;
+const waitingForThread: (() => void)[] = [];
+
+/** For a key derivation that runs on one of Node's threads. */
+export async function onSpareThread<T>(rounds: number, derive: () => Promise<T>): Promise<T> {
+  if (rounds <= FEW_ROUNDS) return derive();
+  if (--freeThreads < 0) await new Promise<void>((resolve) => waitingForThread.push(resolve));
+  try {
+    return await derive();
+  } finally {
+    freeThreads++;
+    waitingForThread.shift()?.();
+  }
+}
 
 /** Call it before each item of a list that may be long. A short list never waits. */
 export async function pace(index: number): Promise<void> {

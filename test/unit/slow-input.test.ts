@@ -1,3 +1,4 @@
+import { createHook } from 'node:async_hooks';
 import { X509Certificate } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
@@ -6,7 +7,7 @@ import { WorkQueue } from '../../src/core/work-queue.ts';
 import { inspectCopies } from '../../src/pki/inventory-copies.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { Gateway } from '../support/simulation/gateway.ts';
-import { copiesOf, denseAsn1, hugeDsaKey, manyNames } from '../support/slow-secrets.ts';
+import { copiesOf, denseAsn1, hugeDsaKey, manyNames, slowEncryptedKey } from '../support/slow-secrets.ts';
 import { PlannedVolume, planned } from '../support/specs.ts';
 import { virtualClock } from '../support/virtual-clock.ts';
 
@@ -54,6 +55,15 @@ it("forgives a job's first run only, so that a team earns nothing by rewriting a
   expect(team.excessTime()).toBe(46);
 });
 
+it('lets no team save up the allowance of quick Secrets for a slow one', async () => {
+  const { clock, work, queue } = meteredQueue();
+  const team = queue.forNewTeam(250);
+  for (let count = 0; count < 100; count++) team.add(async () => work(1));
+  team.add(async () => work(5000));
+  await clock.advance(100);
+  expect(team.excessTime()).toBe(4750);
+});
+
 it('gives teams equal time, so that many quick jobs do not each wait for a slow one', async () => {
   const { clock, work, queue } = meteredQueue();
   const [slow, other] = [queue.forNewTeam(0), queue.forNewTeam(0)];
@@ -69,8 +79,8 @@ it('gives teams equal time, so that many quick jobs do not each wait for a slow 
 });
 
 /** How many of a team's 100 Secrets have files when the pod is first ready, if each costs this much CPU time. */
-async function writtenWhenReady(cost, settings) {
-  const gateway = new Gateway(() => 0.5, { namespaces: 'a', ...settings });
+async function writtenWhenReady(cost, settings, teams = ['a']) {
+  const gateway = new Gateway(() => 0.5, { namespaces: '*', ...settings });
   let [written, first] = [0, undefined];
   const { info } = gateway.log;
   gateway.log.info = (details, message) => {
@@ -80,7 +90,7 @@ async function writtenWhenReady(cost, settings) {
   };
   gateway.api.pageSize = 100;
   gateway.clock.cpuTime = () => written * cost;
-  for (let count = 0; count < 100; count++) gateway.api.put(`a_s${count}`, { value: 'x' });
+  for (let count = 0; count < 100; count++) gateway.api.put(`${teams[count % teams.length]}_s${count}`, { value: 'x' });
   await gateway.start();
   await gateway.clock.advance(10_000);
   expect(written).toBe(100);
@@ -90,6 +100,10 @@ async function writtenWhenReady(cost, settings) {
 it('is ready without the rest of many mildly slow Secrets, and waits for all sound ones', async () => {
   expect(await writtenWhenReady(104)).toBe(30);
   expect(await writtenWhenReady(4)).toBe(100);
+});
+
+it('waits no longer for five slow teams than for one', async () => {
+  expect(await writtenWhenReady(104, {}, [...'abcde'])).toBeLessThan(35);
 });
 
 it("does not blame a team for the time that the gateway's own settings cost", async () => {
@@ -191,4 +205,24 @@ it('gives up on thousands of comparisons of names with name constraints', async 
   const issuer = newCa('constrained', { permitted: names });
   const { warnings } = await planned({ source }, { a: tlsFields(issue({ issuer, names }), issuer) });
   expect(warnings).toMatchObject([{ reason: 'PathInvalid', message: expect.stringContaining('too many') }]);
+});
+
+it('takes a change of letter case among hundreds of names for no loss', async () => {
+  const [volume, names] = [new PlannedVolume({ source }), manyNames(300)];
+  await volume.plan({ a: tlsFields(issue({ issuer: root, names: [...names, 'Web.example.com'] })) });
+  const renewed = issue({ issuer: root, names: [...names, 'web.example.com'] });
+  expect((await volume.plan({ a: tlsFields(renewed) })).warnings).toEqual([]);
+});
+
+it("leaves one of Node's four threads free while many costly keys are derived", async () => {
+  const fields = { 'tls.crt': leaf.cert, 'tls.key': slowEncryptedKey(200_000) };
+  const underWay = new Set();
+  let most = 0;
+  const hook = createHook({
+    init: (id, type) => type === 'PBKDF2REQUEST' && (most = Math.max(most, underWay.add(id).size)),
+    before: (id) => underWay.delete(id),
+  }).enable();
+  await Promise.all(Array.from({ length: 6 }, () => planned({ source }, { a: fields })));
+  hook.disable();
+  expect(most).toBe(3);
 });

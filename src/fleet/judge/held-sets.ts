@@ -1,4 +1,5 @@
 // Sets that a pod keeps out of its volume: whether waiting can still help, and whether `--force` can.
+import { isKubernetes } from '../../config/parse-reference.ts';
 import type { Condition } from '../../core/conditions.ts';
 import type { BundleStatus } from '../../core/status-schema.ts';
 import type { Need, Requirement } from './answer.ts';
@@ -6,7 +7,7 @@ import { finding, type Finding } from './finding.ts';
 import { isMounted, isWaitingForKubelet } from './mounted-sources.ts';
 import type { SeenBundle } from './observation.ts';
 import { originOf } from './pod-uses.ts';
-import { isInKubernetes, presentVersionOf } from './version-questions.ts';
+import { presentVersionOf } from './version-questions.ts';
 
 const REJECTIONS = ['RolledBack', 'CanaryFailed'];
 
@@ -22,7 +23,7 @@ function hasReadNewest(source: BundleStatus['sources'][number], seen: SeenBundle
   }
   const origin = originOf(source.reference);
   if (origin?.kind === 'aws') return refresh?.requestedAt !== undefined || { action: 'refresh', isOptional: true };
-  if (!origin || !isInKubernetes(origin)) return true;
+  if (!origin || !isKubernetes(origin)) return true;
   const present = presentVersionOf(origin, seen);
   if (typeof present === 'object' && present !== null) return present;
   // If the operator may not look, the watch is trusted: it is quicker than a person.

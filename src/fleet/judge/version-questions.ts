@@ -1,5 +1,5 @@
 // `--source-version` and `--uses`: which version of a source a bundle's files come from.
-import { labelOf } from '../../config/parse-reference.ts';
+import { isKubernetes, labelOf } from '../../config/parse-reference.ts';
 import { quote } from '../../core/errors.ts';
 import type { KubernetesOrigin, Origin } from '../../core/spec.ts';
 import type { BundleStatus, SourceStatus } from '../../core/status-schema.ts';
@@ -13,9 +13,6 @@ import { isOrigin, labelFollowedBy, originOf, usesOrigin, type UsedOrigin } from
 
 type AppliedSource = BundleStatus['sources'][number];
 
-export const isInKubernetes = (origin: Origin): origin is KubernetesOrigin =>
-  origin.kind === 'secret' || origin.kind === 'configmap';
-
 /** The object's resourceVersion, null if the operator may not read it, or the need to look it up. */
 export function presentVersionOf(origin: KubernetesOrigin, { pod, presentVersions }: SeenBundle): string | null | Need {
   const object = { kind: origin.kind, namespace: origin.namespace ?? pod.namespace, name: origin.name };
@@ -24,7 +21,7 @@ export function presentVersionOf(origin: KubernetesOrigin, { pod, presentVersion
 }
 
 function labelsOf(origin: Origin, podNamespace: string): string[] {
-  if (!isInKubernetes(origin)) return [labelOf(origin)];
+  if (!isKubernetes(origin)) return [labelOf(origin)];
   // With no namespace of its own, a reference means the object in the pod's.
   const full = { ...origin, namespace: origin.namespace ?? podNamespace };
   return [full, ...(full.namespace === podNamespace ? [{ ...origin, namespace: undefined }] : [])].map(labelOf);
@@ -64,7 +61,7 @@ export function sourceVersion(origin: Origin, version: string): Requirement {
   function answer(source: AppliedSource, seen: SeenBundle): Answer {
     const applied = source.appliedVersion ?? 'none';
     if (applied === version) return yes('version', describeApplied(source));
-    if (!isInKubernetes(origin) || !isHigher(applied, version) || applied !== source.version)
+    if (!isKubernetes(origin) || !isHigher(applied, version) || applied !== source.version)
       return no(finding('OtherSourceVersion', describeApplied(source)));
     // An object's version also grows when only its annotations change, so a higher one can count. But a restore of
     // etcd turns versions back, so it counts only if it is the present one.
@@ -78,13 +75,13 @@ export function sourceVersion(origin: Origin, version: string): Requirement {
     ask: (seen) => sourcesIn(seen).map((source) => answer(source, seen)),
     filesInQuestion: (seen) => (sourcesIn(seen).length > 0 ? 'all' : []),
     awaitsLaterVersion: (seen) =>
-      isInKubernetes(origin) && sourcesIn(seen).some((source) => isHigher(version, source.version ?? '0')),
+      isKubernetes(origin) && sourcesIn(seen).some((source) => isHigher(version, source.version ?? '0')),
   };
 }
 
 function answerUsed(wanted: UsedOrigin, source: AppliedSource, seen: SeenBundle): Answer {
   const origin = originOf(source.reference);
-  if (origin && isInKubernetes(origin)) return answerPresent(source, origin, seen, { action: 'refresh' });
+  if (origin && isKubernetes(origin)) return answerPresent(source, origin, seen, { action: 'refresh' });
   const unasked = finding('AwaitingRefresh', `it has not read ${source.reference} again yet`);
   if (origin?.kind !== 'aws')
     return seen.refresh?.touch
