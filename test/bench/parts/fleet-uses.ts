@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { output } from '../../support/processes.ts';
 import { mib } from '../footprint.ts';
-import { against, atMost, headline, report } from '../rig.ts';
+import { atMost, headline, report } from '../rig.ts';
 
 const POD_IP = '192.0.2.1';
 const seconds = ({ time }) => `${(time / 1000).toFixed(2)} s`;
