@@ -11,7 +11,7 @@ interface Lane {
   readonly waiting: Set<Job>;
   readonly most: number;
   running: number;
-  /** The CPU time that each job is forgiven, once, however often it runs. What a quick job leaves is not saved up. */
+  /** The most CPU time that a job is forgiven, once, however often it runs. */
   readonly allowance: number;
   excess: number;
   /** The lowest goes next. It grows with the CPU time that the lane has, and catches up after a rest, so that no lane can save up turns. */
@@ -105,9 +105,12 @@ export class WorkQueue {
     lane.running++;
     this.#running.add(lane);
     this.#offer(lane);
+    const from = this.#chargedUpTo;
     await job();
     this.#charge();
-    if (!this.#ended.has(job)) lane.excess = Math.max(0, lane.excess - lane.allowance);
+    // A little over its own time evens out noise. All of the allowance would let trivial jobs pay for slow ones.
+    const forgiven = Math.min(lane.allowance, 2 * (this.#chargedUpTo - from));
+    if (!this.#ended.has(job)) lane.excess = Math.max(0, lane.excess - forgiven);
     this.#ended.add(job);
     if (--lane.running === 0) this.#running.delete(lane);
     this.#offer(lane);

@@ -9,7 +9,7 @@ import { judgeExpiry } from './expiry.ts';
 import type { GateEntry } from './gates/gate.ts';
 import { choose, isFollowed, needsSwap } from './holds.ts';
 import type { Step } from './settled.ts';
-import { hasFailedTrial, isJudged, isOnTrial } from './trial-rules.ts';
+import { hasFailedTrial, isJudged, isOnProbation, isOnTrial } from './trial-rules.ts';
 
 const RECONCILING = pending('Reconciling');
 const IN_USE =
@@ -111,7 +111,7 @@ function proven(state: BundleState, time: Time): StepResult | undefined {
     );
   if (choose(state, time).hold?.by === 'rollout') return pending('KeptForRollout');
   if (checkup?.value.unhealthy !== undefined) return failed('Unhealthy', checkup.value.unhealthy);
-  if (spec.trial > 0 && !current?.proof) return pending('AwaitingProof');
+  if ((spec.trial > 0 && !current?.proof) || isOnProbation(state)) return pending('AwaitingProof');
   if (current?.proof && state.failure?.isProofUnsaved) return pending('ProofUnsaved');
   if (!checkup) return RECONCILING;
   return isCurrent(checkup, now, 'refresh') ? passed('SetProven') : pending('Refreshing');

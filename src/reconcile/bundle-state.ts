@@ -126,6 +126,7 @@ export interface Checkup extends Seen<Examination> {
   /** Failed health checks in a row since the application took the set. */
   readonly strikes: number;
   readonly wasHealthy: boolean;
+  readonly passingSince?: number;
   /** Since when it has failed as it did on the rejected set. */
   readonly sameAgainSince?: number;
 }

@@ -25,9 +25,11 @@ export const isJudged = ({ mode, spec }: BundleState): boolean =>
 
 export const isOnTrial = ({ ledger }: BundleState): boolean => ledger.current?.proven !== undefined;
 
-/** A set that went in untried has no way back, but the application may still need a trial's length to fail on it. */
-const isOnProbation = ({ spec, ledger: { current } }: BundleState): boolean =>
-  spec.trial > 0 && current?.waiver !== undefined && !current.proof;
+/** An application may need a trial's length to fail on a set that went in untried, so it is not called proven sooner. */
+export function isOnProbation({ spec, ledger, application: { checkup } }: BundleState): boolean {
+  if (spec.trial === 0 || !ledger.current?.waiver) return false;
+  return checkup?.passingSince === undefined || checkup.value.startedAt - checkup.passingSince < spec.trial;
+}
 
 export const hasFailedTrial = (state: BundleState): boolean =>
   isOnTrial(state) && state.ledger.rejected?.digest === state.ledger.current?.digest;
@@ -75,6 +77,7 @@ export function checkupAfter(
     failures: symptom ? (before?.failures ?? 0) + 1 : 0,
     strikes: hasTakenSet && unhealthy !== undefined ? (before?.strikes ?? 0) + 1 : 0,
     wasHealthy,
+    passingSince: symptom || !wasTold ? undefined : (before?.passingSince ?? startedAt),
     sameAgainSince: isSameAgain ? (before?.sameAgainSince ?? startedAt) : undefined,
   };
 }
@@ -98,12 +101,12 @@ export function failsEitherWay({ spec, application, ledger }: BundleState): bool
 export const isSuspect = (state: BundleState): boolean =>
   isOnTrial(state) || (state.ledger.rejected !== undefined && !state.application.checkup?.wasHealthy);
 
-/** A failure that some new set may have caused says nothing against the proven one. */
 function isFailingAlready(state: BundleState): boolean {
   if (healthOnProven(state) !== 'failing') return false;
+  // A rejected set can leave the application in the kubelet's back-off, which says nothing against the proven one.
+  if (state.ledger.rejected && state.targets?.some(restarts)) return false;
+  // Only for one that runs: two bundles could otherwise each keep out the set that it needs to start.
   const { hasOtherSuspect, isRunning } = state.application.checkup?.value ?? {};
-  // Only after a restart signal does a trial wait out the kubelet's back-off. Otherwise it would fail a good set.
-  if (state.targets?.some(restarts)) return !hasOtherSuspect && !state.ledger.rejected;
   return !(hasOtherSuspect && isRunning);
 }
 
@@ -145,27 +148,25 @@ export function nextExamination(state: BundleState, isSwapWaiting: boolean): num
   if (!isJudged(state) || (toldAt === undefined && !isSwapWaiting)) return undefined;
   if (!checkup) return -Infinity;
   const { startedAt } = checkup.value;
-  if (isOnTrial(state) || isOnProbation(state)) {
+  if (isOnTrial(state)) {
     const end = (toldAt ?? 0) + spec.trial;
     return startedAt < end ? Math.min(startedAt + INTERVAL, end) : startedAt + INTERVAL;
   }
   if (!isCurrent(checkup, now, 'look', 'inputs')) return -Infinity;
   const isUnproven = spec.trial > 0 && !ledger.current?.proof;
   if (checkup.failure || isUnproven) return checkup.endedAt + backoff(125, INTERVAL, checkup.failures, 0);
-  return isSwapWaiting ? -Infinity : undefined;
+  if (isSwapWaiting) return -Infinity;
+  return isOnProbation(state) ? startedAt + INTERVAL : undefined;
 }
 
-const hasLastedTrial = ({ spec, application: { checkup, toldAt = Infinity } }: BundleState): boolean =>
-  checkup !== undefined && checkup.value.startedAt >= toldAt + spec.trial;
-
 function outcomeOf(state: BundleState): 'passed' | Pick<Rejection, 'symptom' | 'cause'> | undefined {
-  const { checkup, restartFailure } = state.application;
+  const { checkup, toldAt = Infinity, restartFailure } = state.application;
   if (restartFailure) return { symptom: 'ended', cause: restartFailure };
   if (state.ledger.current?.restarted)
     return { symptom: 'ended', cause: 'the application ended when it should have reloaded' };
   if (!checkup) return undefined;
   if (checkup.strikes >= FAILURES_NEEDED) return { symptom: 'unhealthy', cause: checkup.value.unhealthy ?? '' };
-  if (!hasLastedTrial(state)) return undefined;
+  if (checkup.value.startedAt < toldAt + state.spec.trial) return undefined;
   return hasPassed(checkup) ? 'passed' : checkup.failure;
 }
 
@@ -174,10 +175,7 @@ export function verdictOn(state: BundleState, current: Revision): Amendment | un
   const { proof, proven, rejected, set = '', digest } = current;
   if (state.spec.trial === 0) return (proof ?? proven ?? rejected) && NO_STANDING;
   if (proof || hasFailedTrial(state)) return undefined;
-  if (!proven) {
-    const isProven = hasPassed(state.application.checkup) && (!isOnProbation(state) || hasLastedTrial(state));
-    return isProven ? { proof: 'checks' } : undefined;
-  }
+  if (!proven) return hasPassed(state.application.checkup) ? { proof: 'checks' } : undefined;
   const outcome = outcomeOf(state);
   return outcome === 'passed'
     ? { proof: 'trial', proven: undefined }

@@ -62,6 +62,9 @@ it('lets no team save up the allowance of quick Secrets for a slow one', async (
   team.add(async () => work(5000));
   await clock.advance(100);
   expect(team.excessTime()).toBe(4750);
+  for (let count = 0; count < 100; count++) team.add(async () => work(1));
+  await clock.advance(100);
+  expect(team.excessTime()).toBeGreaterThan(4000);
 });
 
 it('gives teams equal time, so that many quick jobs do not each wait for a slow one', async () => {

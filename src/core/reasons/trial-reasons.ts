@@ -3,7 +3,8 @@ import type { ReasonTable } from './reason-entry.ts';
 export const TRIAL_REASONS = {
   SetProven: { means: 'The application has passed its checks on these files.' },
   AwaitingProof: {
-    means: 'The application has yet to pass its checks on these files, and there are none to go back to.',
+    means:
+      'The application has yet to pass its checks on these files, for a whole trial if they went in untried. There are none to go back to.',
   },
   OnTrial: { means: 'The files are on trial. The proven set stays in the volume until they pass.' },
   ProofUnsaved: {
