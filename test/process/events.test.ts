@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { version } from '../../package.json';
-import { issue, tlsFields } from '../support/certs.ts';
+import { HOUR, issue, tlsFields } from '../support/certs.ts';
 import { needs } from '../support/needs.ts';
 import { kubeScene } from '../support/places.ts';
 import { scene } from '../support/scene.ts';
@@ -35,7 +35,8 @@ needs('kube-apiserver')('EVENTS', () => {
     const trial = { reloadCommand: 'true', trial: '1s', healthUrl: health.url };
     const sidecar = await stage.run({ source: source.reference, ...trial, events: true, env });
     await sidecar.settled();
-    source.set(tlsFields(issue()));
+    // A hold has an end only if the new leaf lasts longer, which one made in the same second would not.
+    source.set(tlsFields(issue({ to: Date.now() + 48 * HOUR })));
     await expect.poll(counts).toHaveProperty(['Warning RolledBack']);
     const { held } = await sidecar.bundle();
     expect((await sidecar.get('/metrics')).body.split('\n')).toEqual(

@@ -5,7 +5,7 @@ import { expect, it } from 'vitest';
 import { OWN_ANNOTATIONS } from '../../src/inject/annotations.ts';
 import { injectPod } from '../../src/inject/inject-pod.ts';
 import { ADOPT, IMAGE, accessOf, collectionOf, plainPod, sidecarsOf, workloadOf } from '../support/injector.ts';
-import { mayRead, newNamespace } from '../support/kube.ts';
+import { mayRead, newNamespace, uniqueName } from '../support/kube.ts';
 import { needs } from '../support/needs.ts';
 import { reply } from '../support/proxy.ts';
 import { webhookScene } from '../support/webhook-scene.ts';
@@ -86,7 +86,10 @@ needs('kube-apiserver', 'helm')('the webhook, called for pods', () => {
       [(_, response) => reply(response, 201, JSON.stringify({ status: timedOut })), 'deadline exceeded'],
     ]) {
       proxy.fault = fault;
-      const { object, warnings } = await tryOut(plainPod());
+      // An admission ends at its first failed review. With the same Secret, the next would share those still under way.
+      const pod = plainPod();
+      pod.spec.volumes[0].secret.secretName = uniqueName('tls');
+      const { object, warnings } = await tryOut(pod);
       expect(accessOf(object)).toBe('mount');
       expect(warnings).toEqual([expect.stringMatching(`cannot check the permissions.*${cause}.*kubelet mounts`)]);
       // A controller shows no warnings to anybody.
