@@ -28,7 +28,7 @@ export interface DiscoveryHost {
 }
 
 /** The CPU time that all namespaces together may take of a pod's start, beyond what as many sound Secrets would. */
-const LONGEST_JUDGING = 3000;
+const LONGEST_JUDGING = 2500;
 const JUDGING_CHECK = 250;
 const SOUND_SECRET = 4;
 const SOUND_SECRET_WITH_COSTLY_SETTINGS = 250;

@@ -101,12 +101,12 @@ async function writtenWhenReady(cost, settings, teams = ['a']) {
 }
 
 it('is ready without the rest of many mildly slow Secrets, and waits for all sound ones', async () => {
-  expect(await writtenWhenReady(104)).toBe(30);
+  expect(await writtenWhenReady(104)).toBe(25);
   expect(await writtenWhenReady(4)).toBe(100);
 });
 
 it('waits no longer for five slow teams than for one', async () => {
-  expect(await writtenWhenReady(104, {}, [...'abcde'])).toBeLessThan(35);
+  expect(await writtenWhenReady(104, {}, [...'abcde'])).toBeLessThan(30);
 });
 
 it("does not blame a team for the time that the gateway's own settings cost", async () => {

@@ -19,5 +19,5 @@ export default async function fleetUses({ quick }) {
     `${seconds(own)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
     atMost(overhead, 1.5),
   );
-  report('  peak resident memory', mib(own.peak), { met: own.peak < 300, target: 'under 300 MiB' });
+  report('its peak resident memory', mib(own.peak), { met: own.peak < 300, target: 'under 300 MiB' });
 }

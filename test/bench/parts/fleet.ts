@@ -27,5 +27,8 @@ export default async function fleet({ quick }) {
     `${seconds(large)} against ${seconds(small)}: ${growth.toFixed(1)}x`,
     atMost(growth, 11),
   );
-  report('  peak resident memory', mib(large.peak), { met: large.peak < 300, target: 'under 300 MiB' });
+  report('its peak resident memory, over 10,000 pods', mib(large.peak), {
+    met: large.peak < 300,
+    target: 'under 300 MiB',
+  });
 }
