@@ -19,8 +19,11 @@ function serverFiles(stage) {
     server: undefined,
     set(issuer, ...trusted) {
       const { cert, key } = issue({ issuer });
-      for (const [name, text] of Object.entries({ 'server.pem': cert + key, 'clients.pem': pem(...trusted) }))
-        fs.writeFileSync(stage.path(name), text, { mode: 0o600 });
+      // New files, since on a reload nginx passes over one with the same inode that changed within the same second.
+      for (const [name, text] of Object.entries({ 'server.pem': cert + key, 'clients.pem': pem(...trusted) })) {
+        fs.writeFileSync(stage.path('next'), text, { mode: 0o600 });
+        fs.renameSync(stage.path('next'), stage.path(name));
+      }
       files.server?.child.kill('SIGHUP');
     },
   };
