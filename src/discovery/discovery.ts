@@ -1,13 +1,11 @@
 // SELECTOR: a bundle for each Secret that matches.
 import { every, type Cancel } from '../core/clock.ts';
 import { pending, type Warning } from '../core/conditions.ts';
-import type { BundleSettings } from '../core/spec.ts';
-import type { TeamQueue, WorkQueue } from '../core/work-queue.ts';
+import type { WorkQueue } from '../core/work-queue.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { ReconcileContext } from '../reconcile/dependencies.ts';
 import { Reconciler } from '../reconcile/loop.ts';
 import { isWritten, type Step } from '../reconcile/settled.ts';
-import { namespaceOf } from './bundle-names.ts';
 import { Quota } from './quota.ts';
 import type { Scope } from './scope.ts';
 import type { DiscoveredSecret } from './discovered-secret.ts';
@@ -16,6 +14,7 @@ import type { Sources } from '../sources/registry.ts';
 import type { SourceWatcher } from '../sources/watcher.ts';
 import { adoptFolders, openScopes, specFor, type DiscoverySettings } from './discovery-setup.ts';
 import { RemovalNotification } from './removal-notification.ts';
+import { TeamQueues } from './team-queues.ts';
 import type { Sweeper } from '../volume/sweeper.ts';
 
 export interface DiscoveryHost {
@@ -27,17 +26,7 @@ export interface DiscoveryHost {
   readonly isRefreshDue: () => boolean;
 }
 
-/** The CPU time that all namespaces together may take of a pod's start, beyond what as many sound Secrets would. */
-const LONGEST_JUDGING = 2500;
 const JUDGING_CHECK = 250;
-const SOUND_SECRET = 4;
-const SOUND_SECRET_WITH_COSTLY_SETTINGS = 250;
-
-/** No team is to blame for the keystores and the shared CAs that the pod's own settings add to every bundle. */
-function allowanceFor({ formats, passphraseFrom, ca, cert, expectIssuer }: BundleSettings): number {
-  const isCostly = formats.includes('pkcs12') || passphraseFrom || [...ca, ...cert, ...expectIssuer].length > 0;
-  return isCostly ? SOUND_SECRET_WITH_COSTLY_SETTINGS : SOUND_SECRET;
-}
 
 /** It has files, or lacks them for a reason that may be its team's doing. */
 const wasTried = (steps: readonly Step[]): boolean =>
@@ -61,7 +50,7 @@ export class Discovery {
   /** The bundles that came before the first list was complete, until each has been tried. */
   readonly #untried = new Set<Reconciler>();
   readonly #recorded = new Map<Scope, Warning | undefined>();
-  readonly #teams = new Map<string, TeamQueue>();
+  readonly #teams: TeamQueues;
   #cancelJudgingCheck?: Cancel;
   #reserved: ReadonlySet<string> = new Set();
   #hasAnswered = false;
@@ -74,6 +63,7 @@ export class Discovery {
     this.#settings = settings;
     this.#host = host;
     this.#reserved = reserved;
+    this.#teams = new TeamQueues(context.workQueue, settings.defaults);
     let notifiers: Promise<Notifier[]> | undefined;
     const notifiersFor = (): Promise<Notifier[]> => (notifiers ??= dependencies.notifiersFor(settings.defaults));
     this.#context = {
@@ -162,20 +152,8 @@ export class Discovery {
     });
   }
 
-  #queueOf(name: string): TeamQueue {
-    const team = namespaceOf(name);
-    const queue =
-      this.#teams.get(team) ?? this.#host.context.workQueue.forNewTeam(allowanceFor(this.#settings.defaults));
-    this.#teams.set(team, queue);
-    return queue;
-  }
-
-  /** No namespace counts for more than this one's own excess, so a sound one is waited for beside any slow ones. */
   #isTooSlow({ name, steps }: Reconciler): boolean {
-    const own = this.#queueOf(name).excessTime();
-    if (own === 0 || steps.some(({ reason }) => reason === 'VolumeNotWritable')) return false;
-    const shares = [...this.#teams.values()].map((team) => Math.min(team.excessTime(), own));
-    return shares.reduce((sum, share) => sum + share) >= LONGEST_JUDGING;
+    return this.#teams.isTooSlow(name) && !steps.some(({ reason }) => reason === 'VolumeNotWritable');
   }
 
   #isWritten(name: string): boolean {
@@ -191,7 +169,7 @@ export class Discovery {
     };
     // What an earlier process or the first list did not have is a change to the application.
     const arrival = this.#hasAnswered || this.#host.foundFiles ? undefined : 'early';
-    const context = { ...this.#context, sources, workQueue: this.#queueOf(secret.name) };
+    const context = { ...this.#context, sources, workQueue: this.#teams.queueOf(secret.name) };
     const reconciler = new Reconciler(specFor(secret, this.#settings), context, arrival);
     this.reconcilers.set(secret.name, reconciler);
     if (!this.#hasAnswered) this.#untried.add(reconciler);
@@ -207,9 +185,7 @@ export class Discovery {
 
   #remove(names: readonly string[]): void {
     for (const name of names) this.#drop(name);
-    // With `*`, namespaces may come and go for as long as the pod lives.
-    const teams = new Set([...this.reconcilers.keys()].map(namespaceOf));
-    for (const team of this.#teams.keys()) if (!teams.has(team)) this.#teams.delete(team);
+    this.#teams.keepOnly(this.reconcilers.keys());
     this.#sweep();
     this.#offerRoom();
   }
