@@ -4,6 +4,7 @@ import { get } from 'node:https';
 import { dirname, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
+import { replaceFile } from '../support/folders.ts';
 import { needs, needsNamespaces } from '../support/needs.ts';
 import { freePort, output, until } from '../support/processes.ts';
 import { scene } from '../support/scene.ts';
@@ -20,10 +21,8 @@ function serverFiles(stage) {
     set(issuer, ...trusted) {
       const { cert, key } = issue({ issuer });
       // New files, since on a reload nginx passes over one with the same inode that changed within the same second.
-      for (const [name, text] of Object.entries({ 'server.pem': cert + key, 'clients.pem': pem(...trusted) })) {
-        fs.writeFileSync(stage.path('next'), text, { mode: 0o600 });
-        fs.renameSync(stage.path('next'), stage.path(name));
-      }
+      for (const [name, text] of Object.entries({ 'server.pem': cert + key, 'clients.pem': pem(...trusted) }))
+        replaceFile(stage.path(name), text, { mode: 0o600 });
       files.server?.child.kill('SIGHUP');
     },
   };

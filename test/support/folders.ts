@@ -15,8 +15,8 @@ export function mount(dir, fields) {
   }
 }
 
-export function replaceFile(path, content) {
-  fs.writeFileSync(`${path}.new`, content);
+export function replaceFile(path, content, options) {
+  fs.writeFileSync(`${path}.new`, content, options);
   fs.renameSync(`${path}.new`, path);
 }
 
