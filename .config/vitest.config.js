@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
-const project = (name, settings) => ({
+const project = (name, include, settings) => ({
   test: {
     name,
-    include: [`test/${name}/**/*.test.ts`],
+    include: [include],
     expect: { poll: { timeout: 30_000, interval: 25 }, requireAssertions: true },
     testTimeout: 300_000,
     hookTimeout: 120_000,
@@ -18,10 +18,11 @@ export default defineConfig({
     // Most tests wait for another process, so there are more workers than a small machine has cores.
     maxWorkers: 4,
     projects: [
-      project('unit'),
-      project('process', { globalSetup: 'test/support/setup.ts' }),
-      project('debian', { globalSetup: 'test/support/build.ts' }),
-      project('pods', {
+      project('unit', 'test/**/*.test.ts', { exclude: ['**/*.{process,debian}.test.ts', 'test/{pods,simulation}/**'] }),
+      project('simulation', 'test/simulation/**/*.test.ts'),
+      project('process', 'test/**/*.process.test.ts', { globalSetup: 'test/support/setup.ts' }),
+      project('debian', 'test/**/*.debian.test.ts', { globalSetup: 'test/support/build.ts' }),
+      project('pods', 'test/pods/**/*.test.ts', {
         globalSetup: 'test/support/build.ts',
         testTimeout: 900_000,
         expect: { poll: { timeout: 120_000, interval: 250 }, requireAssertions: true },

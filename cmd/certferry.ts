@@ -1,10 +1,9 @@
 // Chooses the command, runs it, and turns its end into an exit code. launch.ts runs first.
 import { trimVariables } from '../src/config/environment.ts';
-import { framesOf, isBug } from '../src/core/bugs.ts';
-import { explain, isFault } from '../src/core/errors.ts';
-import { allowSlowLinks } from '../src/net/slow-links.ts';
-import { OWN_TITLE } from '../src/notify/target.ts';
-import { writeTerminationMessage } from '../src/observe/termination.ts';
+import { explain, framesOf, isBug, isFault } from '../src/lib/errors.ts';
+import { allowSlowLinks } from '../src/lib/net/slow-links.ts';
+import { writeTerminationMessage } from '../src/lib/termination.ts';
+import { OWN_TITLE } from '../src/sidecar/notify/target.ts';
 import type { Action } from './command.ts';
 import { keepMemoryLow } from './memory.ts';
 import type { Flags } from './start.ts';

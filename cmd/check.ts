@@ -1,5 +1,5 @@
-import { checkEverything } from '../src/inspect/check-everything.ts';
-import { renderTable, wantsColour } from '../src/observe/text-table.ts';
+import { renderTable, wantsColour } from '../src/lib/text-table.ts';
+import { checkEverything } from '../src/sidecar/inspect/check-everything.ts';
 import { start, type Flags } from './start.ts';
 
 const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red' } as const;

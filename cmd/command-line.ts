@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../package.json';
 import { SETTINGS, flagOf, variableOf } from '../src/config/settings.ts';
-import { quote, wrongSetting } from '../src/core/errors.ts';
+import { quote, wrongSetting } from '../src/lib/errors.ts';
 import type { Action, CommandDefinition } from './command.ts';
 import { fleetCommand } from './fleet-command.ts';
 import { injectCommand } from './inject-command.ts';

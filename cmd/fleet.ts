@@ -1,12 +1,12 @@
 import { once } from 'node:events';
-import { systemClock as clock } from '../src/core/clock.ts';
-import { Fault, codeOf } from '../src/core/errors.ts';
-import { certificatesInUse, unheardPods, type CertificateUse } from '../src/fleet/judge/certificate-uses.ts';
-import { describeScopeFinding, podNames } from '../src/fleet/pod-names.ts';
 import { queryFrom, type FleetFlags, type FleetQuery } from '../src/fleet/fleet-query.ts';
 import { askFleet } from '../src/fleet/fleet-run.ts';
+import { certificatesInUse, unheardPods, type CertificateUse } from '../src/fleet/judge/certificate-uses.ts';
 import type { FleetReport } from '../src/fleet/judge/fleet-report.ts';
-import { printable } from '../src/observe/text-table.ts';
+import { describeScopeFinding, podNames } from '../src/fleet/pod-names.ts';
+import { systemClock as clock } from '../src/lib/clock.ts';
+import { Fault, codeOf } from '../src/lib/errors.ts';
+import { printable } from '../src/lib/text-table.ts';
 import { jsonReport } from './fleet/json-report.ts';
 import { progressPrinter } from './fleet/progress-printer.ts';
 import { causesOf, certificateTable, forcedLine, podTable, podTables, warningLines } from './fleet/text-report.ts';

@@ -1,7 +1,7 @@
-import { writeOnce } from '../src/agent/once.ts';
-import { sleep, type Clock } from '../src/core/clock.ts';
-import { writeTerminationMessage } from '../src/observe/termination.ts';
-import { lockFolder } from '../src/volume/lock.ts';
+import { sleep, type Clock } from '../src/lib/clock.ts';
+import { writeTerminationMessage } from '../src/lib/termination.ts';
+import { writeOnce } from '../src/sidecar/once.ts';
+import { lockFolder } from '../src/sidecar/volume/lock.ts';
 import { start, stopSignal, withEvents, type Flags } from './start.ts';
 
 // A sidecar answers a refresh within ten seconds.
@@ -14,7 +14,7 @@ async function modeFor(dir: string, deadline: number, clock: Clock, stop: AbortS
     const lock = await lockFolder(dir);
     lock?.on('connection', (socket) => socket.destroy());
     if (lock) return 'init';
-    const { requestRefresh } = await import('../src/inspect/sidecar-client.ts');
+    const { requestRefresh } = await import('../src/sidecar/inspect/sidecar-client.ts');
     if ((await requestRefresh(dir)) || clock.elapsed() > deadline || stop.aborted) return 'follow';
     await sleep(clock, LOCK_PAUSE);
   }

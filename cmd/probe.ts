@@ -3,8 +3,8 @@
 import { get } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { explain, wrongSetting } from '../src/core/errors.ts';
-import type { BundleStatus, Status } from '../src/core/status-schema.ts';
+import type { BundleStatus, Status } from '../src/api/status-schema.ts';
+import { explain, wrongSetting } from '../src/lib/errors.ts';
 
 /** A healthy start ends within the first probe, which then leaves no warning on the pod. */
 const PATIENCE = 3000;

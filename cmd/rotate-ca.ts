@@ -1,9 +1,9 @@
-import { systemClock as clock } from '../src/core/clock.ts';
 import { queryFrom } from '../src/fleet/fleet-query.ts';
-import { printable } from '../src/observe/text-table.ts';
-import { runReissue } from '../src/rotate-ca/reissue.ts';
-import { rotationFrom, type RotationFlags } from '../src/rotate-ca/rotation-request.ts';
-import { Rotation } from '../src/rotate-ca/rotation.ts';
+import { runReissue } from '../src/fleet/rotate-ca/reissue.ts';
+import { rotationFrom, type RotationFlags } from '../src/fleet/rotate-ca/rotation-request.ts';
+import { Rotation } from '../src/fleet/rotate-ca/rotation.ts';
+import { systemClock as clock } from '../src/lib/clock.ts';
+import { printable } from '../src/lib/text-table.ts';
 import { progressPrinter } from './fleet/progress-printer.ts';
 import { podTable, warningLines } from './fleet/text-report.ts';
 import type { Flags } from './start.ts';

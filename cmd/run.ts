@@ -1,12 +1,12 @@
 import type { AddressInfo, Server } from 'node:net';
 import { version } from '../package.json';
-import { Agent } from '../src/agent/agent.ts';
-import { whatIsMissing } from '../src/agent/waiting.ts';
-import { sleep, type Clock } from '../src/core/clock.ts';
-import { Fault } from '../src/core/errors.ts';
-import { createRouteServer, listen } from '../src/observe/route-server.ts';
-import { writeTerminationMessage } from '../src/observe/termination.ts';
-import { lockFolder } from '../src/volume/lock.ts';
+import { sleep, type Clock } from '../src/lib/clock.ts';
+import { Fault } from '../src/lib/errors.ts';
+import { writeTerminationMessage } from '../src/lib/termination.ts';
+import { Agent } from '../src/sidecar/agent.ts';
+import { createRouteServer, listen } from '../src/sidecar/server/route-server.ts';
+import { lockFolder } from '../src/sidecar/volume/lock.ts';
+import { whatIsMissing } from '../src/sidecar/waiting.ts';
 import { start, stopSignal, withEvents, type Flags } from './start.ts';
 
 // Time enough for an `init`, or a sidecar that is being replaced, to end.

@@ -1,8 +1,8 @@
-import { realDependencies } from '../src/agent/real-dependencies.ts';
 import { readOptions, type Options } from '../src/config/options.ts';
-import { systemClock } from '../src/core/clock.ts';
-import { createLogger } from '../src/observe/logger.ts';
-import type { Dependencies } from '../src/reconcile/dependencies.ts';
+import { systemClock } from '../src/lib/clock.ts';
+import { createLogger } from '../src/lib/logger.ts';
+import { realDependencies } from '../src/sidecar/real-dependencies.ts';
+import type { Dependencies } from '../src/sidecar/reconcile/dependencies.ts';
 import { expectLongStart } from './memory.ts';
 
 export type Flags = Readonly<Record<string, unknown>>;
@@ -19,7 +19,7 @@ export async function withEvents(
   dependencies: Dependencies,
 ): Promise<Dependencies & { flushEvents?: () => Promise<void> }> {
   if (!options.events) return dependencies;
-  const recorder = new (await import('../src/observe/event-recorder.ts')).EventRecorder(dependencies, process.env);
+  const recorder = new (await import('../src/sidecar/event-recorder.ts')).EventRecorder(dependencies, process.env);
   return { ...dependencies, recordEvent: recorder.record, flushEvents: () => recorder.flush() };
 }
 

@@ -1,12 +1,12 @@
+import type { Warning } from '../src/api/conditions.ts';
 import { gather, parseTable } from '../src/config/given.ts';
 import { PROCESS_SETTINGS } from '../src/config/settings.ts';
-import type { Warning } from '../src/core/conditions.ts';
-import { Fault, within } from '../src/core/errors.ts';
-import { showAppSettings } from '../src/inspect/app-settings.ts';
-import { sidecarStatus } from '../src/inspect/sidecar-client.ts';
-import { reportBundles, type BundleReport } from '../src/inspect/bundle-reports.ts';
-import { expiryCell, renderTable, wantsColour, type Cell } from '../src/observe/text-table.ts';
-import { realDisk } from '../src/volume/disk.ts';
+import { Fault, within } from '../src/lib/errors.ts';
+import { expiryCell, renderTable, wantsColour, type Cell } from '../src/lib/text-table.ts';
+import { showAppSettings } from '../src/sidecar/inspect/app-settings.ts';
+import { reportBundles, type BundleReport } from '../src/sidecar/inspect/bundle-reports.ts';
+import { sidecarStatus } from '../src/sidecar/inspect/sidecar-client.ts';
+import { realDisk } from '../src/sidecar/volume/disk.ts';
 import type { Flags } from './start.ts';
 
 const COLOURS = { True: 'green', Unknown: 'yellow', False: 'red' } as const;

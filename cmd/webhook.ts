@@ -1,17 +1,17 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
 import { version } from '../package.json';
-import { systemClock } from '../src/core/clock.ts';
-import { within } from '../src/core/errors.ts';
-import { showAddress, type Address } from '../src/core/spec.ts';
+import { showAddress, type Address } from '../src/config/spec.ts';
+import { AdmissionServer } from '../src/inject/webhook/admission-server.ts';
 import { admission } from '../src/inject/webhook/admit.ts';
-import { ServingCertificate } from '../src/inject/webhook/serving-certificate.ts';
 import { openCluster } from '../src/inject/webhook/cluster.ts';
 import { healthServer } from '../src/inject/webhook/health.ts';
+import { ServingCertificate } from '../src/inject/webhook/serving-certificate.ts';
 import { WebhookMetrics } from '../src/inject/webhook/webhook-metrics.ts';
 import { readWebhookOptions } from '../src/inject/webhook/webhook-options.ts';
-import { AdmissionServer } from '../src/inject/webhook/admission-server.ts';
-import { createLogger } from '../src/observe/logger.ts';
+import { systemClock } from '../src/lib/clock.ts';
+import { within } from '../src/lib/errors.ts';
+import { createLogger } from '../src/lib/logger.ts';
 import type { Flags } from './start.ts';
 
 async function listen(server: Server, address: Address, flag: string): Promise<number> {

@@ -14,7 +14,7 @@ if (!Number.isInteger(count) || !Number.isInteger(first))
 const folder = mkdtempSync(join(tmpdir(), 'certferry-'));
 const outfile = join(folder, 'histories.mjs');
 await build({
-  entryPoints: [join(import.meta.dirname, 'support/simulation/histories.ts')],
+  entryPoints: [join(import.meta.dirname, 'simulation/bundle/histories.ts')],
   bundle: true,
   platform: 'node',
   format: 'esm',

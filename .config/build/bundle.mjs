@@ -24,7 +24,7 @@ const BUNDLING = {
 };
 
 /** What `init` loads in nearly every pod. These, and all that they import at once, are compiled by the build. */
-const START_UP = ['cmd/certferry.ts', 'cmd/init.ts', 'src/sources/kubernetes.ts'];
+const START_UP = ['cmd/certferry.ts', 'cmd/init.ts', 'src/sidecar/sources/kubernetes.ts'];
 
 function startUpChunks(outputs) {
   const paths = new Set(Object.keys(outputs).filter((path) => START_UP.includes(outputs[path].entryPoint)));

@@ -1,5 +1,5 @@
 // The Kubernetes client's kubeconfig code imports its whole API client, which certferry never calls. Without it, a
-// command that reads a kubeconfig starts sooner. test/process/stubs.test.ts shows that no stub is reached.
+// command that reads a kubeconfig starts sooner. test/kube/stubs.process.test.ts shows that no stub is reached.
 
 /** Each module that is left out, and the names that are imported from it. */
 export const STUBS = {

@@ -3,7 +3,7 @@ import { parse } from 'yaml';
 import { APPLICATIONS, clientOf, type Application } from '../../src/apps/known-servers.ts';
 import { KUBERNETES_NAME } from '../../src/config/parse-reference.ts';
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS } from '../../src/config/settings.ts';
-import { WORKLOAD_KINDS } from '../../src/core/workload.ts';
+import { WORKLOAD_KINDS } from '../../src/config/workload.ts';
 import { takesReferences } from '../../src/inject/mount-access.ts';
 import { CA_TARGETS } from '../../src/inject/rules.ts';
 import { DRAFT, bundles, count, flag, object, properties, text, texts } from './schema.ts';

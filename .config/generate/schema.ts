@@ -1,6 +1,6 @@
 import { BUNDLE_NAME } from '../../src/config/file.ts';
 import { BUNDLE_SETTINGS, type Setting } from '../../src/config/settings.ts';
-import { LIMITS } from '../../src/core/limits.ts';
+import { LIMITS } from '../../src/lib/limits.ts';
 
 export type Table = Readonly<Record<string, Setting>>;
 

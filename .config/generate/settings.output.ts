@@ -1,5 +1,5 @@
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS, flagOf, variableOf } from '../../src/config/settings.ts';
-import { LIMITS } from '../../src/core/limits.ts';
+import { LIMITS } from '../../src/lib/limits.ts';
 import { filled, markdownTable } from './markdown.ts';
 import type { Table } from './schema.ts';
 

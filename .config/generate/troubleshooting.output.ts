@@ -1,4 +1,4 @@
-import { REASON_GROUPS } from '../../src/core/reasons/reason-table.ts';
+import { REASON_GROUPS } from '../../src/api/reasons/reason-table.ts';
 import { filled, markdownTable } from './markdown.ts';
 
 const sections = Object.entries(REASON_GROUPS)

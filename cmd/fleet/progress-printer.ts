@@ -1,4 +1,4 @@
-import { printable } from '../../src/observe/text-table.ts';
+import { printable } from '../../src/lib/text-table.ts';
 
 /** On a terminal, lines that are redrawn in place; elsewhere, each line when it changes. No lines clear it. */
 export function progressPrinter(stream: NodeJS.WriteStream): (lines: readonly string[]) => void {

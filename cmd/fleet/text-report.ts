@@ -1,10 +1,10 @@
 // The report for people.
+import type { FleetQuery } from '../../src/fleet/fleet-query.ts';
 import type { CertificateUse } from '../../src/fleet/judge/certificate-uses.ts';
 import { someOf, type Finding } from '../../src/fleet/judge/finding.ts';
-import { describeScopeFinding, placeOf, podNames, showsNamespace, spansClusters } from '../../src/fleet/pod-names.ts';
-import type { FleetQuery } from '../../src/fleet/fleet-query.ts';
 import type { FleetReport, PodReport } from '../../src/fleet/judge/fleet-report.ts';
-import { expiryCell, printable, renderTable, wantsColour, type Cell } from '../../src/observe/text-table.ts';
+import { describeScopeFinding, placeOf, podNames, showsNamespace, spansClusters } from '../../src/fleet/pod-names.ts';
+import { expiryCell, printable, renderTable, wantsColour, type Cell } from '../../src/lib/text-table.ts';
 
 const SCREENFUL = 40;
 

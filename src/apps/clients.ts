@@ -1,7 +1,7 @@
 // The scripts that reload a server through its own client. They are POSIX sh, and no password becomes an argument.
 import { posix } from 'node:path';
-import { CERT_FILE, KEY_FILE } from '../core/data.ts';
-import type { BundleSettings } from '../core/spec.ts';
+import type { BundleSettings } from '../config/spec.ts';
+import { CERT_FILE, KEY_FILE } from '../lib/data.ts';
 
 export interface Client {
   readonly program: string;

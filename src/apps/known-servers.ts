@@ -1,5 +1,5 @@
 // The servers that APP knows. Each row has a real server in test/support/servers, which is rotated under load.
-import type { BundleSettings, Format, VerifyAddress } from '../core/spec.ts';
+import type { BundleSettings, Format, VerifyAddress } from '../config/spec.ts';
 import { mongoClient, redisClient, sqlClient, type Client } from './clients.ts';
 
 export interface Application {

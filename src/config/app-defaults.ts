@@ -1,9 +1,9 @@
 // APP: a row of the table becomes defaults for other settings, written as a user would write them.
 import { clientIn, clientOf, rowOf, type Application } from '../apps/known-servers.ts';
-import type { BundleSettings } from '../core/spec.ts';
 import { parseTable, type Given } from './given.ts';
 import type { Input } from './kinds.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
+import type { BundleSettings } from './spec.ts';
 
 type Key = keyof BundleSettings;
 type Inputs = Partial<Record<Key, Input>>;

@@ -1,5 +1,5 @@
 import { APP_NAMES } from '../apps/known-servers.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { single, type Kind } from './kinds.ts';
 import { nearest } from './suggest.ts';
 

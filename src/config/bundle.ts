@@ -1,10 +1,10 @@
-import type { Environment } from '../core/runtime.ts';
-import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE, type BundleSettings, type BundleSpec } from '../core/spec.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { describeApp, withAppDefaults } from './app-defaults.ts';
 import { canaryMistake } from './canary-settings.ts';
 import { parseTable, wrongAt, type Given } from './given.ts';
 import { withPodName } from './pod-name.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
+import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE, type BundleSettings, type BundleSpec } from './spec.ts';
 
 type Key = keyof BundleSettings;
 

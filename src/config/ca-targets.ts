@@ -1,9 +1,9 @@
-import { quote, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import { CA_TARGET_KINDS, type CaTarget } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
 import { list, type Kind } from './kinds.ts';
 import { KUBERNETES_NAME } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
+import { CA_TARGET_KINDS, type CaTarget } from './spec.ts';
 
 /** What kubectl takes for each kind: singular or plural, then perhaps a version and the group or its first part. */
 const SPELLINGS: Readonly<Record<CaTarget['kind'], RegExp>> = {

@@ -1,6 +1,6 @@
 // CANARY is refused where replicas cannot agree on a set, or need not.
-import { sourcesOf, type BundleSettings } from '../core/spec.ts';
 import type { Given } from './given.ts';
+import { sourcesOf, type BundleSettings } from './spec.ts';
 
 const REFERENCE_KEYS = [
   'source',

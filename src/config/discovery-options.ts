@@ -1,8 +1,8 @@
-import type { Environment } from '../core/runtime.ts';
-import type { BundleSettings, ProcessSettings } from '../core/spec.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { parseBundle, parseDefaults } from './bundle.ts';
 import { wrongAt, type Given } from './given.ts';
 import { variableOf } from './settings.ts';
+import type { BundleSettings, ProcessSettings } from './spec.ts';
 
 export interface DiscoveryOptions {
   readonly selector: string;

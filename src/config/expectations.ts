@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
-import { quote, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import type { Reference } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
 import { checkPathIsWhole, list, type Kind } from './kinds.ts';
 import { parseReference } from './parse-reference.ts';
+import type { Reference } from './spec.ts';
 
 const DNS_NAME = /^(?![\d.]+$)(\*\.)?([\w-]{1,63}\.)*[\w-]{1,63}$/;
 

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
-import { fileNameProblem } from '../core/data.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import type { Environment } from '../core/runtime.ts';
-import type { BundleSpec, Template } from '../core/spec.ts';
+import { fileNameProblem } from '../lib/data.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { parseBundle } from './bundle.ts';
 import { parseAt, wrongAt, type Given } from './given.ts';
 import type { Input } from './kinds.ts';
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS, variableOf } from './settings.ts';
+import type { BundleSpec, Template } from './spec.ts';
 import { nearest } from './suggest.ts';
 import { parseTemplate } from './template.ts';
 import { isMapping, parseYaml, type Entry, type Mapping } from './yaml.ts';

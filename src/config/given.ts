@@ -1,5 +1,5 @@
-import { explain, quote, wrongSetting, type Fault } from '../core/errors.ts';
-import type { Environment } from '../core/runtime.ts';
+import { explain, quote, wrongSetting, type Fault } from '../lib/errors.ts';
+import type { Environment } from '../lib/runtime.ts';
 import type { Input } from './kinds.ts';
 import { KEYS_BY_VARIABLE, SETTINGS, flagOf, type Setting, type Table } from './settings.ts';
 import { nearest } from './suggest.ts';

@@ -1,12 +1,12 @@
 // How each kind of setting is written. Every parser gets trimmed, non-empty input.
 import { resolve } from 'node:path';
-import { fileNameProblem } from '../core/data.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import { PROTOCOLS, type Address, type Reference, type VerifyAddress } from '../core/spec.ts';
-import { WORKLOAD_KINDS, type Workload } from '../core/workload.ts';
+import { fileNameProblem } from '../lib/data.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
 import { KUBERNETES_NAME, labelOf, parseReference } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
+import { PROTOCOLS, type Address, type Reference, type VerifyAddress } from './spec.ts';
+import { WORKLOAD_KINDS, type Workload } from './workload.ts';
 
 /** Text, or the items of a list in the config file. */
 export type Input = string | readonly string[];

@@ -1,9 +1,9 @@
-import type { Environment } from '../core/runtime.ts';
-import type { BundleSpec, ProcessSettings, Reference } from '../core/spec.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { parseBundle, parseDefaults } from './bundle.ts';
 import { discoveryOptions, type DiscoveryOptions } from './discovery-options.ts';
 import { gather, parseAt, parseTable, wrongAt } from './given.ts';
 import { PROCESS_SETTINGS, variableOf } from './settings.ts';
+import type { BundleSpec, ProcessSettings, Reference } from './spec.ts';
 
 /** Where the bundles come from: variables and flags, CERTFERRY_BUNDLES, or a file that may change. */
 export type BundleList =

@@ -1,9 +1,16 @@
 import { posix } from 'node:path';
-import { quote, wrongSetting } from '../core/errors.ts';
-import type { KubernetesOrigin, Origin, Reference } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { awsOrigin, serviceOfArn } from './reference-aws.ts';
-import { OPTIONS, parseOptions, parsePointer, showPointer, splitOnce } from './reference-options.ts';
-import type { Options, Scheme } from './reference-options.ts';
+import {
+  OPTIONS,
+  parseOptions,
+  parsePointer,
+  showPointer,
+  splitOnce,
+  type Options,
+  type Scheme,
+} from './reference-options.ts';
+import type { KubernetesOrigin, Origin, Reference } from './spec.ts';
 
 const FORMS =
   'write secret://NAME, configmap://NAME, aws-sm://NAME, aws-ssm://NAME, aws-acm://ARN, an ARN, file:///PATH or ./PATH';

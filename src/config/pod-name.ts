@@ -1,6 +1,6 @@
 // {pod} stands for the pod's name, so that each replica of a StatefulSet can have its own certificate.
-import { podIdentity } from '../core/pod-identity.ts';
-import type { Environment } from '../core/runtime.ts';
+import { podIdentity } from '../lib/pod-identity.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { wrongAt, type Given } from './given.ts';
 import type { Input } from './kinds.ts';
 import { BUNDLE_SETTINGS, type Setting } from './settings.ts';

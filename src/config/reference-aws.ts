@@ -1,8 +1,8 @@
 // The names and ARNs of each AWS service.
-import { quote, wrongSetting } from '../core/errors.ts';
-import { AWS_SERVICES } from '../core/reference.ts';
-import type { AwsOrigin, AwsService } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import type { Options } from './reference-options.ts';
+import { AWS_SERVICES } from './reference.ts';
+import type { AwsOrigin, AwsService } from './spec.ts';
 
 interface Naming {
   /** The service as an ARN spells it. */

@@ -1,6 +1,6 @@
 // The options of a reference: what follows its "?".
-import { quote, wrongSetting } from '../core/errors.ts';
-import type { AwsService, Pointer } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import type { AwsService, Pointer } from './spec.ts';
 import { nearest } from './suggest.ts';
 
 export type Scheme = 'secret' | 'configmap' | 'file' | AwsService;

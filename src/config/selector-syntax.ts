@@ -1,5 +1,5 @@
 // How SELECTOR and NAMESPACES are written.
-import { quote, wrongSetting } from '../core/errors.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { list, single, type Kind } from './kinds.ts';
 
 const WORD = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';

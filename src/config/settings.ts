@@ -1,5 +1,5 @@
 // The one place where settings are defined. Variables, flags, config keys, help, schema and reference come from it.
-import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from '../core/spec.ts';
+import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from './spec.ts';
 import { appName } from './app-name.ts';
 import { caTargets } from './ca-targets.ts';
 import { labelSelector, namespaces } from './selector-syntax.ts';

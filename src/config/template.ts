@@ -1,6 +1,6 @@
-import { quote, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import { FILTERS, type Filter, type Template } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
+import { FILTERS, type Filter, type Template } from './spec.ts';
 
 // As in Go's templates, which are what a rendered file most often has to hold.
 const LITERAL_BRACES = '"{{"';

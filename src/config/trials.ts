@@ -1,11 +1,11 @@
 // How the settings of trials and gates are written.
 import { validateHeaderName, validateHeaderValue } from 'node:http';
-import { wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import type { BundleSettings, Upstream } from '../core/spec.ts';
+import { wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
 import { linesOf, list, matching, verifyAddress, type Kind } from './kinds.ts';
 import { KUBERNETES_NAME } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
+import type { BundleSettings, Upstream } from './spec.ts';
 
 function parseHeader(line: string): [string, string] {
   const [name, value] = splitOnce(line, ':').map((part) => part?.trim());

@@ -1,10 +1,10 @@
 // How the settings for variables are written: a line for each.
-import { quote, within, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
-import type { FedVariable, WatchedKeys } from '../core/variables.ts';
+import { quote, within, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
 import { linesOf, type Kind } from './kinds.ts';
 import { parseReference } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
+import type { FedVariable, WatchedKeys } from './variables.ts';
 
 /** What every Kubernetes release accepts as the name of a variable, and as a key of an env file. */
 const NAME = /^[A-Za-z_][\w.-]{0,127}$/;

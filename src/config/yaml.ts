@@ -1,8 +1,8 @@
 // YAML as a tree of text. No number is ever made of a scalar, so the mode 0440 stays "0440".
 import { isUtf8 } from 'node:buffer';
 import { CST, Lexer, LineCounter, isAlias, isMap, isScalar, isSeq, parseDocument, type Node } from 'yaml';
-import { quote, within, wrongSetting } from '../core/errors.ts';
-import { enforce } from '../core/limits.ts';
+import { quote, within, wrongSetting } from '../lib/errors.ts';
+import { enforce } from '../lib/limits.ts';
 
 export interface Entry {
   readonly line: number;

@@ -3,15 +3,15 @@ import type { X509Certificate } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { wrongAt } from '../config/given.ts';
 import { duration } from '../config/kinds.ts';
-import { isKubernetes, KUBERNETES_NAME, parseReference } from '../config/parse-reference.ts';
-import { Fault, explain, quote, wrongSetting } from '../core/errors.ts';
-import { Budget, enforce } from '../core/limits.ts';
-import type { Origin } from '../core/spec.ts';
+import { KUBERNETES_NAME, isKubernetes, parseReference } from '../config/parse-reference.ts';
+import type { Origin } from '../config/spec.ts';
+import { Fault, explain, quote, wrongSetting } from '../lib/errors.ts';
+import { Budget, enforce } from '../lib/limits.ts';
 import { decodeMaterial } from '../pki/decode.ts';
 import { distrusts, issuedBy, serves, trusts } from './judge/certificate-questions.ts';
-import { sourceVersion, uses } from './judge/version-questions.ts';
 import type { UsedOrigin } from './judge/pod-uses.ts';
 import type { Criteria } from './judge/pod-verdict.ts';
+import { sourceVersion, uses } from './judge/version-questions.ts';
 
 export interface FleetFlags {
   readonly selector?: string;

@@ -1,8 +1,8 @@
 // One run of `fleet`, for its command and for whatever else waits on pods.
-import type { Clock } from '../core/clock.ts';
-import type { Environment } from '../core/runtime.ts';
 import { currentContext } from '../kube/config.ts';
 import { connect } from '../kube/connection.ts';
+import type { Clock } from '../lib/clock.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { Cluster } from './collect/cluster-reader.ts';
 import { waitForFleet } from './collect/fleet-wait.ts';
 import { StatusReader } from './collect/status-reader.ts';

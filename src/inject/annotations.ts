@@ -1,12 +1,12 @@
 // The annotations of a pod. Each setting of the sidecar is one, under its flag's name.
 import { posix } from 'node:path';
+import { REFRESH_ANNOTATION } from '../api/refresh-mark.ts';
 import { parseAt, wrongAt } from '../config/given.ts';
 import { boolean, choose, splitList } from '../config/kinds.ts';
 import { SETTINGS, flagOf } from '../config/settings.ts';
+import { FORCE_ANNOTATION, ROLLOUT_ANNOTATION } from '../config/spec.ts';
 import { editDistance, nearest } from '../config/suggest.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
-import { REFRESH_ANNOTATION } from '../core/refresh-mark.ts';
-import { FORCE_ANNOTATION, ROLLOUT_ANNOTATION } from '../core/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { ACCESSES, MODES, type Access, type Annotations, type Mode } from './pod-types.ts';
 
 const PREFIX = 'certferry/';

@@ -2,7 +2,7 @@
 import { rowOf, type Application } from '../apps/known-servers.ts';
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
-import { quote } from '../core/errors.ts';
+import { quote } from '../lib/errors.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { bundleTree, isSet, withEachBundle } from './bundle-settings.ts';
 import { readersOf } from './mounts.ts';

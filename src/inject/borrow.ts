@@ -1,9 +1,9 @@
 // What the sidecar takes over from the application's containers: the AWS identity, and the mounts behind paths.
 import { isDeepStrictEqual } from 'node:util';
 import { wrongAt } from '../config/given.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
-import { isAws } from '../core/reference.ts';
-import { sourcesOf } from '../core/spec.ts';
+import { isAws } from '../config/reference.ts';
+import { sourcesOf } from '../config/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { annotationOf } from './annotations.ts';
 import { originsOf } from './bundle-settings.ts';
 import { SOURCES_FOLDER } from './mount-access.ts';

@@ -1,10 +1,9 @@
 // A pod and its annotations become the pod with certferry in it. It does no I/O, and leaves its input as it is.
-import { quote, wrongSetting } from '../core/errors.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
+import { adoptedVolume } from './adoption/file-access.ts';
 import { INJECTED, annotationOf, readAnnotations, wantsInjection } from './annotations.ts';
-import { addCompanion } from './reload-companion.ts';
 import { borrow } from './borrow.ts';
 import { isSet } from './bundle-settings.ts';
-import { adoptedVolume } from './adoption/file-access.ts';
 import { chooseIdentity, sendsSignals } from './identity.ts';
 import { isMesh, isNativeProxy } from './mesh.ts';
 import { clashIn, mountFiles, readersOf } from './mounts.ts';
@@ -12,6 +11,7 @@ import { checkShape, deepCopy } from './pod-spec.ts';
 import type { Container, InjectOptions, Injection, Mount, Pod, PodSpec } from './pod-types.ts';
 import { digestOf, recordOf, type InjectionRecord } from './record.ts';
 import { reinject } from './reinject.ts';
+import { addCompanion } from './reload-companion.ts';
 import { sidecarResources } from './resources.ts';
 import { planSidecar, type Plan } from './sidecar-plan.ts';
 import { addOwnVolumes, choosePort, initContainer, sidecar, variables } from './sidecar.ts';

@@ -1,7 +1,7 @@
 // Service meshes, known by the names of their containers.
 import { ANY_POD } from '../config/pod-name.ts';
-import { isAws } from '../core/reference.ts';
-import { sourcesOf } from '../core/spec.ts';
+import { isAws } from '../config/reference.ts';
+import { sourcesOf } from '../config/spec.ts';
 import { originsOf, type Parsed } from './bundle-settings.ts';
 import type { Container, PodSpec } from './pod-types.ts';
 

@@ -1,11 +1,11 @@
 // `mount` access: the kubelet mounts each Secret and ConfigMap into the sidecar, and references to them become file://.
 import type { V1VolumeProjection } from '@kubernetes/client-node';
+import { REFRESH_ANNOTATION, REFRESH_MARK } from '../api/refresh-mark.ts';
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { isKubernetes, parseReference } from '../config/parse-reference.ts';
 import { SETTINGS } from '../config/settings.ts';
-import { REFRESH_ANNOTATION, REFRESH_MARK } from '../core/refresh-mark.ts';
-import type { KubernetesOrigin } from '../core/spec.ts';
+import type { KubernetesOrigin } from '../config/spec.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { bundleTree, isSet, type Inputs } from './bundle-settings.ts';
 import { mapValues } from './pod-spec.ts';

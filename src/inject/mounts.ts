@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import { wrongAt } from '../config/given.ts';
 import { PROCESS_SETTINGS } from '../config/settings.ts';
-import { quote } from '../core/errors.ts';
+import { quote } from '../lib/errors.ts';
 import { addMountPoints, checkChangesArrive, moveMounts } from './adoption/adopted-mounts.ts';
 import { annotationOf, type Request } from './annotations.ts';
 import { isSet, type Parsed } from './bundle-settings.ts';

@@ -2,7 +2,7 @@
 import { wrongAt } from '../config/given.ts';
 import type { Input } from '../config/kinds.ts';
 import { ANY_POD, forPod, namesPod } from '../config/pod-name.ts';
-import { NO_WORKLOAD } from '../core/workload.ts';
+import { NO_WORKLOAD } from '../config/workload.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { bundleTree, withEachBundle, type Inputs } from './bundle-settings.ts';
 import { mapValues } from './pod-spec.ts';

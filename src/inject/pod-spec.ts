@@ -2,7 +2,7 @@
 import type { V1ContainerPort, V1SecurityContext } from '@kubernetes/client-node';
 import { wrongAt } from '../config/given.ts';
 import { nearest } from '../config/suggest.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { isMesh } from './mesh.ts';
 import type { Container, Mount, Pod, PodSpec, Volume } from './pod-types.ts';
 

@@ -1,5 +1,5 @@
 import type { V1PodSpec } from '@kubernetes/client-node';
-import type { Workload } from '../core/workload.ts';
+import type { Workload } from '../config/workload.ts';
 
 export type {
   V1Container as Container,

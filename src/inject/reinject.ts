@@ -1,10 +1,10 @@
 // A pod that has certferry already. Other webhooks may have changed the sidecar since, as EKS's does, so it stays as
 // it is, apart from what a later webhook's containers call for.
-import { isDeepStrictEqual } from 'node:util';
 import { posix } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { isKubernetes, parseReference } from '../config/parse-reference.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
-import { ROLLOUT_VARIABLE, type BundleSettings, type Reference } from '../core/spec.ts';
+import { ROLLOUT_VARIABLE, type BundleSettings, type Reference } from '../config/spec.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { cannotAdopt, contentsOf, volumeNamed, type Contents } from './adoption/adopt.ts';
 import { addMountPoints, isOfOneFile, moveMounts } from './adoption/adopted-mounts.ts';
 import { INJECTED, annotationOf, type Request } from './annotations.ts';

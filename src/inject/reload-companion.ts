@@ -4,7 +4,7 @@ import { clientVariables } from '../apps/clients.ts';
 import { companionCommand } from '../apps/companion-script.ts';
 import { clientIn, rowOf } from '../apps/known-servers.ts';
 import { wrongAt } from '../config/given.ts';
-import { quote } from '../core/errors.ts';
+import { quote } from '../lib/errors.ts';
 import { annotationOf } from './annotations.ts';
 import { serverAmong } from './application.ts';
 import type { Assembly } from './inject-pod.ts';

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { parseAt, wrongAt } from '../config/given.ts';
 import { parsePlainYaml } from '../config/yaml.ts';
-import { quote, wrongSetting } from '../core/errors.ts';
+import { quote, wrongSetting } from '../lib/errors.ts';
 import { annotationOf, type Request } from './annotations.ts';
 import { containersOf, isObject } from './pod-spec.ts';
 import type { Container, InjectOptions, PodSpec } from './pod-types.ts';

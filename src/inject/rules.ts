@@ -1,7 +1,7 @@
 // The permissions that a sidecar's settings need.
 import { isKubernetes } from '../config/parse-reference.ts';
-import type { CaTarget } from '../core/spec.ts';
-import { WORKLOAD_KINDS } from '../core/workload.ts';
+import type { CaTarget } from '../config/spec.ts';
+import { WORKLOAD_KINDS } from '../config/workload.ts';
 import { originsOf, type Parsed } from './bundle-settings.ts';
 import { LEASES } from './canary-lease.ts';
 import type { Mode, Rule } from './pod-types.ts';

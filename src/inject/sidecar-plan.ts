@@ -1,14 +1,14 @@
 // What the sidecar is to do. It follows from the annotations and from the pod as its author wrote it.
 import { wrongAt } from '../config/given.ts';
-import { hasNotifier } from '../core/spec.ts';
+import { hasNotifier } from '../config/spec.ts';
 import { adoptVolumes, type Adoption } from './adoption/adopt.ts';
 import { annotationOf, type Request, type Settings } from './annotations.ts';
-import { withOwnName, withOwnWorkload } from './own-names.ts';
 import { withApplication } from './application.ts';
 import { asWritten, parseSettings, withAdoptions, type Parsed } from './bundle-settings.ts';
 import { allowsMountAccess, offlineWarnings, startsOffline } from './mesh.ts';
 import { withMountedSources, type MountedSource } from './mount-access.ts';
 import { withSafeDir } from './mounts.ts';
+import { withOwnName, withOwnWorkload } from './own-names.ts';
 import { hasFsGroup, restartsAlways } from './pod-spec.ts';
 import type { InjectOptions, PodSpec, Rule } from './pod-types.ts';
 import { rulesFor } from './rules.ts';

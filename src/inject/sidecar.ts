@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import { wrongAt } from '../config/given.ts';
 import { KEYS_BY_VARIABLE, variableOf } from '../config/settings.ts';
-import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE } from '../core/spec.ts';
+import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE } from '../config/spec.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { isSet } from './bundle-settings.ts';
 import { isMesh } from './mesh.ts';

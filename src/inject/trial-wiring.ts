@@ -1,8 +1,8 @@
 // What trials and gates need of the pod: a health check, and a way to hear of `fleet --force`.
 import type { V1HTTPGetAction } from '@kubernetes/client-node';
 import type { Input } from '../config/kinds.ts';
-import { FORCE_ANNOTATION, showAddress } from '../core/spec.ts';
-import { restartsBySignal } from '../core/variables.ts';
+import { FORCE_ANNOTATION, showAddress } from '../config/spec.ts';
+import { restartsBySignal } from '../config/variables.ts';
 import { annotationOf, type Settings } from './annotations.ts';
 import { isSet, withEachBundle, type Inputs } from './bundle-settings.ts';
 import type { Assembly } from './inject-pod.ts';

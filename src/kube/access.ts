@@ -1,5 +1,5 @@
-import type { Finding } from '../core/data.ts';
-import type { Environment } from '../core/runtime.ts';
+import type { Finding } from '../lib/data.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { withConnection, type Connection } from './connection.ts';
 import type { TargetIn } from './object-reader.ts';
 import { call } from './request.ts';

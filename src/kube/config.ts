@@ -2,8 +2,8 @@
 import { existsSync } from 'node:fs';
 import type { Agent, RequestOptions } from 'node:https';
 import { delimiter, join } from 'node:path';
-import { Fault, quote } from '../core/errors.ts';
-import type { Environment } from '../core/runtime.ts';
+import { Fault, quote } from '../lib/errors.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { TOKEN_FILE, isInPod, ownCluster } from './in-cluster.ts';
 
 export interface ClusterAccess {

@@ -2,10 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
-import { Fault, explain } from '../core/errors.ts';
-import type { Environment } from '../core/runtime.ts';
-import { send } from '../net/http.ts';
-import { checkServerIdentity } from '../net/tls.ts';
+import { Fault, explain } from '../lib/errors.ts';
+import { send } from '../lib/net/http.ts';
+import { checkServerIdentity } from '../lib/net/tls.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { findCluster } from './config.ts';
 
 export interface ApiRequest {

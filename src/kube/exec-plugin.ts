@@ -3,10 +3,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import type { User } from '@kubernetes/client-node/dist/config_types.js';
-import { Fault, codeOf, quote } from '../core/errors.ts';
-import { readBody } from '../net/http.ts';
-import type { FullCluster } from './kubeconfig.ts';
+import { Fault, codeOf, quote } from '../lib/errors.ts';
+import { readBody } from '../lib/net/http.ts';
 import type { ExecPlugin } from './kubeconfig-users.ts';
+import type { FullCluster } from './kubeconfig.ts';
 
 type Credentials = Pick<User, 'token' | 'certData' | 'keyData'>;
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
-import { Fault, explain, quote } from '../core/errors.ts';
-import type { Environment } from '../core/runtime.ts';
+import { Fault, explain, quote } from '../lib/errors.ts';
+import type { Environment } from '../lib/runtime.ts';
 import type { ClusterAccess } from './config.ts';
 
 const FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';

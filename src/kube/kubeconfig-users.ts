@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { User } from '@kubernetes/client-node/dist/config_types.js';
-import { Fault, explain } from '../core/errors.ts';
+import { Fault, explain } from '../lib/errors.ts';
 
 export interface FullUser extends User {
   readonly tokenFile?: string;

@@ -1,12 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { delimiter, dirname } from 'node:path';
-// The package's entry point would load a client for every API in Kubernetes.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { newClusters, newContexts, newUsers, type Cluster } from '@kubernetes/client-node/dist/config_types.js';
-// The library's own parser, so that a kubeconfig means here what it means to the library.
 import { load } from 'js-yaml';
-import { Fault, codeOf, quote } from '../core/errors.ts';
+import { Fault, codeOf, quote } from '../lib/errors.ts';
 import type { ClusterAccess } from './config.ts';
 import {
   completeUsers,
@@ -17,6 +15,9 @@ import {
   type FullUser,
   type WrittenUser,
 } from './kubeconfig-users.ts';
+
+// The package's entry point would load a client for every API in Kubernetes.
+// The library's own parser, so that a kubeconfig means here what it means to the library.
 
 const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 

@@ -1,5 +1,5 @@
 // A long list, a page at a time, so that only one page is in memory.
-import { isTooLarge, type Reply } from '../net/http.ts';
+import { isTooLarge, type Reply } from '../lib/net/http.ts';
 import { garbled, hasStatus, parseList, type List } from './request.ts';
 
 const SHRINK = 4;

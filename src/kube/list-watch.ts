@@ -1,8 +1,8 @@
 // The list-and-watch loop behind all that certferry follows in the Kubernetes API.
-import { Backoff } from '../core/backoff.ts';
-import { sleep } from '../core/clock.ts';
-import { codeOf } from '../core/errors.ts';
-import type { Runtime } from '../core/runtime.ts';
+import { Backoff } from '../lib/backoff.ts';
+import { sleep } from '../lib/clock.ts';
+import { codeOf } from '../lib/errors.ts';
+import type { Runtime } from '../lib/runtime.ts';
 import { ApiError, hasStatus } from './request.ts';
 import type { WatchRequest } from './watch.ts';
 

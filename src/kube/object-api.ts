@@ -1,5 +1,5 @@
 // One named object that certferry also writes. A source only reads, and so does not load this.
-import type { Environment } from '../core/runtime.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { withConnection, type ApiRequest } from './connection.ts';
 import { objectReader, type ObjectReader, type TargetIn } from './object-reader.ts';
 import { call } from './request.ts';

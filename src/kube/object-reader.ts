@@ -1,6 +1,6 @@
 // Lists and watches one named object.
-import type { Environment } from '../core/runtime.ts';
-import { readReply } from '../net/http.ts';
+import { readReply } from '../lib/net/http.ts';
+import type { Environment } from '../lib/runtime.ts';
 import { connect, type Connection } from './connection.ts';
 import { garbled, open, parseList } from './request.ts';
 import { asObject, type KubeObject } from './watch-events.ts';

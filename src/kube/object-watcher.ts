@@ -1,7 +1,7 @@
-import { withDeadline } from '../core/clock.ts';
-import type { KubeObject } from './watch-events.ts';
+import { withDeadline } from '../lib/clock.ts';
 import { LIST_DEADLINE, ListWatch, type ListWatchContext, type Watchable } from './list-watch.ts';
 import type { Listing, ObjectReader } from './object-reader.ts';
+import type { KubeObject } from './watch-events.ts';
 
 export interface ObjectObserver extends Pick<Watchable, 'working' | 'failed' | 'paused'> {
   /** Anything may have happened since the last report. `sentAt` is by `clock.elapsed`. */

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import { Fault } from '../core/errors.ts';
-import { readBody, succeeded } from '../net/http.ts';
-import { explainNetwork } from '../net/network-errors.ts';
+import { Fault } from '../lib/errors.ts';
+import { readBody, succeeded } from '../lib/net/http.ts';
+import { explainNetwork } from '../lib/net/network-errors.ts';
 import type { ApiRequest, Connection } from './connection.ts';
 
 const LONGEST_RETRY_AFTER = 300_000;

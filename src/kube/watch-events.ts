@@ -1,4 +1,4 @@
-import { enforce } from '../core/limits.ts';
+import { enforce } from '../lib/limits.ts';
 import { ApiError, garbled, parseObject } from './request.ts';
 
 export interface KubeObject {

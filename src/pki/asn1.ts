@@ -2,8 +2,8 @@
 import type { asn1 as Asn1 } from 'node-forge';
 import asn1 from 'node-forge/lib/asn1.js';
 import util from 'node-forge/lib/util.js';
-import { Fault } from '../core/errors.ts';
-import { LIMITS, enforce } from '../core/limits.ts';
+import { Fault } from '../lib/errors.ts';
+import { LIMITS, enforce } from '../lib/limits.ts';
 import { numberIn } from './extensions.ts';
 
 export type Element = Asn1.Asn1;

@@ -1,5 +1,5 @@
 // The forms that need an ASN.1 parser: bare DER, PKCS#7, PKCS#12, encrypted PKCS#8 and OpenSSL's trusted certificates.
-import { Fault } from '../core/errors.ts';
+import { Fault } from '../lib/errors.ts';
 import { children, encode, malformed, oidOf, parse, parseFirst, shapeOf, type Element } from './asn1.ts';
 import { addCertificate, addKey, paceDecoding, type Decoding } from './material.ts';
 import { OID } from './oids.ts';

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { isoTime } from '../core/clock.ts';
-import type { CertificateStatus } from '../core/status-schema.ts';
+import type { CertificateStatus } from '../api/status-schema.ts';
+import { isoTime } from '../lib/clock.ts';
 import { pemBlocks, toPem } from './pem.ts';
 
 export const notBefore = (certificate: X509Certificate): number => Date.parse(certificate.validFrom);

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { enforce } from '../core/limits.ts';
+import { enforce } from '../lib/limits.ts';
 import { isIssuedBy, isSelfIssued, notAfter } from './certificate.ts';
 
 /** A fixed order, so that the order of the input never shows in the output. */

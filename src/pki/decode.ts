@@ -1,7 +1,7 @@
 import { createPrivateKey } from 'node:crypto';
-import { fromBase64 } from '../core/base64.ts';
-import { Fault } from '../core/errors.ts';
-import type { Budget } from '../core/limits.ts';
+import { fromBase64 } from '../lib/base64.ts';
+import { Fault } from '../lib/errors.ts';
+import type { Budget } from '../lib/limits.ts';
 import { KEY_LABELS, KEY_TYPES, storedForms, type StoredForm } from './key.ts';
 import {
   JAVA_KEYSTORE,

@@ -1,9 +1,8 @@
 // What the files that certferry did not make itself hold: copies and templates.
 import type { KeyObject, X509Certificate } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import type { CopiedLeaf, FileStatus, Inventory } from '../core/inventory-status.ts';
-import { Budget, LIMITS } from '../core/limits.ts';
-import type { CertificateStatus } from '../core/status-schema.ts';
+import type { CertificateStatus, CopiedLeaf, FileStatus, Inventory } from '../api/status-schema.ts';
+import { Budget, LIMITS } from '../lib/limits.ts';
 import { describeCertificate, distinct, isSelfIssued } from './certificate.ts';
 import { orderChain } from './chain.ts';
 import { scanFile, type Scan } from './inventory-scan.ts';

@@ -3,9 +3,9 @@
 import { isUtf8 } from 'node:buffer';
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import { Fault, isFault } from '../core/errors.ts';
-import type { Opacity } from '../core/inventory-status.ts';
-import type { Budget } from '../core/limits.ts';
+import type { Opacity } from '../api/status-schema.ts';
+import { Fault, isFault } from '../lib/errors.ts';
+import type { Budget } from '../lib/limits.ts';
 import { decodeMaterial } from './decode.ts';
 import { KEY_TYPES } from './key.ts';
 import { certificateFrom, isJavaKeystore, mostBytesOfKey } from './material.ts';

@@ -1,7 +1,7 @@
 import { X509Certificate, createPrivateKey, type KeyObject } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import { Fault } from '../core/errors.ts';
-import { enforce, type Budget } from '../core/limits.ts';
+import { Fault } from '../lib/errors.ts';
+import { enforce, type Budget } from '../lib/limits.ts';
 import { notAfter, notBefore } from './certificate.ts';
 import { storedForms, type StoredForm } from './key.ts';
 import { pace } from './pace.ts';

@@ -1,7 +1,7 @@
 // Input that is slow to judge must not hold up other bundles, so long work is bounded or done in turns.
 import type { X509Certificate } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import { enforce } from '../core/limits.ts';
+import { enforce } from '../lib/limits.ts';
 import { isSignedBy } from './certificate.ts';
 
 const ITEMS_PER_TURN = 8;

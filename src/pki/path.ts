@@ -1,8 +1,8 @@
 // Whether a peer that trusts some CAs would accept a chain. Where Go and OpenSSL differ, the stricter one counts.
 import type { X509Certificate } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { isoTime } from '../core/clock.ts';
-import { quote } from '../core/errors.ts';
+import { isoTime } from '../lib/clock.ts';
+import { quote } from '../lib/errors.ts';
 import { isAmong, isSelfSigned, isSignedBy, issuerNameOf, nameOf, notAfter, notBefore } from './certificate.ts';
 import { hasUnknownCritical, isVersion1, issuerBytes, pathLengthOf, subjectBytes } from './extensions.ts';
 import { comparisonsFor, forbiddenName, hasUncheckedConstraints } from './names.ts';

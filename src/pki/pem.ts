@@ -1,5 +1,5 @@
-import { fromBase64 } from '../core/base64.ts';
-import { Fault } from '../core/errors.ts';
+import { fromBase64 } from '../lib/base64.ts';
+import { Fault } from '../lib/errors.ts';
 
 export interface PemBlock {
   /** The label without its spaces, such as RSAPRIVATEKEY. */

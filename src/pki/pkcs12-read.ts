@@ -1,5 +1,5 @@
 import { createPrivateKey } from 'node:crypto';
-import { Fault } from '../core/errors.ts';
+import { Fault } from '../lib/errors.ts';
 import { bytesOf, children, encode, integerOf, oidOf, parse, type Element } from './asn1.ts';
 import { decrypt, passwordsToTry, spendRounds, type Password } from './decrypt.ts';
 import { addCertificate, addKey, locked, paceDecoding, type Decoding } from './material.ts';

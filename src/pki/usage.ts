@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
-import { quote } from '../core/errors.ts';
-import type { Usage } from '../core/spec.ts';
+import type { Usage } from '../config/spec.ts';
+import { quote } from '../lib/errors.ts';
 import { nameOf } from './certificate.ts';
 import { extensionOf } from './extensions.ts';
 

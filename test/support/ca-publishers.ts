@@ -1,8 +1,8 @@
 // Publishers in the test's own process, each with a service account that has only the documented rights.
 import { X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
-import { systemClock } from '../../src/core/clock.ts';
-import { checkTargets, openPublisher } from '../../src/trust/open-publisher.ts';
+import { systemClock } from '../../src/lib/clock.ts';
+import { checkTargets, openPublisher } from '../../src/sidecar/gates/publish-ca/open-publisher.ts';
 import { startApiServer } from './api-server.ts';
 import { allowPublishing, installProviderCrd } from './ca-targets.ts';
 import { newNamespace, uniqueName, writeKubeconfig } from './kube.ts';

@@ -1,10 +1,10 @@
 // What each container of a pod finds, by the rules of the kubelet and the runtime. It shares no code with injection.
 // certferry's files come from the sidecar's own parser and plan. test/pods/adoption.test.ts holds it to a real kubelet.
 import { posix } from 'node:path';
-import { planBundle } from '../../src/bundle/plan.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
+import { planBundle } from '../../src/sidecar/bundle/plan.ts';
+import { EMPTY_VOLUME } from '../../src/sidecar/bundle/plan-types.ts';
 import { readOptions } from '../../src/config/options.ts';
-import { sourcesOf } from '../../src/core/spec.ts';
+import { sourcesOf } from '../../src/config/spec.ts';
 import { containersIn, variablesOf } from './injection.ts';
 import { present } from './specs.ts';
 

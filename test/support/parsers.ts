@@ -2,10 +2,10 @@
 import { parseConfig } from '../../src/config/file.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
 import { parseTemplate } from '../../src/config/template.ts';
-import { Budget } from '../../src/core/limits.ts';
+import { Budget } from '../../src/lib/limits.ts';
 import { readEvents } from '../../src/kube/watch-events.ts';
 import { decodeMaterial } from '../../src/pki/decode.ts';
-import { fieldsOf } from '../../src/sources/aws/fields.ts';
+import { fieldsOf } from '../../src/sidecar/sources/aws/fields.ts';
 import { issue } from './certs.ts';
 
 const leaf = issue();

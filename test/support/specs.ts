@@ -1,10 +1,10 @@
-import { makeFiles } from '../../src/bundle/files.ts';
-import { planBundle } from '../../src/bundle/plan.ts';
-import { planRetirement } from '../../src/bundle/retire.ts';
-import { EMPTY_VOLUME } from '../../src/bundle/plan-types.ts';
+import { makeFiles } from '../../src/sidecar/bundle/files.ts';
+import { planBundle } from '../../src/sidecar/bundle/plan.ts';
+import { planRetirement } from '../../src/sidecar/bundle/retire.ts';
+import { EMPTY_VOLUME } from '../../src/sidecar/bundle/plan-types.ts';
 import { readOptions } from '../../src/config/options.ts';
 import { certificatesFromPem } from '../../src/pki/certificate.ts';
-import { readingOfValue } from '../../src/sources/aws/fields.ts';
+import { readingOfValue } from '../../src/sidecar/sources/aws/fields.ts';
 
 export const specOf = (settings, extra) => ({ ...readOptions({}, settings).bundles.spec, ...extra });
 

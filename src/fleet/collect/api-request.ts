@@ -1,11 +1,11 @@
 // Requests to the API server, and through it to a sidecar.
 import type { IncomingMessage } from 'node:http';
-import { sleep, withDeadline, type Clock } from '../../core/clock.ts';
-import { Fault } from '../../core/errors.ts';
-import { LIMITS } from '../../core/limits.ts';
 import type { ApiRequest, Connection } from '../../kube/connection.ts';
 import { ApiError } from '../../kube/request.ts';
-import { readBody, readReply, succeeded, type Reply } from '../../net/http.ts';
+import { sleep, withDeadline, type Clock } from '../../lib/clock.ts';
+import { Fault } from '../../lib/errors.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import { readBody, readReply, succeeded, type Reply } from '../../lib/net/http.ts';
 
 // As many as client-go makes. It would wait for any length of time, which --timeout could not cut short.
 const MOST_RETRIES = 10;

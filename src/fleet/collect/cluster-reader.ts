@@ -1,17 +1,17 @@
 // One cluster: its connection, and the latest report on each of its namespaces.
 import { isDeepStrictEqual } from 'node:util';
 import { labelOf } from '../../config/parse-reference.ts';
-import { withDeadline, type Clock } from '../../core/clock.ts';
-import { isFault } from '../../core/errors.ts';
 import type { Connection } from '../../kube/connection.ts';
-import { PodAsker } from './pod-asker.ts';
+import { withDeadline, type Clock } from '../../lib/clock.ts';
+import { isFault } from '../../lib/errors.ts';
+import type { FleetQuery } from '../fleet-query.ts';
 import { finding, findingOf, someOf, type Finding } from '../judge/finding.ts';
-import { listPods, type PodList } from './pod-list.ts';
+import { allTaken, mergeReports, type FleetReport, type PodReport, type ScopeFinding } from '../judge/fleet-report.ts';
 import type { ListedPod } from '../judge/observation.ts';
 import { Pool } from './job-pool.ts';
-import type { FleetQuery } from '../fleet-query.ts';
+import { PodAsker } from './pod-asker.ts';
+import { listPods, type PodList } from './pod-list.ts';
 import { Refresher } from './refresher.ts';
-import { allTaken, mergeReports, type FleetReport, type PodReport, type ScopeFinding } from '../judge/fleet-report.ts';
 import { SidecarRoute } from './sidecar-route.ts';
 import type { SidecarApi, StatusReader } from './status-reader.ts';
 

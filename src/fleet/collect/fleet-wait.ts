@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { sleep, type Clock } from '../../core/clock.ts';
-import type { Cluster } from './cluster-reader.ts';
+import { sleep, type Clock } from '../../lib/clock.ts';
 import type { FleetQuery } from '../fleet-query.ts';
 import { allTaken, mergeReports, withIdleRequirements, type FleetReport } from '../judge/fleet-report.ts';
+import type { Cluster } from './cluster-reader.ts';
 
 const FIRST_PAUSE = 250;
 const LONGEST_PAUSE = 1000;

@@ -1,7 +1,7 @@
 // Gathers what the verdict needs from the pods of one list.
-import { sleep } from '../../core/clock.ts';
-import { Fault, explain } from '../../core/errors.ts';
-import { FORCE_ANNOTATION } from '../../core/spec.ts';
+import { FORCE_ANNOTATION } from '../../config/spec.ts';
+import { sleep } from '../../lib/clock.ts';
+import { Fault, explain } from '../../lib/errors.ts';
 import type { FleetQuery } from '../fleet-query.ts';
 import type { Need } from '../judge/answer.ts';
 import { finding, findingOf, type Finding } from '../judge/finding.ts';

@@ -1,8 +1,8 @@
-import { Fault } from '../../core/errors.ts';
 import { listPages, type Paging } from '../../kube/list-pages.ts';
 import { hasStatus } from '../../kube/request.ts';
-import type { ListedPod } from '../judge/observation.ts';
+import { Fault } from '../../lib/errors.ts';
 import { sourcesOf, toPod, type Pod, type PodObject } from '../judge/listed-pod.ts';
+import type { ListedPod } from '../judge/observation.ts';
 import { usesOrigin, type UsedOrigin } from '../judge/pod-uses.ts';
 import { UNSEEN_SIDECAR } from '../judge/sidecar-spec.ts';
 import { request, type Api } from './api-request.ts';

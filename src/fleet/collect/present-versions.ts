@@ -1,5 +1,5 @@
 import { labelOf } from '../../config/parse-reference.ts';
-import type { KubernetesOrigin } from '../../core/spec.ts';
+import type { KubernetesOrigin } from '../../config/spec.ts';
 import { hasStatus, parseObject } from '../../kube/request.ts';
 import { request, type Api } from './api-request.ts';
 

@@ -1,5 +1,5 @@
-import { isoTime } from '../../core/clock.ts';
-import { REFRESH_ANNOTATION } from '../../core/refresh-mark.ts';
+import { REFRESH_ANNOTATION } from '../../api/refresh-mark.ts';
+import { isoTime } from '../../lib/clock.ts';
 import type { Pod } from '../judge/listed-pod.ts';
 import type { Refresh } from '../judge/observation.ts';
 import type { Sidecar } from '../judge/sidecar-spec.ts';

@@ -1,6 +1,6 @@
 // The two ways to a sidecar's port: the API server's pod proxy, and a port-forward where the proxy does not get through.
-import { Fault, explain } from '../../core/errors.ts';
-import { isTooLarge, type Reply } from '../../net/http.ts';
+import { Fault, explain } from '../../lib/errors.ts';
+import { isTooLarge, type Reply } from '../../lib/net/http.ts';
 import { podPath, type Pod } from '../judge/listed-pod.ts';
 import { isForbidden, request, type Api } from './api-request.ts';
 

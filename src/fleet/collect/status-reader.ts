@@ -1,10 +1,15 @@
 // Reads a sidecar's /status.
-import { Fault } from '../../core/errors.ts';
-import type { Inventory } from '../../core/inventory-status.ts';
-import { LIMITS } from '../../core/limits.ts';
-import { readStatusPages } from '../../core/status-pages.ts';
-import { STATUS_SCHEMA, type BundleStatus, type CertificateStatus, type Status } from '../../core/status-schema.ts';
-import { isTooLarge } from '../../net/http.ts';
+import { readStatusPages } from '../../api/status-pages.ts';
+import {
+  STATUS_SCHEMA,
+  type BundleStatus,
+  type CertificateStatus,
+  type Inventory,
+  type Status,
+} from '../../api/status-schema.ts';
+import { Fault } from '../../lib/errors.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import { isTooLarge } from '../../lib/net/http.ts';
 import type { Api } from './api-request.ts';
 import type { SidecarAddress, SidecarRequest, SidecarRoute } from './sidecar-route.ts';
 

@@ -1,6 +1,6 @@
 // Every question has one of three answers, and only a yes passes.
-import type { KubernetesOrigin } from '../../core/reference.ts';
-import type { SourceStatus } from '../../core/status-schema.ts';
+import type { SourceStatus } from '../../api/status-schema.ts';
+import type { KubernetesOrigin } from '../../config/reference.ts';
 import type { Finding } from './finding.ts';
 import type { Pod } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';

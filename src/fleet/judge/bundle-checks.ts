@@ -1,5 +1,5 @@
 // Whether a bundle is healthy, by what its sidecar says.
-import type { BundleStatus } from '../../core/status-schema.ts';
+import type { BundleStatus } from '../../api/status-schema.ts';
 import { no, unknown, yes, type Answer } from './answer.ts';
 import { finding, type Finding } from './finding.ts';
 import { rejectionOf } from './held-sets.ts';

@@ -1,7 +1,6 @@
 // What a bundle's status shows of its certificates, and what it may not show.
-import { quote } from '../../core/errors.ts';
-import type { FileStatus, Opacity } from '../../core/inventory-status.ts';
-import type { BundleStatus, CertificateStatus } from '../../core/status-schema.ts';
+import type { BundleStatus, CertificateStatus, FileStatus, Opacity } from '../../api/status-schema.ts';
+import { quote } from '../../lib/errors.ts';
 import { doubt, unknown, type Answer } from './answer.ts';
 import { finding } from './finding.ts';
 

@@ -1,8 +1,7 @@
 // `--serves`, `--issued-by`, `--trusts` and `--distrusts`.
 import type { X509Certificate } from 'node:crypto';
-import { quote } from '../../core/errors.ts';
-import type { CopiedLeaf } from '../../core/inventory-status.ts';
-import type { BundleStatus, CertificateStatus } from '../../core/status-schema.ts';
+import type { BundleStatus, CertificateStatus, CopiedLeaf } from '../../api/status-schema.ts';
+import { quote } from '../../lib/errors.ts';
 import { certificatesFromPem, describeCertificate, isIssuedBy, nameOf } from '../../pki/certificate.ts';
 import { orderChain } from '../../pki/chain.ts';
 import { doubt, no, unknown, yes, type Answer, type Requirement } from './answer.ts';

@@ -1,5 +1,5 @@
 // `--certificates`: the fleet by certificate instead of by pod.
-import type { CertificateStatus } from '../../core/status-schema.ts';
+import type { CertificateStatus } from '../../api/status-schema.ts';
 import type { PodReport } from './fleet-report.ts';
 
 export interface CertificateUse {

@@ -1,6 +1,6 @@
-import type { Warning } from '../../core/conditions.ts';
-import { Fault, explain } from '../../core/errors.ts';
-import type { Reason } from '../../core/reasons/reason-table.ts';
+import type { Warning } from '../../api/conditions.ts';
+import type { Reason } from '../../api/reasons/reason-table.ts';
+import { Fault, explain } from '../../lib/errors.ts';
 
 /** Why something is behind, or what is worth a warning. */
 export type Finding = Warning;

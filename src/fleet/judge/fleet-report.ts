@@ -1,10 +1,10 @@
 // What `fleet` has found: on each pod, and on the places where it could not look.
-import type { CertificateStatus, Stage } from '../../core/status-schema.ts';
-import { finding, type Finding } from './finding.ts';
-import type { Observation } from './observation.ts';
-import type { Pod } from './listed-pod.ts';
+import type { CertificateStatus, Stage } from '../../api/status-schema.ts';
 import type { Requirement } from './answer.ts';
 import { allCertificates } from './bundle-contents.ts';
+import { finding, type Finding } from './finding.ts';
+import type { Pod } from './listed-pod.ts';
+import type { Observation } from './observation.ts';
 import { versionOf } from './older-sidecars.ts';
 import type { Verdict } from './pod-verdict.ts';
 

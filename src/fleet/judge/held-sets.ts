@@ -1,7 +1,7 @@
 // Sets that a pod keeps out of its volume: whether waiting can still help, and whether `--force` can.
+import type { Condition } from '../../api/conditions.ts';
+import type { BundleStatus } from '../../api/status-schema.ts';
 import { isKubernetes } from '../../config/parse-reference.ts';
-import type { Condition } from '../../core/conditions.ts';
-import type { BundleStatus } from '../../core/status-schema.ts';
 import type { Need, Requirement } from './answer.ts';
 import { finding, type Finding } from './finding.ts';
 import { isMounted, isWaitingForKubelet } from './mounted-sources.ts';

@@ -1,5 +1,5 @@
 // The little that `fleet` keeps of a pod object.
-import { REFRESH_ANNOTATION } from '../../core/refresh-mark.ts';
+import { REFRESH_ANNOTATION } from '../../api/refresh-mark.ts';
 import { objectsInVariables, objectsInVolume, type LocalObject, type PodSources, type VolumeSpec } from './pod-uses.ts';
 import {
   asksForInjection,

@@ -1,5 +1,5 @@
 // Sources that the kubelet mounts into the sidecar. They show no version, and the kubelet may be a minute late.
-import type { SourceStatus } from '../../core/status-schema.ts';
+import type { SourceStatus } from '../../api/status-schema.ts';
 import { doubt, unknown, yes, type Answer } from './answer.ts';
 import { finding } from './finding.ts';
 import type { SeenBundle } from './observation.ts';

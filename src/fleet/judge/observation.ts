@@ -1,4 +1,4 @@
-import type { BundleStatus, Status } from '../../core/status-schema.ts';
+import type { BundleStatus, Status } from '../../api/status-schema.ts';
 import type { Finding } from './finding.ts';
 import type { Pod } from './listed-pod.ts';
 import type { Sidecar } from './sidecar-spec.ts';

@@ -1,8 +1,7 @@
 // All that concerns sidecars that give no inventory. The oldest give no conditions or warnings either, and report only
 // the certificates that they have checked. Here alone, a file's name is taken as a hint, and only ever against the pod.
-import { CA_FILE, CERT_FILE, KEY_FILE } from '../../core/data.ts';
-import type { FileStatus } from '../../core/inventory-status.ts';
-import type { BundleStatus, SourceStatus } from '../../core/status-schema.ts';
+import type { BundleStatus, FileStatus, SourceStatus } from '../../api/status-schema.ts';
+import { CA_FILE, CERT_FILE, KEY_FILE } from '../../lib/data.ts';
 import { doubt, unknown, type Answer } from './answer.ts';
 import { hasCas, hasLeaf, ofKind } from './bundle-contents.ts';
 import { finding, someOf, type Finding } from './finding.ts';

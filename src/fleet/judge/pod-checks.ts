@@ -1,10 +1,10 @@
 // What Kubernetes, rather than the sidecar, knows against a pod.
 import { constants } from 'node:os';
-import { quote } from '../../core/errors.ts';
-import type { BundleStatus } from '../../core/status-schema.ts';
+import type { BundleStatus } from '../../api/status-schema.ts';
+import { quote } from '../../lib/errors.ts';
 import { finding, type Finding } from './finding.ts';
-import type { Observation, SidecarReply } from './observation.ts';
 import type { Container, Pod } from './listed-pod.ts';
+import type { Observation, SidecarReply } from './observation.ts';
 
 /** An application that fails on its new files often runs for a moment first. */
 const PROBATION = 10_000;

@@ -1,6 +1,6 @@
 // Which Secrets, ConfigMaps and AWS values a pod uses, as far as its spec shows.
 import { parseReference } from '../../config/parse-reference.ts';
-import type { AwsOrigin, KubernetesOrigin, Origin } from '../../core/reference.ts';
+import type { AwsOrigin, KubernetesOrigin, Origin } from '../../config/reference.ts';
 import type { ContainerSpec } from './sidecar-spec.ts';
 
 const SECRETS_AS_PARAMETERS = '/aws/reference/secretsmanager/';

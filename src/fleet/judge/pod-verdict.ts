@@ -1,6 +1,6 @@
 // The verdict on one pod. It does no I/O and reads no clock. What it cannot confirm counts as behind.
-import { quote } from '../../core/errors.ts';
-import type { BundleStatus } from '../../core/status-schema.ts';
+import type { BundleStatus } from '../../api/status-schema.ts';
+import { quote } from '../../lib/errors.ts';
 import type { Need, Requirement } from './answer.ts';
 import { judgeBundle, type Answered, type Questions } from './bundle-verdict.ts';
 import { finding, type Finding } from './finding.ts';

@@ -1,7 +1,7 @@
 // Finds certferry in a pod's spec, whether a chart, the injector or a person put it there.
 import { posix } from 'node:path';
-import type { Origin } from '../../core/reference.ts';
-import { REFRESH_MARK } from '../../core/refresh-mark.ts';
+import { REFRESH_MARK } from '../../api/refresh-mark.ts';
+import type { Origin } from '../../config/reference.ts';
 import { objectsInVolume, originOf, type LocalObject, type Named, type VolumeSpec } from './pod-uses.ts';
 
 const OWN_NAME = 'certferry';

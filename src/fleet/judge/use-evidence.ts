@@ -1,6 +1,6 @@
 // `--strict`: evidence that the application uses a file. Being told is none, and neither is good health.
-import { quote } from '../../core/errors.ts';
-import { VARIABLES_FILE, WATCHED_FILE } from '../../core/variables.ts';
+import { VARIABLES_FILE, WATCHED_FILE } from '../../config/variables.ts';
+import { quote } from '../../lib/errors.ts';
 import { unknown, yes, type Answer, type FileChoice } from './answer.ts';
 import { finding, someOf } from './finding.ts';
 import type { Container } from './listed-pod.ts';

@@ -1,9 +1,9 @@
 // `--source-version` and `--uses`: which version of a source a bundle's files come from.
+import type { BundleStatus, SourceStatus } from '../../api/status-schema.ts';
 import { isKubernetes, labelOf } from '../../config/parse-reference.ts';
-import { quote } from '../../core/errors.ts';
-import type { KubernetesOrigin, Origin } from '../../core/spec.ts';
-import type { BundleStatus, SourceStatus } from '../../core/status-schema.ts';
-import { WATCHED_FILE } from '../../core/variables.ts';
+import type { KubernetesOrigin, Origin } from '../../config/spec.ts';
+import { WATCHED_FILE } from '../../config/variables.ts';
+import { quote } from '../../lib/errors.ts';
 import { doubt, no, unknown, yes, type Answer, type Need, type Requirement } from './answer.ts';
 import { finding, type Finding } from './finding.ts';
 import type { Pod } from './listed-pod.ts';

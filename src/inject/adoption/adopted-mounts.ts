@@ -1,13 +1,13 @@
 // Puts a bundle's folder where a container had mounted the adopted volume.
 import { posix } from 'node:path';
-import { quote } from '../../core/errors.ts';
-import { restartsBySignal } from '../../core/variables.ts';
-import { cannotAdopt, type Adoption } from './adopt.ts';
+import { restartsBySignal } from '../../config/variables.ts';
+import { quote } from '../../lib/errors.ts';
 import { annotationOf } from '../annotations.ts';
 import { bundleOf } from '../bundle-settings.ts';
 import { TOKEN_PATH, isNamedLike, isUnder, lastingAmong } from '../pod-spec.ts';
 import type { Container, Mount, PodSpec } from '../pod-types.ts';
 import type { Plan } from '../sidecar-plan.ts';
+import { cannotAdopt, type Adoption } from './adopt.ts';
 
 const MOUNT_POINTS = '/var/run/certferry-mount-points';
 

@@ -1,12 +1,12 @@
 // The kubelet's files belong to root, and certferry's to the sidecar's user. So an adopted volume keeps who may read
 // its files, and not their modes: PostgreSQL accepts 0640 on a key of root's, and only 0600 on one of its own.
-import { quote } from '../../core/errors.ts';
-import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adopt.ts';
+import { quote } from '../../lib/errors.ts';
 import { annotationOf, type Settings } from '../annotations.ts';
 import { bundleOf, withEachBundle } from '../bundle-settings.ts';
 import { effective, hasFsGroup, imageNameOf, isNamedLike, lastingAmong, userOf } from '../pod-spec.ts';
 import type { Container, PodSpec } from '../pod-types.ts';
 import type { Plan } from '../sidecar-plan.ts';
+import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adopt.ts';
 
 const [OWNER, GROUP_READ, WORLD_READ] = [0o700, 0o040, 0o004];
 const POSTGRES = /postgres|postgis|pgvector|timescaledb/;

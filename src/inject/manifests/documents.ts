@@ -1,8 +1,8 @@
 // A stream of manifests, read as kubectl reads it. A document that is not changed is written back as it came.
 import { isUtf8 } from 'node:buffer';
 import { YAMLException, load, type EventType, type State } from 'js-yaml';
-import { explain, wrongSetting } from '../../core/errors.ts';
-import { enforce, type Budget } from '../../core/limits.ts';
+import { explain, wrongSetting } from '../../lib/errors.ts';
+import { enforce, type Budget } from '../../lib/limits.ts';
 import { KUBERNETES_SCHEMA, findInvisible, hasMisplacedSpace, needsNoQuotes } from './scalars.ts';
 
 export interface Document {

@@ -1,7 +1,7 @@
 // `certferry inject`: manifests in, manifests out.
 import { wrongAt } from '../../config/given.ts';
-import { Fault, quote, within } from '../../core/errors.ts';
-import { Budget } from '../../core/limits.ts';
+import { Fault, quote, within } from '../../lib/errors.ts';
+import { Budget } from '../../lib/limits.ts';
 import { isObject } from '../pod-spec.ts';
 import { documentParser, joinDocuments, splitDocuments, writeDocuments, type Document } from './documents.ts';
 import { injectWorkload, type FilterOptions } from './inject-workload.ts';

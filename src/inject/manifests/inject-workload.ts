@@ -1,14 +1,14 @@
 // One object of the manifests becomes the injected workload, and the Roles that it needs.
 import { isDeepStrictEqual } from 'node:util';
-import { quote, wrongSetting } from '../../core/errors.ts';
-import { workloadOf } from '../../core/workload.ts';
+import { workloadOf } from '../../config/workload.ts';
+import { quote, wrongSetting } from '../../lib/errors.ts';
 import { askingAnnotations, lookalikeWarnings, wantsInjection } from '../annotations.ts';
-import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { injectPod } from '../inject-pod.ts';
+import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { containersOf, deepCopy, podTemplateOf, templatePathOf } from '../pod-spec.ts';
+import type { InjectOptions, Pod } from '../pod-types.ts';
 import { recordOf } from '../record.ts';
 import { describeRule } from '../rules.ts';
-import type { InjectOptions, Pod } from '../pod-types.ts';
 import { rolesFor, type Manifest } from './roles.ts';
 
 export interface FilterOptions extends Omit<InjectOptions, 'defaultAccess'> {

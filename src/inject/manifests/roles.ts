@@ -1,9 +1,9 @@
 // The Roles and bindings that give a workload's service account its rules, and the Lease of its canary.
 import { createHash } from 'node:crypto';
-import { wrongSetting } from '../../core/errors.ts';
+import { wrongSetting } from '../../lib/errors.ts';
 import { LEASES, leasesIn } from '../canary-lease.ts';
-import { describeRule } from '../rules.ts';
 import type { Annotations, Rule } from '../pod-types.ts';
+import { describeRule } from '../rules.ts';
 
 const GROUP = 'rbac.authorization.k8s.io';
 const CLUSTER = '*';

@@ -1,9 +1,9 @@
 // Whether a change to a variable would really reach the application.
 import { wrongAt } from '../../config/given.ts';
-import { quote } from '../../core/errors.ts';
-import { isAws } from '../../core/reference.ts';
-import { sourcesOf, type BundleSettings } from '../../core/spec.ts';
-import { restartsBySignal } from '../../core/variables.ts';
+import { isAws } from '../../config/reference.ts';
+import { sourcesOf, type BundleSettings } from '../../config/spec.ts';
+import { restartsBySignal } from '../../config/variables.ts';
+import { quote } from '../../lib/errors.ts';
 import { annotationOf } from '../annotations.ts';
 import type { Assembly } from '../inject-pod.ts';
 import { applicationOf, lastingAmong, restartsAlways } from '../pod-spec.ts';

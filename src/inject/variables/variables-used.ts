@@ -1,7 +1,7 @@
 // Which keys of Secrets and ConfigMaps a container takes as variables.
 import { wrongAt } from '../../config/given.ts';
 import { KUBERNETES_NAME } from '../../config/parse-reference.ts';
-import { quote } from '../../core/errors.ts';
+import { quote } from '../../lib/errors.ts';
 import { annotationOf } from '../annotations.ts';
 import { isObject } from '../pod-spec.ts';
 import type { Container } from '../pod-types.ts';

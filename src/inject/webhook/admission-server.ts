@@ -2,15 +2,15 @@
 import { once } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { createServer, type Server } from 'node:https';
-import { sleep } from '../../core/clock.ts';
-import { explain } from '../../core/errors.ts';
-import { LIMITS } from '../../core/limits.ts';
-import type { Runtime } from '../../core/runtime.ts';
-import { limitConnections } from '../../net/connection-limit.ts';
+import { sleep } from '../../lib/clock.ts';
+import { explain } from '../../lib/errors.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import { limitConnections } from '../../lib/net/connection-limit.ts';
+import type { Runtime } from '../../lib/runtime.ts';
 import { BadRequest, BodyReader } from './body.ts';
+import { parseReview, renderReview, type AdmissionRequest, type Verdict } from './review.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
 import type { Route, WebhookMetrics } from './webhook-metrics.ts';
-import { parseReview, renderReview, type AdmissionRequest, type Verdict } from './review.ts';
 
 /** The API server never repeats a review. It must be the one to close an idle connection, which it does after 90 s. */
 const KEEP_ALIVE = 120_000;

@@ -1,7 +1,6 @@
 // The two decisions: what a pod becomes, and whether a workload's template would be injected without a mistake.
 import { isDeepStrictEqual } from 'node:util';
-import { framesOf } from '../../core/bugs.ts';
-import { Fault, explain } from '../../core/errors.ts';
+import { Fault, explain, framesOf } from '../../lib/errors.ts';
 import { lookalikeWarnings, wantsInjection } from '../annotations.ts';
 import { podTemplateOf, templatePathOf } from '../pod-spec.ts';
 import { injectWithBestAccess, type Dependencies } from './choose.ts';

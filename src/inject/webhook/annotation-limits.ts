@@ -1,7 +1,7 @@
 // One process admits every team's pods, so it takes less from one pod than `certferry inject` does.
 import { splitList } from '../../config/kinds.ts';
-import { explain, wrongSetting } from '../../core/errors.ts';
-import { enforce, type Limit } from '../../core/limits.ts';
+import { explain, wrongSetting } from '../../lib/errors.ts';
+import { enforce, type Limit } from '../../lib/limits.ts';
 import { annotationOf, askingAnnotations } from '../annotations.ts';
 import { bundleTree } from '../bundle-settings.ts';
 import type { Annotations } from '../pod-types.ts';

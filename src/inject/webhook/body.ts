@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { Fault } from '../../core/errors.ts';
-import { LIMITS, type Limit } from '../../core/limits.ts';
+import { Fault } from '../../lib/errors.ts';
+import { LIMITS, type Limit } from '../../lib/limits.ts';
 
 /** Nearly every pod is smaller. Larger bodies share a few places, so that they cannot exhaust the memory together. */
 const ORDINARY_BYTES = 256 * 1024;

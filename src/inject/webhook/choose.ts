@@ -1,10 +1,10 @@
 // Injects one pod with the access that its service account allows.
-import { explain, isFault } from '../../core/errors.ts';
-import type { Log } from '../../core/log.ts';
-import { workloadOf } from '../../core/workload.ts';
+import { workloadOf } from '../../config/workload.ts';
+import { explain, isFault } from '../../lib/errors.ts';
+import type { Log } from '../../lib/logger.ts';
 import { annotationOf } from '../annotations.ts';
-import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { injectPod } from '../inject-pod.ts';
+import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import type { InjectOptions, Injection, Pod } from '../pod-types.ts';
 import { checkAnnotationLimits } from './annotation-limits.ts';
 import type { Cluster } from './cluster.ts';

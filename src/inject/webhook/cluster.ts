@@ -1,9 +1,9 @@
 // What the webhook asks the API server. A review waits for these answers, so each is quick or is given up.
-import { withDeadline } from '../../core/clock.ts';
-import { Fault, explain } from '../../core/errors.ts';
-import type { Environment, Runtime } from '../../core/runtime.ts';
 import { connect, type ApiRequest, type Connection } from '../../kube/connection.ts';
 import { call, hasStatus } from '../../kube/request.ts';
+import { withDeadline } from '../../lib/clock.ts';
+import { Fault, explain } from '../../lib/errors.ts';
+import type { Environment, Runtime } from '../../lib/runtime.ts';
 import { ExpiringCache } from './cache.ts';
 
 /** Long enough for the pods of one ReplicaSet to share an answer, and short enough that a new Role counts soon. */

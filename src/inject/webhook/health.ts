@@ -1,7 +1,7 @@
 // Probes and metrics, over plain HTTP: neither the kubelet nor Prometheus has a reason to trust the webhook's CA.
 import { createServer, type Server } from 'node:http';
-import { LIMITS } from '../../core/limits.ts';
-import { limitConnections } from '../../net/connection-limit.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import { limitConnections } from '../../lib/net/connection-limit.ts';
 import type { AdmissionServer, ServerContext } from './admission-server.ts';
 
 export function healthServer(admission: AdmissionServer, { certificate, metrics }: ServerContext): Server {

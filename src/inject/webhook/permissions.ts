@@ -1,5 +1,5 @@
 // Which of the rules that a sidecar needs its service account lacks.
-import { Fault } from '../../core/errors.ts';
+import { Fault } from '../../lib/errors.ts';
 import { LEASES, leaseAdvice } from '../canary-lease.ts';
 import type { Rule } from '../pod-types.ts';
 import type { Permission, ServiceAccount } from './cluster.ts';

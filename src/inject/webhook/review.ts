@@ -1,5 +1,5 @@
 // The AdmissionReview of admission.k8s.io/v1, as far as the webhook needs it.
-import { Fault } from '../../core/errors.ts';
+import { Fault } from '../../lib/errors.ts';
 import { isObject } from '../pod-spec.ts';
 
 const ENVELOPE = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' } as const;

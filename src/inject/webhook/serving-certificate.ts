@@ -2,9 +2,9 @@ import { X509Certificate, createPrivateKey } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import { CERT_FILE, KEY_FILE } from '../../core/data.ts';
-import { Fault, explain, within } from '../../core/errors.ts';
-import type { Log } from '../../core/log.ts';
+import { CERT_FILE, KEY_FILE } from '../../lib/data.ts';
+import { Fault, explain, within } from '../../lib/errors.ts';
+import type { Log } from '../../lib/logger.ts';
 
 export interface KeyPair {
   readonly cert: Buffer;

@@ -1,7 +1,7 @@
 import { parseAt } from '../../config/given.ts';
 import { PROCESS_SETTINGS, flagOf } from '../../config/settings.ts';
-import { quote, wrongSetting } from '../../core/errors.ts';
-import type { Address } from '../../core/spec.ts';
+import { quote, wrongSetting } from '../../lib/errors.ts';
+import type { Address } from '../../config/spec.ts';
 import type { InjectOptions } from '../pod-types.ts';
 import { IMAGE_NAME } from '../sidecar.ts';
 import { asObject, type JsonObject } from './review.ts';

@@ -5,7 +5,7 @@ import { request } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LIMITS } from '../../../src/core/limits.ts';
+import { LIMITS } from '../../../src/lib/limits.ts';
 import { issue, tlsFields } from '../../support/certs.ts';
 import { mount } from '../../support/folders.ts';
 import { NODE } from '../../support/image.ts';

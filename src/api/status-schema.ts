@@ -1,0 +1,144 @@
+// The document that /status serves and `fleet` reads. Times are ISO 8601 in UTC.
+import type { Condition, Warning } from './conditions.ts';
+
+export const STATUS_SCHEMA = 1;
+
+export type Stage = 'waiting' | 'written' | 'notified' | 'verified';
+
+export interface CertificateStatus {
+  /** `served` is the leaf that the application presents, while that is not the file's. */
+  readonly kind: 'leaf' | 'chain' | 'ca' | 'served';
+  readonly subject: string;
+  readonly issuer: string;
+  readonly names: readonly string[];
+  readonly serial: string;
+  readonly notBefore: string;
+  readonly notAfter: string;
+  readonly fingerprint: string;
+  /** For the leaf and its chain, so that `fleet --issued-by` can check signatures. */
+  readonly pem?: string;
+  /** For a CA outside the bundle's CA file: the file that holds it. */
+  readonly file?: string;
+  /** For a CA that only CA_OVERLAP keeps: when it left its source. */
+  readonly retiringSince?: string;
+}
+
+export interface SourceStatus {
+  readonly reference: string;
+  readonly version: string | null;
+  readonly lastContact: string | null;
+  readonly error: string | null;
+  readonly errors: number;
+  /** For a mounted source: the pod's `certferry/refreshed-at`, as it came with the files that were last read. */
+  readonly refreshedAt?: string;
+}
+
+export interface NotificationCount {
+  readonly notifier: string;
+  readonly succeeded: number;
+  readonly failed: number;
+}
+
+export interface BundleStatus {
+  readonly name: string;
+  readonly required: boolean;
+  readonly stage: Stage;
+  /** The application has the files that are in the volume, as far as this bundle's settings can tell. */
+  readonly taken: boolean;
+  /** Taken, and the files reflect the newest values that were read. */
+  readonly settled: boolean;
+  readonly error: string | null;
+  /** Those of the steps that its settings call for. Sidecars of version 0.1 give neither these nor warnings. */
+  readonly conditions?: readonly Condition[];
+  readonly warnings?: readonly Warning[];
+  /** A set that is kept out of the volume, by a failed trial or a gate. */
+  readonly held?: {
+    /** What `certferry/force` must name to end the hold. */
+    readonly set: string;
+    /** When the hold ends by itself. A bundle with no leaf has no such time. */
+    readonly until: string | null;
+    /** Whether the sidecar can see that annotation. */
+    readonly forceable: boolean;
+  };
+  /** With APP: its name as `app`, and what each setting that a row can give came to. */
+  readonly appSettings?: Readonly<Record<string, string>>;
+  readonly writtenAt: string | null;
+  readonly files: readonly string[];
+  readonly certificates: readonly CertificateStatus[];
+  /** What each file holds. Absent while there are no files, and from sidecars of version 0.1. */
+  readonly inventory?: Inventory;
+  readonly sources: readonly (SourceStatus & { readonly appliedVersion: string | null })[];
+  readonly swaps: number;
+  readonly refusals: number;
+  /** The sets that failed their trial and were taken back. */
+  readonly rollbacks?: number;
+  readonly notifications: readonly NotificationCount[];
+  /** The changes that were carried through, and the time from reading each until the bundle had settled. */
+  readonly changes?: { readonly count: number; readonly totalSeconds: number; readonly lastSeconds: number | null };
+}
+
+export interface Status {
+  readonly schema: typeof STATUS_SCHEMA;
+  /** Of certferry. Sidecars of version 0.1 do not give it. */
+  readonly version?: string;
+  readonly ready: boolean;
+  /** The pod that answers, as far as POD_NAME, POD_NAMESPACE and POD_UID tell. */
+  readonly pod?: { readonly name: string | null; readonly namespace: string | null; readonly uid: string | null };
+  readonly config: SourceStatus | null;
+  /** What keeps the list of bundles from being complete and current, such as a refused config. */
+  readonly problems?: readonly Warning[];
+  readonly bundles: readonly BundleStatus[];
+  /** In a reply to `?continue=`: the value that gives the next page, if there is one. */
+  readonly continue?: string;
+}
+
+/** The status with each bundle still to be described, so that a reply never holds them all at once. */
+export interface LazyStatus extends Omit<Status, 'bundles' | 'continue'> {
+  readonly bundles: readonly { readonly name: string; status(): BundleStatus }[];
+}
+
+// What each file of a bundle holds, judged by its content and never by its name.
+
+/** Why a file may hold certificates that are not listed. */
+export type Opacity =
+  /** It is being inspected. Ask again. */
+  | 'opening'
+  /** A PKCS#12 store that no known password opens. */
+  | 'locked'
+  /** It has the form of certificates, but they cannot all be read. */
+  | 'unreadable'
+  /** Binary data of an unknown kind, large enough to hold a certificate. */
+  | 'unrecognised';
+
+export interface FileStatus {
+  readonly name: string;
+  /** Of every certificate that was found in it. */
+  readonly fingerprints: readonly string[];
+  /** certferry made it from the bundle's leaf and key, and it holds nothing else. */
+  readonly isIdentity?: boolean;
+  readonly opaque?: Opacity;
+  /** When its content last changed, or a later time if that is not known. */
+  readonly changedAt: string;
+}
+
+/** A leaf in a file that is copied unchecked. */
+export interface CopiedLeaf {
+  readonly file: string;
+  /** Whether the bundle has its private key. */
+  readonly hasKey: boolean;
+  /** The leaf first, and then its issuers as far as the bundle has them. */
+  readonly chain: readonly CertificateStatus[];
+}
+
+export interface Inventory {
+  readonly files: readonly FileStatus[];
+  /** The CAs that are not among the bundle's `certificates`, each with its file. */
+  readonly cas: readonly CertificateStatus[];
+  readonly leaves: readonly CopiedLeaf[];
+  /** No file has left the bundle since this time. It is the epoch if none ever has. */
+  readonly noFileRemovedSince: string;
+  /** When a set was written that came before the application was allowed to start. */
+  readonly writtenBeforeStartAt?: string;
+  /** The bundle's signal ends the application, so the bundle is taken only once a newer process runs. */
+  readonly restartsApplication: boolean;
+}

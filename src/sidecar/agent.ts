@@ -1,0 +1,237 @@
+import { isDeepStrictEqual } from 'node:util';
+import { version } from '../../package.json';
+import { pending, type StepResult, type Warning } from '../api/conditions.ts';
+import { STATUS_SCHEMA, type LazyStatus } from '../api/status-schema.ts';
+import type { DiscoveryOptions } from '../config/discovery-options.ts';
+import type { Options } from '../config/options.ts';
+import type { BundleSpec } from '../config/spec.ts';
+import { every, onClockJump, type Cancel } from '../lib/clock.ts';
+import { BundleListWatcher } from './bundle-list.ts';
+import type { Discovery } from './discovery/discovery.ts';
+import { NotifyQueue } from './notify/queue.ts';
+import type { Dependencies, Mode, ReconcileContext } from './reconcile/dependencies.ts';
+import { Reconciler } from './reconcile/loop.ts';
+import { SourceRegistry } from './sources/registry.ts';
+import { allBundlesHaveFiles, someBundleHasFiles } from './volume/bundle-folders.ts';
+import { Sweeper } from './volume/sweeper.ts';
+import { WorkQueue } from './work-queue.ts';
+
+// Longer than every deadline and back-off within a round, added up.
+const ROUND_ALLOWANCE = 10 * 60_000;
+
+export interface AgentHooks {
+  readonly mode: Mode;
+  readonly onProgress?: () => void;
+  /** The list of bundles is wrong, and there is neither an earlier one nor its files to keep. */
+  readonly onWrongSettings: (error: Error) => void;
+}
+
+/** The process: a reconciler for each bundle, kept in step with the settings. */
+export class Agent {
+  readonly #options: Options;
+  readonly #context: ReconcileContext & { readonly workQueue: WorkQueue };
+  readonly #sources: SourceRegistry;
+  /** The bundles that have a name in the settings. */
+  readonly #named = new Map<string, Reconciler>();
+  readonly #list: BundleListWatcher;
+  readonly #sweeper: Sweeper;
+  #discovery?: Discovery;
+  #timers: Cancel[] = [];
+  #configured = false;
+  #foundFiles = false;
+  #wasReady = false;
+  #resuming?: boolean;
+  #refreshDue = false;
+  #stopped = false;
+
+  constructor(options: Options, dependencies: Dependencies, hooks: AgentHooks) {
+    this.#options = options;
+    const workQueue = new WorkQueue(dependencies.clock);
+    this.#sources = new SourceRegistry(dependencies.openSource, dependencies);
+    this.#context = {
+      mode: hooks.mode,
+      dependencies,
+      forceFile: options.forceFile,
+      sources: this.#sources,
+      workQueue,
+      notifyQueue: new NotifyQueue(dependencies, () => workQueue.busy),
+      suspects: new Set(),
+      settingsState: () => this.#settingsState,
+      wasReady: () => this.#wasReady,
+      onProgress: () => hooks.onProgress?.(),
+    };
+    this.#sweeper = new Sweeper(options.dir, dependencies);
+    this.#list = new BundleListWatcher(dependencies, {
+      onBundles: (specs) => this.#apply(specs),
+      onState: () => this.#observeSources(),
+      onWrongSettings: (error) => {
+        // Variables do not change, so only a config file is worth waiting for.
+        if (options.bundles.kind === 'file' && this.#isResuming) return false;
+        hooks.onWrongSettings(error);
+        return true;
+      },
+    });
+  }
+
+  start(): void {
+    const { clock, disk } = this.#context.dependencies;
+    // Now, since the files may be gone by the time that a usable config arrives.
+    this.#foundFiles = this.#options.bundles.kind !== 'fixed' && someBundleHasFiles(disk, this.#options.dir);
+    this.#wasReady ||= this.#foundFiles;
+    this.#timers = [
+      every(clock, this.#options.resyncInterval, () => this.#resync()),
+      onClockJump(clock, () => this.#all.forEach((reconciler) => reconciler.recheck('clockSet'))),
+    ];
+    this.#list.start(this.#options.bundles, this.#sources);
+  }
+
+  /** Everything stops at once. The promise is for gates that have something to give back. */
+  stop(): Promise<unknown> {
+    this.#stopped = true;
+    for (const cancel of this.#timers) cancel();
+    for (const part of [this.#list, this.#sweeper, this.#discovery]) part?.stop();
+    return Promise.all([...this.#named.values()].map((reconciler) => reconciler.stop()));
+  }
+
+  /** A refresh will follow. Until it is answered, no bundle is settled. */
+  expectRefresh(): void {
+    if (this.#refreshDue) return;
+    this.#refreshDue = true;
+    this.#observeSources();
+  }
+
+  /** Reads every source, and looks at the disk and the application, again now. */
+  refresh(): void {
+    for (const watcher of this.#sources.watchers) watcher.refresh();
+    this.#discovery?.refresh();
+    for (const reconciler of this.#all) reconciler.recheck('refresh');
+    this.#refreshDue = false;
+    this.#observeSources();
+  }
+
+  /** Nothing until the bundles are known. */
+  get reconcilers(): Reconciler[] | undefined {
+    return this.#configured ? this.#all : undefined;
+  }
+
+  /** Nothing without SELECTOR, or until the named bundles are known. */
+  get discovery(): Discovery | undefined {
+    return this.#discovery;
+  }
+
+  /** Whether the pod must still wait for SELECTOR's first list, or for the files of it. */
+  get awaitsDiscovery(): boolean {
+    return this.#options.discovery?.defaults.required === true && !this.#discovery?.hasStarted;
+  }
+
+  /** What keeps the list of bundles from being complete and current. */
+  get problems(): Warning[] {
+    const { state } = this.#list;
+    const unstarted = this.#options.discovery ? [pending('DiscoveryPending', 'SELECTOR waits for the config')] : [];
+    return [...(state?.status === 'False' ? [state] : []), ...(this.#discovery?.problems ?? unstarted)].map(
+      ({ reason, message }) => ({ reason, message }),
+    );
+  }
+
+  get ready(): boolean {
+    if (!this.#configured) return this.#isResuming;
+    // A sidecar that restarts over its files during an outage must not take its pod out of service.
+    if (!this.#foundFiles && this.awaitsDiscovery) return false;
+    // From the end, since bundles fill in order and each look at a filled one is a system call.
+    return [...this.#named.values()].reverse().every((one) => !one.spec.required || one.hasFiles);
+  }
+
+  /** The answer to the kubelet, which starts the application on a yes. */
+  probeReady(): boolean {
+    const { ready } = this;
+    if (!ready) for (const reconciler of this.#named.values()) reconciler.checkFiles();
+    this.#wasReady ||= ready;
+    return ready;
+  }
+
+  /** False when a source's loop has stopped turning, which is the one fault that only a restart cures. */
+  get healthy(): boolean {
+    const longest = Math.max(this.#options.resyncInterval, this.#options.pollInterval) * 1.1 + ROUND_ALLOWANCE;
+    return [...this.#sources.watchers, ...(this.#discovery?.watchers ?? [])].every(
+      ({ roundAge }) => roundAge < longest,
+    );
+  }
+
+  status(): LazyStatus {
+    const { name = null, namespace = null, uid = null } = this.#context.dependencies.pod;
+    return {
+      schema: STATUS_SCHEMA,
+      version,
+      ready: this.ready,
+      pod: { name, namespace, uid },
+      config: this.#list.status(),
+      problems: this.problems,
+      bundles: this.reconcilers ?? [],
+    };
+  }
+
+  get #all(): Reconciler[] {
+    return [...this.#named.values(), ...(this.#discovery?.reconcilers.values() ?? [])];
+  }
+
+  get #settingsState(): StepResult | undefined {
+    return this.#list.state ?? (this.#refreshDue ? pending('Refreshing') : undefined);
+  }
+
+  /** A sidecar that restarts over its files must not take its pod out of service for want of a usable config. */
+  get #isResuming(): boolean {
+    const { mode, dependencies } = this.#context;
+    const { dir, discovery } = this.#options;
+    const mayBeDiscovered = (name: string): boolean => discovery !== undefined && name.includes('_');
+    return (this.#resuming ??= mode === 'run' && allBundlesHaveFiles(dependencies.disk, dir, mayBeDiscovered));
+  }
+
+  #resync(): void {
+    this.#resuming = undefined;
+    for (const reconciler of this.#all) reconciler.recheck('resync');
+  }
+
+  #observeSources(): void {
+    for (const reconciler of this.#all) reconciler.observeSources();
+    this.#context.onProgress();
+  }
+
+  #apply(specs: readonly BundleSpec[]): void {
+    const { mode } = this.#context;
+    const hasFolders = this.#options.bundles.kind !== 'fixed';
+    const isFirst = !this.#configured;
+    for (const spec of specs) {
+      const reconciler = this.#named.get(spec.name);
+      // A required bundle that an earlier process did not write was added since.
+      const isAdded = this.#configured || (spec.required && this.#wasReady);
+      if (!reconciler) this.#named.set(spec.name, new Reconciler(spec, this.#context, isAdded ? undefined : 'early'));
+      else if (!isDeepStrictEqual(spec, reconciler.spec)) reconciler.configure(spec);
+    }
+    const wanted = new Set(specs.map(({ name }) => name));
+    for (const [name, reconciler] of this.#named) {
+      if (wanted.has(name)) continue;
+      void reconciler.stop();
+      this.#named.delete(name);
+    }
+    this.#configured = true;
+    const { discovery } = this.#options;
+    if (this.#discovery) this.#discovery.reserve(wanted);
+    else if (discovery && isFirst) void this.#discover(discovery);
+    else if (!discovery && hasFolders && mode !== 'follow') this.#sweeper.keepOnly(wanted);
+    this.#context.onProgress();
+  }
+
+  /** It starts after the config, which decides whose a folder is, and from then on it does the sweeping. */
+  async #discover(options: DiscoveryOptions): Promise<void> {
+    const { Discovery } = await import('./discovery/discovery.ts');
+    if (this.#stopped) return;
+    const { dir, resyncInterval } = this.#options;
+    const host = {
+      context: this.#context,
+      sweeper: this.#context.mode === 'follow' ? undefined : this.#sweeper,
+      foundFiles: this.#foundFiles,
+      isRefreshDue: () => this.#refreshDue,
+    };
+    this.#discovery = new Discovery({ ...options, dir, resyncInterval }, host, new Set(this.#named.keys()));
+  }
+}

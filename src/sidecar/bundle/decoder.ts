@@ -1,0 +1,155 @@
+// Finds the certificates and keys in the fields of one bundle, and remembers where it looked.
+import type { BundleSettings, Reference } from '../../config/spec.ts';
+import { CA_FILE } from '../../lib/data.ts';
+import { isFault } from '../../lib/errors.ts';
+import { Budget } from '../../lib/limits.ts';
+import { decodeMaterial } from '../../pki/decode.ts';
+import { JAVA_KEYSTORE, noMaterial, type Material } from '../../pki/material.ts';
+import {
+  decoded,
+  isBlank,
+  placeOf,
+  refuse,
+  refusedIn,
+  soleField,
+  storedFields,
+  withoutLineEnd,
+  type Field,
+  type Readings,
+} from './inputs.ts';
+
+type Kind = 'certificates' | 'keys';
+
+export interface Examined {
+  readonly field: Field;
+  readonly material: Material;
+  /** Set if the field is encrypted and could not be opened. */
+  readonly lock?: Error;
+}
+
+const NOUNS = { certificates: 'certificate', keys: 'private key' } as const;
+const MISSING = { certificates: 'CertificateMissing', keys: 'KeyMissing' } as const;
+export const FORMS = 'as PEM, DER, PKCS#7 or PKCS#12';
+
+/** Why nothing was found in some fields, if one of them could not be read. */
+export function obstacleIn(found: readonly Examined[]): Error | undefined {
+  const java = found.find(({ material }) => material.unread.includes(JAVA_KEYSTORE));
+  const fix = 'Convert it with keytool -importkeystore -deststoretype pkcs12';
+  return (
+    found.find(({ lock }) => lock)?.lock ??
+    (java && refuse(`${placeOf(java.field)}: it is ${JAVA_KEYSTORE}, which is not read. ${fix}`, 'ValueUnsupported'))
+  );
+}
+
+function instead(found: readonly Examined[]): string {
+  const [unread] = found.flatMap(({ material }) => material.unread);
+  return unread ? `. There is ${unread}` : '';
+}
+
+const remembered = new WeakMap<Buffer, Promise<Material>>();
+const MOST_REMEMBERED = 16;
+
+/** Keeps a few plain certificates parsed for as long as their reading lives, for a source that outlasts many leaves. */
+export function remember({ field, material }: Examined): void {
+  const { certificates, keys, isKeystore } = material;
+  if (certificates.length > 0 && certificates.length <= MOST_REMEMBERED && keys.length === 0 && !isKeystore)
+    remembered.set(field.bytes, Promise.resolve(material));
+}
+
+export class FieldDecoder {
+  /** The fields that count as checked: whatever the set leaves out of them deserves a word. */
+  readonly checked: Examined[] = [];
+  readonly #readings: Readings;
+  readonly #passphrase?: Field;
+  readonly #passphrases: Buffer[] = [];
+  readonly #budget = new Budget();
+  // CERT and KEY often look at one field, and opening a PKCS#12 file twice would be slow.
+  readonly #decoded = new Map<Buffer, Promise<Material>>();
+
+  constructor(spec: BundleSettings, readings: Readings) {
+    this.#readings = readings;
+    this.#passphrase = soleField(spec.passphraseFrom, readings);
+    if (!this.#passphrase) return;
+    const { bytes } = decoded(this.#passphrase);
+    const trimmed = withoutLineEnd(bytes);
+    this.#passphrases = trimmed.length < bytes.length ? [trimmed, bytes] : [bytes];
+  }
+
+  /** The passphrase is known by name and value, since one source can go by two spellings. */
+  stored(reference: Reference): Field[] {
+    const secret = this.#passphrase;
+    return storedFields(reference, this.#readings).filter(
+      ({ name, bytes }) => !(name === secret?.name && bytes.equals(secret.bytes)),
+    );
+  }
+
+  /** Base64 is recognised by the decoder, so `?base64` needs no handling here. */
+  async #examine(field: Field): Promise<Examined> {
+    let material = this.#decoded.get(field.bytes) ?? remembered.get(field.bytes);
+    if (!material)
+      this.#decoded.set(field.bytes, (material = decodeMaterial(field.bytes, this.#passphrases, this.#budget)));
+    try {
+      return { field, material: await material };
+    } catch (error) {
+      const placed = refusedIn(placeOf(field), error);
+      // A locked field, such as a keystore beside the PEM files, matters only if nothing else will do.
+      if (isFault(placed, 'locked')) return { field, material: noMaterial(), lock: placed };
+      throw placed;
+    }
+  }
+
+  /** What a field holds that was named, and so must hold what is wanted. */
+  async take(kind: Kind, field: Field): Promise<Material> {
+    if (isBlank(field)) throw refuse(`${placeOf(field)} is empty: the ${NOUNS[kind]} is not ready`, 'FieldEmpty');
+    const examined = await this.#examine(field);
+    const { material } = examined;
+    if (material[kind].length === 0) {
+      throw (
+        obstacleIn([examined]) ??
+        refuse(`${placeOf(field)}: it holds no ${NOUNS[kind]} ${FORMS}${instead([examined])}`, MISSING[kind])
+      );
+    }
+    this.checked.push(examined);
+    return material;
+  }
+
+  async search(fields: readonly Field[]): Promise<Examined[]> {
+    const found: Examined[] = [];
+    for (const field of fields) found.push(await this.#examine(field));
+    return found;
+  }
+
+  /** What CERT or KEY refers to. With `each`, every reference must yield something. */
+  async find<Wanted extends Kind>(
+    kind: Wanted,
+    references: readonly Reference[],
+    each: boolean,
+  ): Promise<Material[Wanted][number][]> {
+    const found: Material[Wanted][number][] = [];
+    let obstacle: Error | undefined;
+    for (const reference of references) {
+      const fields = this.stored(reference);
+      if (reference.field !== undefined) {
+        for (const field of fields) found.push(...(await this.take(kind, field))[kind]);
+        continue;
+      }
+      const searched = await this.search(fields.filter(({ name }) => name !== CA_FILE));
+      const yielding = searched.filter(({ material }) => material[kind].length > 0);
+      if (each && yielding.length === 0 && !(reference.optional && fields.length === 0)) {
+        throw (
+          obstacleIn(searched) ??
+          refuse(
+            `${reference.label} is not ready: no field holds a ${NOUNS[kind]} ${FORMS}${instead(searched)}`,
+            MISSING[kind],
+          )
+        );
+      }
+      obstacle ??= obstacleIn(searched);
+      // The search for a key passes through fields that nobody asked for.
+      this.checked.push(...(kind === 'keys' ? yielding : searched));
+      for (const { material } of yielding) found.push(...material[kind]);
+    }
+    if (found.length === 0 && obstacle) throw obstacle;
+    return found;
+  }
+}

@@ -1,0 +1,76 @@
+// Says what the sources hold and the set leaves out, or passes on without a check.
+import type { X509Certificate } from 'node:crypto';
+import { CERT_FILE } from '../../lib/data.ts';
+import { Fault } from '../../lib/errors.ts';
+import { Budget, LIMITS } from '../../lib/limits.ts';
+import { isAmong, nameOf } from '../../pki/certificate.ts';
+import { decodeMaterial } from '../../pki/decode.ts';
+import type { Examined } from './decoder.ts';
+import type { Gathered } from './gather.ts';
+import { placeOf, showNames, type Field } from './inputs.ts';
+import type { Remarks } from './remarks.ts';
+
+const PKI_NAME = /\.(crt|cer|cert|pem|der|p7b|p7c|p12|pfx|key)$/i;
+
+type IsUsed = (certificate: X509Certificate) => boolean;
+
+function leftOutOf({ field, material, lock }: Examined, { keys }: Gathered, isUsed: IsUsed): string[] {
+  if (lock) return ['something encrypted that PASSPHRASE_FROM does not open'];
+  const items = [...new Set(material.unread)];
+  if (items.length + material.certificates.length + material.keys.length === 0)
+    return PKI_NAME.test(field.name) ? ['something other than a certificate or a key'] : [];
+  const unused = material.certificates.filter((certificate) => !isUsed(certificate));
+  if (unused.length > 0) items.push(`the certificate ${showNames(unused.map(nameOf), 3)}`);
+  if (material.keys.some((key) => !keys.some((used) => used === key || used.equals(key)))) items.push('a private key');
+  return items;
+}
+
+/** The CAs in a field that nobody named. What is wrong with it must not refuse the set, and it is not worth decrypting. */
+async function casIn({ bytes }: Field, budget: Budget): Promise<X509Certificate[]> {
+  try {
+    const { certificates, keys } = await decodeMaterial(bytes, [], budget);
+    return keys.length === 0 && certificates.every(({ ca }) => ca) ? certificates : [];
+  } catch (error) {
+    if (error instanceof Fault) return [];
+    throw error;
+  }
+}
+
+const isSameField = (a: Field, b: Field): boolean => a.name === b.name && a.reference.label === b.reference.label;
+
+const holdsCertificate = ({ bytes }: Field): boolean =>
+  bytes.includes('-----BEGIN') && /-----BEGIN\s*(TRUSTED\s*)?CERTIFICATE-/.test(bytes.toString());
+
+export async function warnOfOmissions(gathered: Gathered, remarks: Remarks): Promise<void> {
+  const { checked, copies } = gathered;
+  const caSources = [...gathered.caSources, ...gathered.issuerSources];
+  // The check of the leaf speaks for the certificates that were offered to it.
+  const used = new Set([...gathered.certificates, ...caSources.flatMap(({ cas }) => cas)]);
+  const isUsed: IsUsed = (one) => used.has(one) || isAmong(one, [...used]);
+
+  for (const examined of checked) {
+    const items = leftOutOf(examined, gathered, isUsed);
+    if (items.length > 0 && !copies.some((copy) => isSameField(copy, examined.field)))
+      remarks.warn('ValueIgnored', `${placeOf(examined.field)} holds ${items.join(' and ')}, which the set leaves out`);
+  }
+
+  const budget = new Budget();
+  budget.spend('rounds', LIMITS.rounds.most);
+  for (const field of caSources.flatMap(({ passedOver = [] }) => passedOver)) {
+    if ((await casIn(field, budget)).every(isUsed)) continue;
+    remarks.warn(
+      'CaIgnored',
+      `${placeOf(field)} holds a CA that is not trusted, since ca.crt stands alone. To trust both, use ?match, as in ?match=*.crt`,
+    );
+  }
+
+  for (const copy of copies.filter(holdsCertificate)) {
+    if (checked.some(({ field }) => isSameField(field, copy))) continue;
+    // A pair is copied only where its key is encrypted.
+    const fix = copy.name === CERT_FILE ? 'set PASSPHRASE_FROM' : 'name it in CERT or CA';
+    remarks.warn(
+      'CertificateUnchecked',
+      `${placeOf(copy)} holds a certificate that is copied unchecked. To have it checked, ${fix}`,
+    );
+  }
+}

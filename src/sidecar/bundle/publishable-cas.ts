@@ -1,0 +1,67 @@
+import type { X509Certificate } from 'node:crypto';
+import type { BundleSpec } from '../../config/spec.ts';
+import { quote } from '../../lib/errors.ts';
+import { isSelfSigned, nameOf } from '../../pki/certificate.ts';
+import { anchorsOf } from '../../pki/chain.ts';
+import { findPath } from '../../pki/path.ts';
+import { keyThatGoRefuses } from '../../pki/strength.ts';
+import { publicSource } from './ca-sources.ts';
+import { refuse } from './inputs.ts';
+import type { Identity } from './leaf-and-key.ts';
+import type { AcceptedPlan } from './plan-types.ts';
+import type { Remarks } from './remarks.ts';
+
+const untrusted = (leaf: X509Certificate, problem: string): Error =>
+  refuse(`PUBLISH_CA cannot make the certificate ${quote(nameOf(leaf))} trusted: ${problem}`, 'LeafUntrusted');
+
+/** Of the public roots, a caBundle needs only those that the leaf leads to. */
+async function withoutPublicRoots(
+  cas: readonly X509Certificate[],
+  identity: Identity | undefined,
+): Promise<X509Certificate[]> {
+  const roots = new Set((await publicSource()).cas.map(({ fingerprint256 }) => fingerprint256));
+  const anchors = anchorsOf(identity?.chain ?? [], cas);
+  return cas.filter((ca) => !roots.has(ca.fingerprint256) || anchors.includes(ca));
+}
+
+/** What PUBLISH_CA publishes. `wanted` come from the sources: a CA that only CA_OVERLAP keeps is not among them. */
+export async function trustToPublish(
+  spec: BundleSpec,
+  identity: Identity | undefined,
+  wanted: readonly X509Certificate[],
+): Promise<AcceptedPlan['trust']> {
+  if (spec.publishCa.length === 0) return undefined;
+  const cas = spec.ca.includes('public') ? await withoutPublicRoots(wanted, identity) : wanted;
+  if (!identity) return { cas, issuers: [] };
+  const { leaf, chain } = identity;
+  if (cas.length === 0 && isSelfSigned(leaf)) return { cas: [leaf], issuers: [leaf] };
+  const issuers = anchorsOf(chain, cas);
+  if (issuers.length > 0) return { cas, issuers };
+  const problem =
+    cas.length === 0
+      ? 'the bundle has no CA. Add ca.crt to the source, or set CA'
+      : "it leads to none of the bundle's CAs. Add its CA to them, or the missing intermediate to its chain";
+  throw untrusted(leaf, problem);
+}
+
+/** Keeps the issuers under which the API server would take the leaf now, and refuses a leaf that has none. */
+export function withValidIssuers(
+  trust: AcceptedPlan['trust'],
+  identity: Identity | undefined,
+  now: number,
+  remarks: Remarks,
+): AcceptedPlan['trust'] {
+  if (!trust || !identity) return trust;
+  const { leaf, chain } = identity;
+  const problems: string[] = [];
+  const issuers = trust.issuers.filter((ca) => {
+    // Go takes a leaf that is itself among the CAs.
+    if (ca.raw.equals(leaf.raw)) return true;
+    const { problem, changesAt } = findPath(leaf, chain.slice(1), [ca], now, keyThatGoRefuses);
+    for (const time of changesAt) remarks.changesAt(time);
+    if (problem) problems.push(problem);
+    return !problem;
+  });
+  if (issuers.length === 0) throw untrusted(leaf, `${problems[0]}. Reissue it under a CA that the API server takes`);
+  return { ...trust, issuers };
+}

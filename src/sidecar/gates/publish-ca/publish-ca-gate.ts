@@ -1,0 +1,20 @@
+// A leaf waits until its CA is in every target of PUBLISH_CA.
+import type { X509Certificate } from 'node:crypto';
+import { certificatesFromPem } from '../../../pki/certificate.ts';
+import { issuersOf } from '../../reconcile/volume-contents.ts';
+import type { Gate, GateContext } from '../gate.ts';
+
+export async function openGate({ spec, dependencies, wake }: GateContext): Promise<Gate> {
+  const { publishCa, publishDelay, caOverlap } = spec;
+  const publisher = await dependencies.openPublisher({ publishCa, publishDelay, caOverlap }, wake);
+  let inUse: { readonly pem: string; readonly issuers: X509Certificate[] } | undefined;
+  return {
+    admit({ candidate, present, ledger }) {
+      const pem = issuersOf(ledger.current, present).join('\n');
+      if (pem !== inUse?.pem) inUse = { pem, issuers: certificatesFromPem(pem) };
+      return publisher.publish({ wanted: candidate?.trust, inUse: inUse.issuers });
+    },
+    refresh: () => publisher.refresh(),
+    stop: () => publisher.stop(),
+  };
+}

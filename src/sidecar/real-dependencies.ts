@@ -1,0 +1,34 @@
+import type { ProcessSettings } from '../config/spec.ts';
+import { podIdentity } from '../lib/pod-identity.ts';
+import type { Environment, Runtime } from '../lib/runtime.ts';
+import { notifiersFor } from './notify/load-notifiers.ts';
+import { ticksSinceBoot } from './notify/proc.ts';
+import type { Dependencies } from './reconcile/dependencies.ts';
+import { openSource } from './sources/open-source.ts';
+import { realDisk } from './volume/disk.ts';
+
+/** What a bundle does not use is never loaded. */
+export function realDependencies(
+  runtime: Runtime,
+  settings: Omit<ProcessSettings, 'bundles'>,
+  environment: Environment,
+): Dependencies {
+  const { pollInterval, resyncInterval, allowNodeRole } = settings;
+  const context = { ...runtime, pollInterval, resyncInterval, allowNodeRole, environment };
+  const pod = podIdentity(environment);
+  return {
+    ...runtime,
+    pod,
+    disk: realDisk,
+    openSource: (origin, role) => openSource(origin, role, context),
+    connect: async () => (await import('../kube/connection.ts')).connect(environment),
+    openPublisher: async (targets, onChange) =>
+      (await import('./gates/publish-ca/open-publisher.ts')).openPublisher(targets, context, onChange),
+    openLease: async (name) =>
+      (await import('./gates/canary/lease-api.ts')).openLease(name, { ...context, pod }, environment),
+    notifiersFor: (spec) => notifiersFor(spec, environment),
+    probe: async (...probe) => (await import('../lib/net/tls-probe.ts')).probeTls(...probe),
+    askHealth: async (...request) => (await import('./verify/health-url.ts')).askHealth(...request),
+    ticksSinceBoot,
+  };
+}

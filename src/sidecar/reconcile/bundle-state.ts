@@ -1,0 +1,191 @@
+// All that is known of one bundle, as a value. `apply-event.ts` gives the next one, and only `loop.ts` keeps it.
+import { pending, type StepResult, type Warning } from '../../api/conditions.ts';
+import type { CertificateStatus } from '../../api/status-schema.ts';
+import type { BundleSpec } from '../../config/spec.ts';
+import type { Readings } from '../bundle/inputs.ts';
+import type { AcceptedPlan } from '../bundle/plan-types.ts';
+import type { GateEntry, Verdict } from '../gates/gate.ts';
+import type { Notifier } from '../notify/notifier.ts';
+import type { Ledger, Rejection, Revision } from '../volume/ledger.ts';
+import type { Mode } from './dependencies.ts';
+import type { Lifetime } from './expiry.ts';
+
+/** Like `observedGeneration`: each counter goes up when what was seen before may no longer hold. */
+export interface Stamp {
+  readonly spec: number;
+  /** A source has a new value, or the clock was set. */
+  readonly inputs: number;
+  /** A resync or a refresh. What was seen is looked at again. */
+  readonly look: number;
+  /** A refresh. Unlike a resync, it withdraws what was seen meanwhile. */
+  readonly refresh: number;
+  /** The files that the application finds. */
+  readonly files: number;
+  /** A gate may answer differently. */
+  readonly gates: number;
+}
+
+export interface Seen<T> {
+  readonly at: Stamp;
+  readonly value: T;
+}
+
+export const isCurrent = (seen: Seen<unknown> | undefined, now: Stamp, ...counters: (keyof Stamp)[]): boolean =>
+  seen !== undefined && counters.every((counter) => seen.at[counter] === now[counter]);
+
+/** `now` is the wall clock. Every other time in the state is in `elapsed`, which never jumps. */
+export interface Time {
+  readonly now: number;
+  readonly elapsed: number;
+}
+
+/** An accepted plan, and what it was made from. */
+export interface WantedSet extends Omit<AcceptedPlan, 'certificates'>, Pick<Revision, 'digest' | 'versions'> {
+  readonly name: string;
+  /** Of these very files in this pod, so that forcing them forces no later edit of the settings or end of an overlap. */
+  readonly exactName: string;
+  readonly spec: BundleSpec;
+  readonly readings: Readings;
+  readonly leaf?: Lifetime;
+}
+
+export interface Decision {
+  readonly result: StepResult;
+  /** Absent unless the newest readings are accepted. */
+  readonly newest?: WantedSet;
+  readonly warnings: readonly Warning[];
+  /** When, by the wall clock, the same readings would give another plan. */
+  readonly requeueAt?: number;
+}
+
+export interface Observation extends Decision {
+  /** The present set without the CAs whose overlap is over, for when the newest cannot go in. */
+  readonly fallback?: WantedSet;
+  readonly verdicts: readonly (Verdict & Pick<GateEntry, 'condition'>)[];
+  readonly folderWarnings: readonly Warning[];
+  /** The sets that FORCE_FILE names. Absent if there is no such file. */
+  readonly forced?: readonly string[];
+  readonly madeAt: number;
+}
+
+export interface Disk {
+  readonly hasFiles: boolean;
+  readonly damaged: readonly string[];
+  readonly leaf?: Lifetime;
+  /** How the files differ from the plan that gave them. */
+  readonly drift?: 'content' | 'modes';
+  readonly needsRepair?: boolean;
+  /** A time since boot that is no earlier than the last change of the files. */
+  readonly swapTicks?: number;
+}
+
+export interface Target extends Pick<Notifier, 'kind' | 'repeatable'> {
+  /** A notifier's key may hold a token, so the state file has this in its place. */
+  readonly id: string;
+  /** It tells a process whose end can be seen. */
+  readonly isProcess: boolean;
+}
+
+export interface Telling {
+  readonly receipt?: string;
+  readonly sentAt?: number;
+  readonly result?: Seen<StepResult>;
+  readonly mustRepeat?: boolean;
+  readonly hasRestarted?: boolean;
+}
+
+export interface Handshakes {
+  /** Without a value, there is nothing to verify. */
+  readonly result?: Seen<StepResult | undefined>;
+  readonly warnings?: readonly Warning[];
+  /** The leaf that was presented, if it is not the file's. */
+  readonly served?: CertificateStatus;
+  readonly matches: number;
+  readonly failures: number;
+  readonly reloads: number;
+  readonly nextAt?: number;
+  readonly reloadAt?: number;
+}
+
+/** One look at the application, for a trial. `unserved` and `unhealthy` say what is wrong, if anything. */
+export interface Examination {
+  readonly startedAt: number;
+  readonly wasTold: boolean;
+  readonly isRunning: boolean;
+  /** Another bundle's set is on trial, or was taken back and the application has not recovered. */
+  readonly hasOtherSuspect: boolean;
+  readonly unserved?: string;
+  readonly unhealthy?: string;
+}
+
+/** The last examination, and what those before it add. */
+export interface Checkup extends Seen<Examination> {
+  readonly endedAt: number;
+  readonly failure?: Pick<Rejection, 'symptom' | 'cause'>;
+  readonly failures: number;
+  /** Failed health checks in a row since the application took the set. */
+  readonly strikes: number;
+  readonly wasHealthy: boolean;
+  readonly passingSince?: number;
+  /** Since when it has failed as it did on the rejected set. */
+  readonly sameAgainSince?: number;
+}
+
+/** It concerns one set of files under one version of the settings, and starts afresh when either changes. */
+export interface Application {
+  readonly tellings: Readonly<Record<string, Telling>>;
+  readonly handshakes: Handshakes;
+  /** A reload signal ended it. */
+  readonly hasEnded?: boolean;
+  readonly restartFailure?: string;
+  /** The start of a trial's time. */
+  readonly toldAt?: number;
+  readonly checkup?: Checkup;
+  readonly bug?: Seen<StepResult>;
+}
+
+export interface BundleState {
+  readonly now: Stamp;
+  readonly mode: Mode;
+  readonly spec: BundleSpec;
+  /** A random number that spreads the ends of the replicas' holds. */
+  readonly jitter: number;
+  /** The conditions of the gates that the settings turn on. */
+  readonly gates: readonly GateEntry['condition'][];
+  /** How first files would stand to the application's start. Nothing if they would be a change to it. */
+  readonly arrival: Revision['first'];
+  readonly read: StepResult;
+  readonly observed?: Seen<Observation>;
+  readonly ledger: Ledger;
+  /** The sets in the ledger, as far as this process has planned them and so can write them again. */
+  readonly planned: readonly WantedSet[];
+  readonly disk: Disk;
+  /** Whether the first repair was tried. Until then the ledger may be that of an earlier pod. */
+  readonly isOpen?: boolean;
+  readonly swappedAt?: number;
+  readonly failure?: Seen<StepResult> & { readonly retryAt: number; readonly isProofUnsaved: boolean };
+  readonly failures: number;
+  readonly targets?: readonly Target[];
+  readonly application: Application;
+}
+
+export const NEW_APPLICATION: Application = { tellings: {}, handshakes: { matches: 0, failures: 0, reloads: 0 } };
+
+export const initialState = (given: Pick<BundleState, 'spec' | 'mode' | 'arrival' | 'jitter'>): BundleState => ({
+  ...given,
+  now: { spec: 0, inputs: 0, look: 0, refresh: 0, files: 0, gates: 0 },
+  gates: [],
+  read: pending('AwaitingSource'),
+  ledger: {},
+  planned: [],
+  disk: { hasFiles: false, damaged: [], needsRepair: given.mode !== 'follow' },
+  failures: 0,
+  application: NEW_APPLICATION,
+});
+
+export const presentSet = ({ planned, ledger }: BundleState): WantedSet | undefined =>
+  planned.find(({ digest }) => digest === ledger.current?.digest);
+
+/** After a bug in the work on the application, that work rests until the next resync. */
+export const bugOf = ({ application: { bug }, now }: BundleState): StepResult | undefined =>
+  isCurrent(bug, now, 'look') ? bug?.value : undefined;

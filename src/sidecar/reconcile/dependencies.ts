@@ -1,0 +1,55 @@
+import type { StepResult, Warning } from '../../api/conditions.ts';
+import type { BundleSettings, BundleSpec } from '../../config/spec.ts';
+import type { Connection } from '../../kube/connection.ts';
+import type { Probe } from '../../lib/net/tls-probe.ts';
+import type { PodIdentity } from '../../lib/pod-identity.ts';
+import type { Runtime } from '../../lib/runtime.ts';
+import type { SharedLease } from '../gates/canary/lease.ts';
+import type { GateEntry } from '../gates/gate.ts';
+import type { CaPublisher, PublisherSettings } from '../gates/publish-ca/publisher-types.ts';
+import type { Notifier } from '../notify/notifier.ts';
+import type { NotifyQueue } from '../notify/queue.ts';
+import type { OpenSource, Sources } from '../sources/registry.ts';
+import type { AskHealth } from '../verify/health-url.ts';
+import type { Disk } from '../volume/disk.ts';
+import type { WorkQueue } from '../work-queue.ts';
+
+/** Everything outside the process that a reconcile touches. The simulation replaces all of it. */
+export interface Dependencies extends Runtime {
+  readonly pod: PodIdentity;
+  readonly disk: Disk;
+  readonly openSource: OpenSource;
+  /** To the cluster in which SELECTOR looks. */
+  readonly connect: () => Promise<Connection>;
+  readonly openPublisher: (settings: PublisherSettings, onChange: () => void) => Promise<CaPublisher>;
+  /** The Lease of CANARY. Bundles that name the same one share it. */
+  readonly openLease: (name: string) => Promise<SharedLease>;
+  readonly notifiersFor: (spec: BundleSettings & Partial<Pick<BundleSpec, 'dir'>>) => Promise<Notifier[]>;
+  readonly probe: Probe;
+  readonly askHealth: AskHealth;
+  readonly ticksSinceBoot: () => number;
+  /** In place of those in gate-list.ts. */
+  readonly gates?: readonly GateEntry[];
+  /** Only with EVENTS. */
+  readonly recordEvent?: (type: 'Normal' | 'Warning', event: Warning) => void;
+}
+
+/** `init` notifies nobody. `follow` is `init` on a folder that another certferry keeps, and so writes nothing either. */
+export type Mode = 'run' | 'init' | 'follow';
+
+/** What the bundles of one process share. */
+export interface ReconcileContext {
+  readonly mode: Mode;
+  readonly dependencies: Dependencies;
+  readonly forceFile?: string;
+  readonly sources: Sources;
+  readonly workQueue: Pick<WorkQueue, 'add'>;
+  readonly notifyQueue: NotifyQueue;
+  /** The bundles whose newest set may be what the application fails on. */
+  readonly suspects: Set<string>;
+  /** Set while the bundles' own settings are not known to be current, as when an edit of the config is refused. */
+  readonly settingsState: () => StepResult | undefined;
+  /** Whether the kubelet may have started the application by now. */
+  readonly wasReady: () => boolean;
+  readonly onProgress: () => void;
+}

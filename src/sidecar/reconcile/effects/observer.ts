@@ -1,0 +1,119 @@
+// Looks at the sources, the volume and the gates, and changes none of the files.
+import { failed, passed, pending, type StepResult } from '../../../api/conditions.ts';
+import { earliest } from '../../../lib/clock.ts';
+import type { FileSet, GateInput } from '../../gates/gate.ts';
+import { OpenGates } from '../../gates/open-gates.ts';
+import { readingsOf } from '../../sources/registry.ts';
+import type { WatchedSource } from '../../sources/watcher.ts';
+import { stickyWarning } from '../../volume/layout.ts';
+import type { Volume } from '../../volume/volume.ts';
+import { isCurrent, presentSet, type BundleState, type Disk, type WantedSet } from '../bundle-state.ts';
+import { healthOnProven } from '../trial-rules.ts';
+import { certificatesIn, contentsOf, fileNamesOf, keyFileOf } from '../volume-contents.ts';
+import type { Host } from './host.ts';
+import { Planner } from './planner.ts';
+import type { Writer } from './writer.ts';
+
+export function readResult(watchers: readonly WatchedSource[], settingsState: StepResult | undefined): StepResult {
+  if (settingsState?.status === 'False') return settingsState;
+  const failure = watchers.find((watcher) => watcher.failure)?.failure;
+  if (failure) return failed(failure.reason, failure.message);
+  const silent = watchers.find(({ reading }) => !reading);
+  if (silent) return pending('AwaitingSource', `${silent.label} has not answered yet`);
+  return (
+    settingsState ?? (watchers.some(({ refreshing }) => refreshing) ? pending('Refreshing') : passed('SourcesRead'))
+  );
+}
+
+function forGates({ name, digest, trust, files, spec }: WantedSet): NonNullable<GateInput['candidate']> {
+  const { certFile, caFile } = fileNamesOf(spec);
+  const read = (wanted: string): Buffer | undefined =>
+    files.flatMap((file) => (file.name === wanted && 'bytes' in file ? [file.bytes] : []))[0];
+  const [chain, cas] = [() => certificatesIn(read(certFile)), () => certificatesIn(read(caFile))];
+  return { name, digest, trust, chain, cas, key: () => read(keyFileOf(spec)) };
+}
+
+function presentForGates(state: BundleState, volume: Volume): FileSet | undefined {
+  const planned = presentSet(state);
+  if (planned) return forGates(planned);
+  if (!volume.current || !volume.hasFiles) return undefined;
+  const { set: name = '', digest } = volume.current;
+  return { ...contentsOf(volume), name, digest, key: () => volume.read(keyFileOf(state.spec)) };
+}
+
+export class Observer {
+  readonly gates: OpenGates;
+  readonly #host: Host;
+  readonly #writer: Writer;
+  readonly #planner: Planner;
+
+  constructor(host: Host, writer: Writer) {
+    this.#host = host;
+    this.#writer = writer;
+    this.#planner = new Planner(host.dependencies.clock, host.reporter.log);
+    this.gates = new OpenGates(host);
+  }
+
+  #readForced(): string[] | undefined {
+    const { forceFile, dependencies } = this.#host;
+    try {
+      return forceFile === undefined
+        ? undefined
+        : dependencies.disk
+            .read(forceFile)
+            .toString()
+            .split(/[\s,]+/);
+    } catch {
+      // The status then says that the hold cannot be forced.
+      return undefined;
+    }
+  }
+
+  async observe(): Promise<void> {
+    const { clock, disk, ticksSinceBoot } = this.#host.dependencies;
+    const state = this.#host.state();
+    const { spec, mode, now: at } = state;
+    const startedAt = clock.now();
+    const readings = readingsOf(this.#host.watchers());
+    const volume = this.#writer.open(mode === 'follow');
+
+    // Reading the files belongs to a resync, not in front of a swap.
+    const isNewLook = state.observed !== undefined && !isCurrent(state.observed, at, 'look');
+    if (isNewLook) volume.inspect();
+    const decision = await this.#planner.plan(spec, readings, volume);
+    const isThere = (set?: WantedSet): boolean => set !== undefined && set.digest === volume.current?.digest;
+    const present = presentSet(state);
+    const fallback = isThere(decision.newest) ? present : await this.#planner.maintain(present, spec, readings, volume);
+    if (this.#host.isWithdrawn(state)) return;
+
+    const isLost = state.disk.hasFiles && !volume.hasFiles;
+    if (isLost) volume.inspect();
+    const same = [decision.newest, fallback].find(isThere);
+    const found: Partial<Disk> = {
+      ...(same && mode !== 'follow' && (isNewLook || !present) && { drift: volume.compare(same.files) }),
+      ...((isNewLook || isLost) && !volume.isInOrder && { needsRepair: true }),
+      ...(!state.observed && { swapTicks: ticksSinceBoot() }),
+    };
+    const candidate = decision.newest ?? fallback;
+    const verdicts = this.gates.admit(() => ({
+      candidate: candidate && forGates(candidate),
+      present: presentForGates(state, volume),
+      ledger: volume.ledger,
+      isHealthyOnProven: healthOnProven(this.#host.state()) === 'healthy',
+      isFailingOnProven: healthOnProven(this.#host.state()) === 'failing',
+      isBlocked: candidate !== undefined && candidate.digest === volume.ledger.rejected?.digest,
+    }));
+    const sticky = stickyWarning(disk, spec.dir);
+    const overlapEnds = Object.values(volume.current?.retiring ?? {}).map((removedAt) => removedAt + spec.caOverlap);
+    const observation = {
+      ...decision,
+      fallback,
+      verdicts,
+      forced: spec.trial > 0 || state.gates.includes('Cleared') ? this.#readForced() : undefined,
+      folderWarnings: sticky ? [{ reason: 'StickyFolder', message: sticky } as const] : [],
+      requeueAt: earliest([decision.requeueAt, ...overlapEnds], startedAt),
+      madeAt: clock.elapsed(),
+    };
+    this.#host.emit({ type: 'observed', at, observation, ...this.#writer.describe(volume, found) });
+  }
+}

@@ -1,0 +1,103 @@
+// Which set the newest readings give.
+import { failed, passed, pending } from '../../../api/conditions.ts';
+import { sourcesOf, type BundleSpec } from '../../../config/spec.ts';
+import type { Clock } from '../../../lib/clock.ts';
+import { explain, isBug, reportBug } from '../../../lib/errors.ts';
+import type { Log } from '../../../lib/logger.ts';
+import type { Readings } from '../../bundle/inputs.ts';
+import { isAnyOverlapOver } from '../../bundle/overlap.ts';
+import type { AcceptedPlan } from '../../bundle/plan-types.ts';
+import { planBundle } from '../../bundle/plan.ts';
+import { planRetirement } from '../../bundle/retire.ts';
+import { versionOf } from '../../sources/watcher.ts';
+import type { Volume } from '../../volume/volume.ts';
+import type { Decision, WantedSet } from '../bundle-state.ts';
+import { lifetimeOf } from '../expiry.ts';
+import { nameSet } from '../set-name.ts';
+import { contentsOf } from '../volume-contents.ts';
+
+const RETRY_AFTER_BUG = 60_000;
+
+function wantedSet(plan: AcceptedPlan, spec: BundleSpec, readings: Readings, volume: Volume): WantedSet {
+  const versions = Object.fromEntries([...readings].map(([label, reading]) => [label, versionOf(reading)]));
+  // Parsed certificates are large, and the rest is kept for as long as the set stays.
+  const { certificates: { chain = [], cas = [] } = {}, ...kept } = plan;
+  const fingerprints = [...chain, ...cas].map(({ fingerprint256 }) => fingerprint256);
+  const name = nameSet(
+    fingerprints.filter((one) => !(one in plan.retiring)),
+    versions,
+  );
+  const digest = volume.digest(plan.files);
+  const leaf = chain[0] && lifetimeOf(chain[0]);
+  return {
+    ...kept,
+    name,
+    exactName: nameSet([digest], versions),
+    digest,
+    spec,
+    readings,
+    versions,
+    leaf,
+  };
+}
+
+export class Planner {
+  readonly #clock: Clock;
+  readonly #log: Log;
+  #last?: {
+    readonly inputs: readonly unknown[];
+    readonly present?: string;
+    readonly plannedAt: number;
+    readonly decision: Decision;
+  };
+
+  constructor(clock: Clock, log: Log) {
+    this.#clock = clock;
+    this.#log = log;
+  }
+
+  /** The same inputs give the same plan until its `requeueAt`, so a resync parses nothing. */
+  async plan(spec: BundleSpec, readings: Readings, volume: Volume): Promise<Decision> {
+    if (readings.size < sourcesOf(spec).length) return { result: pending('AwaitingSource'), warnings: [] };
+    const [last, now, inputs] = [this.#last, this.#clock.now(), [spec, volume, ...readings.values()]];
+    const isInDate = last && now >= last.plannedAt && now < (last.decision.requeueAt ?? Infinity);
+    // A refusal may rest on a set that has since been taken back.
+    const isForThisSet = last?.decision.newest !== undefined || last?.present === volume.current?.digest;
+    if (isInDate && isForThisSet && inputs.every((input, index) => input === last.inputs[index])) return last.decision;
+    const decision = await this.#decide(spec, readings, volume, now);
+    this.#last = { inputs, present: volume.current?.digest, plannedAt: now, decision };
+    return decision;
+  }
+
+  /** What to keep in the volume while the newest readings cannot go there. A bad source must not prolong the trust in a removed CA. */
+  async maintain(
+    lastGood: WantedSet | undefined,
+    spec: BundleSpec,
+    readings: Readings,
+    volume: Volume,
+  ): Promise<WantedSet | undefined> {
+    const now = this.#clock.now();
+    if (!volume.current || !isAnyOverlapOver(volume.current.retiring, spec.caOverlap, now)) return lastGood;
+    if (lastGood) {
+      // The leaf is already in use, expired or not.
+      const lenient = { ...lastGood.spec, caOverlap: spec.caOverlap, allowExpired: true };
+      const { newest } = await this.#decide(lenient, lastGood.readings, volume, now);
+      if (newest) return newest;
+    }
+    const plan = await planRetirement(spec, readings, contentsOf(volume), now);
+    const { versions, set: name = '' } = volume.current;
+    return plan ? { ...wantedSet(plan, spec, new Map(), volume), name, versions } : lastGood;
+  }
+
+  async #decide(spec: BundleSpec, readings: Readings, volume: Volume, now: number): Promise<Decision> {
+    try {
+      const plan = await planBundle(spec, readings, contentsOf(volume), now);
+      const { warnings, requeueAt } = plan;
+      if (plan.verdict === 'refused') return { result: failed(plan.reason, plan.message), warnings, requeueAt };
+      return { result: passed('SetAccepted'), newest: wantedSet(plan, spec, readings, volume), warnings, requeueAt };
+    } catch (error) {
+      const message = isBug(error) ? reportBug(error, this.#log).message : `cannot check the values: ${explain(error)}`;
+      return { result: failed('InternalError', message), warnings: [], requeueAt: now + RETRY_AFTER_BUG };
+    }
+  }
+}

@@ -1,0 +1,151 @@
+import { failed, type ConditionType, type StepResult, type Warning } from '../../../api/conditions.ts';
+import { REASONS, type Reason } from '../../../api/reasons/reason-table.ts';
+import type { BundleStatus } from '../../../api/status-schema.ts';
+import type { Cancel } from '../../../lib/clock.ts';
+import { isBug, reportBug } from '../../../lib/errors.ts';
+import type { Log } from '../../../lib/logger.ts';
+import { volumeFault } from '../../volume/layout.ts';
+import type { Revision } from '../../volume/ledger.ts';
+import type { Dependencies } from '../dependencies.ts';
+import { isTaken, type Step } from '../settled.ts';
+
+// How long a state that healthy pods pass through must last to be worth an Event.
+const PATIENCE = 30_000;
+const SHARED_FAILURES: readonly Reason[] = ['ConfigRefused', 'DiscoveryForbidden', 'DiscoveryFailed'];
+
+/** Turns what happens to one bundle into log lines, Events and counters. A lasting problem is said once. */
+export class Reporter {
+  readonly log: Log;
+  readonly #bundle: string;
+  readonly #dependencies: Dependencies;
+  readonly #said: Partial<Record<ConditionType, { readonly message: string; readonly cancelEvent?: Cancel }>> = {};
+  readonly #notifications: Record<string, { succeeded: number; failed: number }> = {};
+  readonly #since: Partial<Record<ConditionType, number>> = {};
+  #steps: readonly Step[] = [];
+  #warnings: readonly Warning[] = [];
+  #swaps = 0;
+  #rollbacks = 0;
+  #refusals = 0;
+  #changes: NonNullable<BundleStatus['changes']> = { count: 0, totalSeconds: 0, lastSeconds: null };
+  #readAt?: number;
+  #deliveringSince?: number;
+
+  constructor(bundle: string, dependencies: Dependencies) {
+    this.log = dependencies.log.child({ bundle });
+    this.#bundle = bundle;
+    this.#dependencies = dependencies;
+  }
+
+  get counters(): Pick<BundleStatus, 'swaps' | 'rollbacks' | 'refusals' | 'notifications' | 'changes'> {
+    const notifications = Object.entries(this.#notifications).map(([notifier, count]) => ({ notifier, ...count }));
+    return {
+      swaps: this.#swaps,
+      rollbacks: this.#rollbacks,
+      refusals: this.#refusals,
+      notifications,
+      changes: this.#changes,
+    };
+  }
+
+  notificationsBy(kind: string): { succeeded: number; failed: number } {
+    return (this.#notifications[kind] ??= { succeeded: 0, failed: 0 });
+  }
+
+  /** As they were last shown. */
+  get steps(): readonly Step[] {
+    return this.#steps;
+  }
+
+  /** When the condition got that status, if it has been shown with it. */
+  since({ type, status }: Step): number | undefined {
+    return this.#steps.some((step) => step.type === type && step.status === status) ? this.#since[type] : undefined;
+  }
+
+  /** Says what is new since the last call. */
+  show(steps: readonly Step[], warnings: readonly Warning[]): void {
+    for (const warning of warnings)
+      if (!this.#warnings.some(({ message }) => message === warning.message)) this.#warning(warning);
+    for (const { type } of this.#steps) if (!steps.some((step) => step.type === type)) this.#condition(type, undefined);
+    for (const step of steps) {
+      const before = this.#steps.find(({ type }) => type === step.type);
+      if (before?.status !== step.status) this.#since[step.type] = this.#dependencies.clock.now();
+      if (step.reason === 'LeafServed' && before?.status !== 'True' && before?.reason !== 'Refreshing')
+        this.log.info({}, 'the application serves the new leaf');
+      if (step.reason === 'SetProven' && before?.reason === 'OnTrial') this.log.info({}, 'the set passed its trial');
+      this.#condition(step.type, step);
+    }
+    this.#steps = steps;
+    this.#warnings = warnings;
+    if (isTaken(steps)) this.#taken();
+  }
+
+  #condition(type: ConditionType, result: StepResult | undefined): void {
+    const said = this.#said[type];
+    if (result?.status === 'Unknown' || (result?.status === 'False' && result.message === said?.message)) return;
+    said?.cancelEvent?.();
+    this.#said[type] = undefined;
+    if (result?.status !== 'False') return;
+    const { reason, message } = result;
+    const { clock, recordEvent } = this.#dependencies;
+    const record = (): void => this.#event('Warning', { reason, message });
+    const { transient } = REASONS[reason];
+    this.#said[type] = { message, cancelEvent: transient && recordEvent && clock.after(PATIENCE, record) };
+    // The agent speaks once for all bundles.
+    if (SHARED_FAILURES.includes(reason)) return;
+    if (!transient) record();
+    // Sources and bugs are logged where they are met.
+    if (type === 'Read' || reason === 'InternalError') return;
+    if (type !== 'Accepted') return this.log[transient ? 'info' : 'error']({ reason }, message);
+    this.#refusals++;
+    this.log.warn({ reason }, `refused, and the volume stays as it is: ${message}`);
+  }
+
+  #warning(warning: Warning): void {
+    this.log.warn({ reason: warning.reason }, warning.message);
+    this.#event('Warning', warning);
+  }
+
+  volumeFailure(dir: string, error: unknown): StepResult {
+    const { reason = 'WriteFailed', message } = isBug(error) ? reportBug(error, this.log) : volumeFault(dir, error);
+    return failed(reason, message);
+  }
+
+  read(): void {
+    this.#readAt = this.#dependencies.clock.elapsed();
+  }
+
+  swapped(generation: Revision | undefined, isFirst: boolean): void {
+    this.#swaps++;
+    if (!isFirst) this.#deliveringSince = this.#readAt;
+    this.#readAt = undefined;
+    this.log.info({ files: generation?.files, versions: generation?.versions }, 'wrote a new set of files');
+    this.#event('Normal', { reason: 'FilesWritten', message: 'wrote a new set of files' });
+  }
+
+  rolledBack(revision: Revision | undefined): void {
+    this.#swaps++;
+    this.#rollbacks++;
+    this.#deliveringSince = undefined;
+    this.log.warn({ versions: revision?.versions, cause: revision?.rejected?.cause }, 'put the proven files back');
+  }
+
+  repaired(): void {
+    this.#warning({ reason: 'FilesRepaired', message: 'the files were changed or incomplete, and are put back' });
+  }
+
+  #taken(): void {
+    if (this.#deliveringSince === undefined) return;
+    const seconds = Math.round(this.#dependencies.clock.elapsed() - this.#deliveringSince) / 1000;
+    const { count, totalSeconds } = this.#changes;
+    this.#changes = { count: count + 1, totalSeconds: totalSeconds + seconds, lastSeconds: seconds };
+    this.#deliveringSince = undefined;
+  }
+
+  stop(): void {
+    for (const said of Object.values(this.#said)) said?.cancelEvent?.();
+  }
+
+  #event(type: 'Normal' | 'Warning', { reason, message }: Warning): void {
+    this.#dependencies.recordEvent?.(type, { reason, message: `bundle ${this.#bundle}: ${message}` });
+  }
+}

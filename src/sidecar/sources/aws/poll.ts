@@ -1,0 +1,121 @@
+// One poll of a value: which region to ask, and whether to believe an answer that goes back in time.
+import { withDeadline } from '../../../lib/clock.ts';
+import type { Reading } from '../../../lib/data.ts';
+import { within, type Fault } from '../../../lib/errors.ts';
+import type { Runtime } from '../../../lib/runtime.ts';
+import { failure, faultOf, isOutage } from './aws-errors.ts';
+import { History } from './history.ts';
+import type { Answer, Revision, Standing } from './service.ts';
+
+/** How long the own region has to answer when there is a replica to turn to. */
+const FAILOVER_AFTER = 5000;
+/** How long every read must give an earlier version before that counts as a rollback. */
+const ROLLBACK_AFTER = 10_000;
+/** The same, while the region shows no sign of having had the newer version. */
+const UNSEEN_ROLLBACK_AFTER = 10 * 60_000;
+
+export interface Region {
+  readonly region: string;
+  read(last?: Answer): Promise<Answer>;
+  standing(revision: Revision): Promise<Standing>;
+}
+
+export interface Regions {
+  readonly own: Region;
+  readonly replica?: () => Region;
+  /** The time by AWS's clock. */
+  readonly now: () => number;
+}
+
+const REFUSALS: readonly unknown[] = ['AwsAccessDenied', 'AwsRoleRefused', 'AwsKeyUnusable'];
+
+export class Poller {
+  readonly #regions: Regions;
+  readonly #runtime: Runtime;
+  readonly #history = new History();
+  /** The earlier revision that each read has given since then. */
+  #doubt?: { readonly id: string; readonly since: number };
+  /** Whether the own region's last word was a refusal or a deletion. An outage must not undo either. */
+  #refused = false;
+  #failedOver = false;
+
+  constructor(regions: Regions, runtime: Runtime) {
+    this.#regions = regions;
+    this.#runtime = runtime;
+  }
+
+  /** Gives nothing while an answer is in doubt. */
+  async poll(): Promise<Reading | undefined> {
+    const { own, replica } = this.#regions;
+    const read = (): Promise<Answer> => own.read(this.#history.last);
+    let answer: Answer;
+    try {
+      answer = await (replica && !this.#refused ? withDeadline(this.#runtime.clock, FAILOVER_AFTER, read) : read());
+    } catch (error) {
+      const fault = faultOf(error);
+      this.#doubt = undefined;
+      if (REFUSALS.includes(fault.reason)) this.#refused = true;
+      if (!replica || !isOutage(fault)) throw fault;
+      if (this.#refused) throw within(`the replica is not read, since ${own.region} last gave no value`, fault);
+      return this.#failOver(replica(), fault);
+    }
+    this.#refused = !answer.revision;
+    if (this.#failedOver) this.#runtime.log.info({ region: own.region }, `${own.region} answers again`);
+    this.#failedOver = false;
+    if (!(await this.#isBelieved(answer))) return undefined;
+    this.#doubt = undefined;
+    return this.#take(answer, false);
+  }
+
+  async #failOver(replica: Region, outage: Fault): Promise<Reading> {
+    const both = `in ${this.#regions.own.region}, ${outage.message}. In ${replica.region}`;
+    const answer = await replica.read().catch((error: unknown) => Promise.reject(within(both, faultOf(error))));
+    // Only its own region can say that a secret is gone.
+    if (!answer.revision) throw failure('AwsUnavailable', `${both}, it has no replica`);
+    if (this.#history.isStepBack(answer.revision))
+      throw failure('AwsVersionBehind', `${both}, the replica has an older version, which is not taken`);
+    if (!this.#failedOver) {
+      const { region } = replica;
+      this.#runtime.log.warn({ region }, `reading the replica in ${region}: ${outage.message}`);
+    }
+    this.#failedOver = true;
+    return this.#take(answer, true);
+  }
+
+  #take(answer: Answer, fromReplica: boolean): Reading {
+    const replicated = this.#history.take(answer, fromReplica);
+    const { reading } = answer;
+    return this.#regions.replica && reading.state === 'present' ? { ...reading, replicated } : reading;
+  }
+
+  /** Reads are eventually consistent, so one that goes back may be stale, and may be a rollback. */
+  async #isBelieved({ revision }: Answer): Promise<boolean> {
+    const { held, fromReplica } = this.#history;
+    if (!held) return true;
+    if (!revision) return this.#regions.now() - held.createdAt > ROLLBACK_AFTER || this.#lasted('') >= ROLLBACK_AFTER;
+    if (!this.#history.isStepBack(revision)) return true;
+    const lasted = this.#lasted(revision.id);
+    if (lasted < ROLLBACK_AFTER) return false;
+    const { own } = this.#regions;
+    const standing = await own.standing(held);
+    if (standing === 'replaced') return true;
+    if (fromReplica ? await this.#replicaGives(revision) : standing === 'unknown' || lasted >= UNSEEN_ROLLBACK_AFTER)
+      return true;
+    const behind = `${own.region} gives the earlier version ${revision.id} and has not caught up with ${held.id}`;
+    throw failure('AwsVersionBehind', `${behind}, so the files stay as they are`);
+  }
+
+  #lasted(id: string): number {
+    const now = this.#runtime.clock.elapsed();
+    if (this.#doubt?.id !== id) this.#doubt = { id, since: now };
+    return now - this.#doubt.since;
+  }
+
+  async #replicaGives({ id }: Revision): Promise<boolean> {
+    const answer = await this.#regions
+      .replica?.()
+      .read()
+      .catch(() => undefined);
+    return answer?.revision?.id === id;
+  }
+}

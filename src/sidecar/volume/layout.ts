@@ -1,0 +1,82 @@
+// The kubelet's layout: NAME -> ..data/NAME, and ..data -> ..GENERATION.
+import { randomBytes } from 'node:crypto';
+import { basename, dirname, join } from 'node:path';
+import type { Reason } from '../../api/reasons/reason-table.ts';
+import { isoTime } from '../../lib/clock.ts';
+import { Fault, codeOf, explain } from '../../lib/errors.ts';
+import type { Disk } from './disk.ts';
+
+export const DATA_LINK = '..data';
+export const NEXT_LINK = '..data_tmp';
+export const STATE_FOLDER = '..state';
+export const FOLDER_MODE = 0o755;
+export const ASIDE = '..aside-';
+
+/** Where a bundle's folder is while it is made or removed. In its own place it always has its state folder. */
+export const asidePath = (dir: string): string => join(dirname(dir), `${ASIDE}${basename(dir)}`);
+
+export function makeFolders(disk: Disk, dir: string): void {
+  const place = disk.modeOf(dir) === undefined ? asidePath(dir) : dir;
+  if (place !== dir) disk.remove(place);
+  disk.makeFolder(place, FOLDER_MODE);
+  disk.makeFolder(join(place, STATE_FOLDER), 0o700);
+  if (place !== dir) disk.rename(place, dir);
+}
+
+export const isGeneration = (name: string): boolean => /^\.\.\d{4}(_\d\d){5}\.[\da-f]{10}$/.test(name);
+
+export function newGeneration(now: number): string {
+  return `..${isoTime(now).slice(0, 19).replace(/\D/g, '_')}.${randomBytes(5).toString('hex')}`;
+}
+
+export const linkTarget = (name: string): string => `${DATA_LINK}/${name}`;
+
+/** The links in a folder that certferry made. Everything else there is somebody else's. */
+export function ownLinks(disk: Disk, dir: string, except?: ReadonlySet<string>): string[] {
+  return disk
+    .list(dir)
+    .filter(
+      (name) => !name.startsWith('..') && !except?.has(name) && disk.targetOf(join(dir, name)) === linkTarget(name),
+    );
+}
+
+export function pointTo(disk: Disk, dir: string, generation: string): void {
+  replaceLink(disk, dir, DATA_LINK, generation);
+}
+
+/** Makes a name a link by one rename, whatever link or file it was. */
+export function replaceLink(disk: Disk, dir: string, name: string, target: string): void {
+  disk.remove(join(dir, NEXT_LINK));
+  disk.link(target, join(dir, NEXT_LINK));
+  try {
+    disk.rename(join(dir, NEXT_LINK), join(dir, name));
+  } catch (error) {
+    if (codeOf(error) !== 'EISDIR') throw error;
+    disk.remove(join(dir, name));
+    disk.rename(join(dir, NEXT_LINK), join(dir, name));
+  }
+}
+
+const CAUSES: Readonly<Record<string, readonly [Reason, string]>> = {
+  ENOSPC: ['VolumeFull', 'the volume is full (ENOSPC). Raise its sizeLimit, or free space in it'],
+  EDQUOT: ['VolumeFull', 'the volume is over its quota (EDQUOT). Raise its sizeLimit, or free space in it'],
+  EROFS: [
+    'VolumeNotWritable',
+    'the volume is read-only (EROFS). Mount an emptyDir there, without readOnly in this container',
+  ],
+  EACCES: ['VolumeNotWritable', 'this user may not write there (EACCES). Mount an emptyDir there and set fsGroup'],
+};
+
+export function volumeFault(dir: string, error: unknown): Fault {
+  const [reason, cause] = CAUSES[codeOf(error) ?? ''] ?? [
+    error instanceof Fault ? error.reason : undefined,
+    explain(error),
+  ];
+  return new Fault('failed', `cannot write to ${dir}: ${cause}`, reason ?? 'WriteFailed');
+}
+
+/** In a sticky folder that all may write to, `fs.protected_symlinks` stops other users from following links. */
+export function stickyWarning(disk: Disk, dir: string): string | undefined {
+  if (((disk.modeOf(`${dir}/.`) ?? 0) & 0o1002) !== 0o1002) return undefined;
+  return `${dir} is sticky and world-writable, so another user may be unable to follow links in it. Set DIR to a subfolder of the volume`;
+}

@@ -1,0 +1,179 @@
+// One seeded history of a bundle with trials and a gate. It throws when a promise is broken.
+import assert from 'node:assert/strict';
+import { seeded } from '../../support/random.ts';
+import { SETS, TRIAL, TrialPod } from './trial-pod.ts';
+
+const STEPS = 20;
+// Any other good set may stand rejected by the end, for a fault during its trial.
+const LAST = 'third';
+const DRAWN = Object.keys(SETS).filter((name) => name !== LAST);
+const PAUSES = [0, 20, 300, 1200, 3000, 7000, 7000, 24_000];
+// Longer than the spacing of swaps and the examinations before one, and than the volume's longest back-off.
+const REACTION = 3000;
+const DISK_BACK_OFF = 16_000;
+// Longer than the kubelet's back-off and a trial, twice over.
+const RECOVERY = 2 * (21_000 + 2 * TRIAL);
+
+class TrialHistory {
+  trail = [];
+  breach;
+  rollbacks = 0;
+  /** The sets that the application has run on in good health, since the last that was called proven. */
+  #worked = new Set();
+  #said;
+  #calmFrom = 0;
+  /** The set that was last taken back, while nothing has happened that would let it in again. */
+  #rejected;
+
+  constructor(seed) {
+    const random = (this.random = seeded(seed));
+    const pod = (this.pod = new TrialPod(random, random.pick(['reload', 'reload', 'restart', 'command'])));
+    pod.beforeEachSwap((set) => {
+      this.#require(set, 'the volume holds a mixed set');
+      this.#require(set !== this.#rejected || this.#isExpiring(), 'a rejected set was tried again');
+    });
+  }
+
+  #require(holds, promise) {
+    if (!holds) this.breach ??= promise;
+  }
+
+  #isExpiring() {
+    const { present, clock } = this.pod;
+    return present && clock.now() >= present.end - present.life / 20;
+  }
+
+  #disturb(time = REACTION) {
+    this.#calmFrom = Math.max(this.#calmFrom, this.pod.clock.elapsed() + time);
+  }
+
+  #judge() {
+    const { pod } = this;
+    const { present, bundle, clock } = pod;
+    const said = bundle ? bundle.steps.find(({ type }) => type === 'Proven')?.reason : this.#said;
+    if (said === 'SetProven' && bundle) {
+      this.#require(present?.effect === 'good', 'a set that the application cannot use is called proven');
+      this.#worked = new Set([present]);
+    }
+    if (pod.isHealthy) this.#worked.add(pod.running.set);
+    if (said === 'OnTrial' && (bundle || present === this.tried))
+      this.#require(
+        pod.kept.some((set) => set !== present && this.#worked.has(set)),
+        'the proven set was lost while a trial was open',
+      );
+    if (said === 'OnTrial' && bundle) this.tried = present;
+    if (said === 'RolledBack' && this.#said === 'OnTrial') {
+      this.rollbacks++;
+      if (this.tried === this.stored && this.tried !== present && !this.isForced) this.#rejected = this.tried;
+    }
+    if (pod.faults.has('down')) this.#rejected = undefined;
+    this.#said = said;
+
+    if (!pod.agent || pod.faults.has('tls')) this.#disturb();
+    if (pod.faults.has('disk')) this.#disturb(DISK_BACK_OFF);
+    const hasExpired = present && clock.now() > present.end && this.stored.end > clock.now();
+    this.#require(!hasExpired || clock.elapsed() < this.#calmFrom, 'a hold outlasted its leaf');
+  }
+
+  #store(name) {
+    if (SETS[name] !== this.stored) this.#rejected = undefined;
+    this.stored = SETS[name];
+    this.pod.store(name);
+    this.#disturb();
+  }
+
+  #events() {
+    const { pod, random } = this;
+    const change = () => this.#store(random.pick(DRAWN));
+    return {
+      change,
+      changeAgain: change,
+      badChange: () => this.#store(random.pick(['refused', 'lethal', 'sick'])),
+      changeAndCrash: () => (change(), (pod.fuse = random.below(60))),
+      relabel: () => this.#store(this.stored.name),
+      crash: () => pod.kill(),
+      crashSoon: () => (pod.fuse = random.below(25)),
+      fault: () => pod.toggle(random.pick(['disk', 'down', 'gate', 'gate', 'tls'])),
+      mend: () => [...pod.faults].forEach((fault) => pod.toggle(fault)),
+      killApplication: () => pod.running && pod.endApp(),
+      refresh: () => pod.agent?.refresh(),
+      force: () => {
+        const { held } = pod.bundle?.status() ?? {};
+        if (!held) return;
+        pod.force(held.set);
+        [this.#rejected, this.isForced] = [undefined, true];
+      },
+    };
+  }
+
+  async #pass(time) {
+    await this.pod.clock.advance(time, () => this.#judge());
+    this.#judge();
+    const bug = this.pod.log.lines.splice(0).find((line) => line.includes('InternalError'));
+    assert.equal(this.breach ?? bug, undefined);
+  }
+
+  async #passUntil(isDone) {
+    for (let left = RECOVERY; left > 0 && (left === RECOVERY || !isDone()); left -= REACTION)
+      await this.#pass(REACTION);
+  }
+
+  #startCertferry() {
+    if (this.pod.process) return;
+    this.#disturb();
+    this.pod.start();
+  }
+
+  /** With all faults gone, a good set settles, and a bad one after it is taken back. */
+  async #converge() {
+    const { pod, random } = this;
+    const inUse = () => [pod.running?.set, ...pod.kept].map((set) => set?.name);
+    this.#events().mend();
+    pod.fuse = Infinity;
+    this.#startCertferry();
+    // A trial that began before the faults went may yet fail for them.
+    await this.#passUntil(() => this.#said !== 'OnTrial' && pod.running?.diesAt === Infinity);
+    this.#store(LAST);
+    const good = this.stored;
+    await this.#passUntil(() => pod.running?.set === good && pod.kept.length === 1 && pod.bundle.status().settled);
+    assert.deepEqual(inUse(), [good.name, good.name], 'a good set is not in use, or not alone');
+    assert(pod.bundle.status().settled, 'a healthy pod does not pass');
+
+    this.#store(random.pick(['refused', 'lethal', 'sick']));
+    await this.#passUntil(() => pod.running?.set === good && pod.kept.length === 1 && this.#said === 'RolledBack');
+    const { taken, held, conditions } = pod.bundle.status();
+    assert.deepEqual(inUse(), [good.name, good.name], 'a bad set was not taken back');
+    assert.deepEqual([taken, Boolean(held), conditions.at(-1).reason], [false, true, 'RolledBack']);
+  }
+
+  async run() {
+    const { pod, random } = this;
+    this.#store(random.pick(['old', 'expiring', 'expiring', 'short', 'sick']));
+    this.#startCertferry();
+    await this.#pass(1000);
+    pod.startApp();
+    await this.#pass(random.pick(PAUSES));
+    for (let step = 0; step < STEPS; step++) {
+      if (random() < 0.85) this.#startCertferry();
+      const [[name, happen], pause] = [random.pick(Object.entries(this.#events())), random.pick(PAUSES)];
+      happen();
+      this.trail.push(`${name} (${this.stored.name}) +${pause}`);
+      await this.#pass(pause);
+    }
+    await this.#converge();
+  }
+}
+
+/** Gives the number of sets that were taken back. */
+export async function runTrialHistory(seed) {
+  const history = new TrialHistory(seed);
+  try {
+    await history.run();
+    return history.rollbacks;
+  } catch (error) {
+    const replay = `seed ${seed} (replay with SIMULATION_SEED=${seed})`;
+    throw new Error(`${replay}: ${history.breach ?? error.message}\nafter ${history.trail.join(', ')}`, {
+      cause: error,
+    });
+  }
+}

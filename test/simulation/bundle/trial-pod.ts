@@ -1,0 +1,229 @@
+// A pod whose application may refuse a set, die on it or be down anyway, under a kubelet that restarts it.
+import { failed, passed } from '../../../src/api/conditions.ts';
+import { Fault } from '../../../src/lib/errors.ts';
+import { UNNEEDED } from '../../../src/sidecar/notify/notifier.ts';
+import { certificatesFromPem } from '../../../src/pki/certificate.ts';
+import { HOUR, issue, tlsFields } from '../../support/certs.ts';
+import { Pod, ROOT, webBundle } from './pod.ts';
+import { START } from './values.ts';
+
+export const TRIAL = 5000;
+export const DIR = `${ROOT}/web`;
+const FORCE_FILE = '/force';
+// How long a process lives that cannot start, and the kubelet's pauses after each end.
+const DYING = 100;
+const BACK_OFF = [200, 10_000, 20_000];
+
+function makeSet(name, effect, { life = 9999 * HOUR, end = START + life / 2, names = ['web'] } = {}) {
+  const fields = tlsFields(issue({ type: 'ed25519', from: end - life, to: end, names }));
+  return [name, { name, effect, end, life, fields, chain: certificatesFromPem(fields['tls.crt']) }];
+}
+
+/** A `refused` set fails a reload and a start, a `lethal` one ends the process, and a `sick` one fails the health check. */
+export const SETS = Object.fromEntries([
+  makeSet('old', 'good'),
+  makeSet('new', 'good', { names: ['web', 'shop'] }),
+  makeSet('third', 'good'),
+  makeSet('expiring', 'good', { life: 400_000, end: START + 60_000 }),
+  makeSet('short', 'good', { life: 400_000, end: START + 120_000 }),
+  makeSet('refused', 'refused', { names: ['web', 'shop'] }),
+  makeSet('lethal', 'lethal'),
+  makeSet('sick', 'sick'),
+]);
+
+const byLeaf = new Map(Object.values(SETS).map((set) => [set.fields['tls.crt'], set]));
+export const setIn = (files) => {
+  const set = byLeaf.get(files['tls.crt']);
+  return set?.fields['tls.key'] === files['tls.key'] ? set : undefined;
+};
+
+const STYLES = {
+  reload: {},
+  restart: { signal: 'SIGTERM' },
+  command: { process: undefined, reloadCommand: 'reload' },
+  rollout: { process: undefined },
+};
+
+export class TrialPod extends Pod {
+  /** Besides those of Pod: 'down' fails the health check on any set, and 'gate' holds every new one. */
+  faults = new Set();
+  onAction = () => {};
+  #style;
+  #seen;
+  #isSwapping = false;
+  #processes = 0;
+  #ends = 0;
+  #restartAt = Infinity;
+  #wakeGate = () => {};
+
+  /** `style` is how the application is told. */
+  constructor(random, style, settings) {
+    super(random, { start: START, resyncInterval: 20_000, forceFile: FORCE_FILE });
+    this.#style = style;
+    this.force('');
+    this.setUp(settings);
+  }
+
+  setUp(settings) {
+    const checks = { trial: `${TRIAL}ms`, verifyAddress: ':443', healthUrl: 'http://localhost/health' };
+    const rollout = this.#style === 'rollout' ? { kind: 'deployment', name: 'web' } : undefined;
+    this.configure([{ ...webBundle({ ...checks, ...STYLES[this.#style], ...settings }), rollout }]);
+  }
+
+  get present() {
+    return this.#look().present;
+  }
+
+  /** The judge asks after every timer, and the disk changes far less often. */
+  #look() {
+    if (this.#seen?.revision === this.revision) return this.#seen;
+    const generations = this.disk.list(DIR).filter((name) => /^\.\.\d/.test(name));
+    const kept = generations.map((name) => setIn(this.disk.filesIn(`${DIR}/${name}`)));
+    // A change that is under way has been counted, and not yet made.
+    const revision = this.#isSwapping ? undefined : this.revision;
+    return (this.#seen = { revision, kept, present: setIn(this.files('web')) });
+  }
+
+  /** `callback` gets the set that is about to go in. */
+  beforeEachSwap(callback) {
+    this.onSwap = (_, files) => {
+      this.#isSwapping = true;
+      // The kubelet acts on the files as they were until now.
+      void this.running;
+      callback(setIn(files));
+      this.#isSwapping = false;
+    };
+  }
+
+  get bundle() {
+    return this.agent?.reconcilers?.[0];
+  }
+
+  /** The sets of all the generations in the volume. */
+  get kept() {
+    return this.#look().kept;
+  }
+
+  get isHealthy() {
+    return this.running?.set.effect === 'good' && !this.faults.has('down');
+  }
+
+  store(name) {
+    this.put('tls', SETS[name].fields);
+  }
+
+  force(names) {
+    this.disk.remove(FORCE_FILE);
+    this.disk.write(FORCE_FILE, Buffer.from(names), 0o644);
+  }
+
+  toggle(fault) {
+    if (!this.faults.delete(fault)) this.faults.add(fault);
+    if (fault === 'gate') this.#wakeGate();
+    if (fault === 'tls') this.wakeSources();
+  }
+
+  startApp(at = this.clock.elapsed()) {
+    const set = this.present;
+    if (!set) return;
+    const diesAt = ['refused', 'lethal'].includes(set.effect) ? at + DYING : Infinity;
+    this.app = { id: String(++this.#processes), set, startedAt: at, diesAt };
+    this.#restartAt = Infinity;
+  }
+
+  endApp(at = this.clock.elapsed()) {
+    if (!this.app) return;
+    this.app = undefined;
+    this.#restartAt = at + BACK_OFF[Math.min(this.#ends++, BACK_OFF.length - 1)];
+  }
+
+  /** The process, once the kubelet has done what was due. It needs no timers, which end with certferry. */
+  get running() {
+    for (const now = this.clock.elapsed(); ;) {
+      if (this.app?.diesAt <= now) this.endApp(this.app.diesAt);
+      else if (this.#restartAt <= now && this.present) this.startApp(this.#restartAt);
+      else return this.app;
+    }
+  }
+
+  surroundings(clock, alive) {
+    return {
+      notifiersFor: async () => [this.#notifier(alive)],
+      probe: async () => this.#listening().set.chain,
+      askHealth: async () => {
+        this.#listening();
+        if (!this.isHealthy) throw new Fault('failed', 'it answers 500');
+      },
+      gates: [{ condition: 'Cleared', settings: () => true, load: async () => ({ openGate: this.#openGate }) }],
+    };
+  }
+
+  #openGate = ({ wake }) => {
+    this.#wakeGate = wake;
+    const admit = ({ candidate, present }) =>
+      this.faults.has('gate') && candidate && present && candidate.digest !== present.digest
+        ? { ...failed('CanaryFailed'), mayWrite: false }
+        : { ...passed('CanaryNotNeeded'), mayWrite: true };
+    return { admit, stop() {} };
+  };
+
+  kill() {
+    super.kill();
+    this.#wakeGate = () => {};
+  }
+
+  #listening() {
+    if (this.running?.diesAt === Infinity) return this.app;
+    throw new Fault('waiting', 'nothing listens there', 'NotListening');
+  }
+
+  #process() {
+    if (this.running) return this.app;
+    throw new Fault('waiting', 'the application has ended', 'ProcessGone');
+  }
+
+  #tell({ first, swapTicks }) {
+    const style = this.#style;
+    if (style === 'rollout') {
+      if (first) return UNNEEDED;
+      this.onAction('ask for a rollout');
+      return { sent: true, receipt: 'replacement' };
+    }
+    const app = this.#process();
+    if ((first ?? style === 'restart') && Math.floor(app.startedAt / 10) > swapTicks) return UNNEEDED;
+    this.onAction(style === 'command' ? 'run the command' : `signal process ${app.id}`);
+    const { effect } = this.present;
+    if (style === 'restart' || effect === 'lethal') this.endApp();
+    else if (effect !== 'refused') app.set = this.present;
+    else if (style === 'command') throw new Fault('failed', 'the command exited with 1');
+    return { sent: true, receipt: style === 'command' ? '' : app.id };
+  }
+
+  #notifier(alive) {
+    const style = this.#style;
+    const notifier = {
+      kind: { command: 'command', rollout: 'rollout' }[style] ?? 'signal',
+      key: style,
+      target: style,
+      repeatable: style === 'reload' || style === 'command',
+      deliver: async (change) => (alive() ? this.#tell(change) : new Promise(() => {})),
+      confirm: async (receipt) => {
+        if (receipt === 'replacement') throw new Fault('failed', 'not replaced yet', 'AwaitingReplacement');
+        if (style !== 'rollout') this.#process();
+      },
+    };
+    if (notifier.kind !== 'signal') return notifier;
+    return {
+      ...notifier,
+      hasEnded: (receipt) => this.running?.id !== receipt,
+      isRunning: () => this.running !== undefined,
+      watchRestart: () => {
+        let successor;
+        return () => {
+          successor ??= this.running?.id;
+          return !successor ? 'absent' : this.running?.id === successor ? 'running' : 'ended';
+        };
+      },
+    };
+  }
+}

@@ -1,0 +1,63 @@
+import { afterEach, expect, it, vi } from 'vitest';
+import * as holds from '../../src/sidecar/reconcile/holds.ts';
+import { Volume } from '../../src/sidecar/volume/volume.ts';
+import { runTrialHistory } from './bundle/trial-history.ts';
+
+const { SIMULATION_SEED: only, SIMULATION_FIRST: first = 1, SIMULATION_HISTORIES: count = 100 } = process.env;
+// Each of these once found a fault.
+const KEPT = [1596];
+const drawn = Array.from({ length: Number(count) }, (_, index) => index + Number(first));
+const seeds = only ? [Number(only)] : [...KEPT, ...drawn];
+
+afterEach(() => vi.restoreAllMocks());
+
+it(`keeps the promises of trials through ${seeds.length} seeded histories`, { timeout: 0 }, async () => {
+  const failures = [];
+  let rollbacks = 0;
+  for (const seed of seeds)
+    rollbacks += await runTrialHistory(seed).catch((error) => (failures.push(error.message), 0));
+  expect(failures.slice(0, 3), `${failures.length} histories failed`).toEqual([]);
+  expect(rollbacks).toBeGreaterThanOrEqual(seeds.length);
+});
+
+/** As before there were trials: only the current generation is spared. */
+function discardProven() {
+  const { discard } = Volume.prototype;
+  vi.spyOn(Volume.prototype, 'discard').mockImplementation(function (generation) {
+    const { proven } = this.current ?? {};
+    if (proven) this.current.proven = undefined;
+    try {
+      discard.call(this, generation);
+    } finally {
+      if (proven) this.current.proven = proven;
+    }
+  });
+}
+
+function chooseWith(falsify) {
+  const { choose } = holds;
+  vi.spyOn(holds, 'choose').mockImplementation((state, time) => choose(falsify(state), time));
+}
+
+it.each([
+  ['a proven generation that is discarded', discardProven, /the proven set was lost while a trial was open/],
+  [
+    'a hold that takes no notice of the leaf',
+    () => chooseWith((state) => ({ ...state, disk: { ...state.disk, leaf: undefined } })),
+    /a hold outlasted its leaf/,
+  ],
+  [
+    'a rejection that holds nothing',
+    () => chooseWith((state) => ({ ...state, ledger: { ...state.ledger, rejected: undefined } })),
+    /a rejected set was tried again/,
+  ],
+])('finds the fault of %s', { timeout: 0 }, async (_, undo, breach) => {
+  undo();
+  let found = '';
+  for (let seed = 1; seed <= 300 && !breach.test(found); seed++)
+    found = await runTrialHistory(seed).then(
+      () => '',
+      ({ message }) => message,
+    );
+  expect(found).toMatch(breach);
+});
