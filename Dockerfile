@@ -1,4 +1,4 @@
-# One pinned Node both builds and runs, since the build holds its bytecode. 24.17 to 24.19 cannot verify an IPv6 server.
+# One pinned Node both builds and runs. 24.17 to 24.19 cannot verify an IPv6 server.
 # Stay on Node 24: from 25 on, Node needs libatomic, which the runtime's base lacks.
 ARG BUILD_IMAGE=node:24.23-trixie-slim
 ARG RUNTIME_IMAGE=runtime
@@ -28,5 +28,5 @@ COPY --from=build /out/ /
 COPY LICENSE /opt/certferry/
 USER 65532:65532
 EXPOSE 9753
-# Fewer threads save memory. V8's own flags are in cmd/memory.ts: here, they would discard all compiled code.
+# Fewer threads save memory. V8's own flags are in cmd/memory.ts: here, they would discard Node's own compiled code.
 ENTRYPOINT ["/nodejs/bin/node", "--v8-pool-size=1", "/opt/certferry/certferry.js"]

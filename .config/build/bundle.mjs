@@ -1,9 +1,6 @@
 // Every `import()` in the source becomes a chunk, which costs a process nothing until it is loaded.
-import { createHash } from 'node:crypto';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
-import { Script } from 'node:vm';
 import { build, transform } from 'esbuild';
 import { stubs } from './stubs.mjs';
 
@@ -22,27 +19,6 @@ const BUNDLING = {
   mainFields: ['module', 'main'],
   legalComments: 'eof',
 };
-
-/** What `init` loads in nearly every pod. These, and all that they import at once, are compiled by the build. */
-const START_UP = ['cmd/certferry.ts', 'cmd/init.ts', 'src/sidecar/sources/kubernetes.ts'];
-
-function startUpChunks(outputs) {
-  const paths = new Set(Object.keys(outputs).filter((path) => START_UP.includes(outputs[path].entryPoint)));
-  for (const path of paths)
-    for (const next of outputs[path].imports)
-      if (next.kind === 'import-statement' && !next.external) paths.add(next.path);
-  return [...paths].map((path) => basename(path));
-}
-
-/** V8's bytecode for every function of a chunk. The flag is put back first, since the result records the flags. */
-function compile(code) {
-  setFlagsFromString('--no-lazy');
-  const script = new Script(code);
-  setFlagsFromString('--lazy');
-  const bytecode = script.createCachedData();
-  // The form that cmd/launch.ts checks.
-  return Buffer.concat([createHash('sha256').update(code).update(bytecode).digest(), bytecode]);
-}
 
 /** Writes the program to `outdir`, and gives the source files of each chunk. */
 export async function bundle(outdir, stubValue) {
@@ -66,13 +42,9 @@ export async function bundle(outdir, stubValue) {
   writeFileSync(resolve(outdir, 'package.json'), '{ "type": "commonjs" }\n');
   writeFileSync(resolve(outdir, 'certferry.js'), launcher.outputFiles[0].text, { mode: 0o755 });
   const { outputs } = split.metafile;
-  const compiled = startUpChunks(outputs);
   for (const { path, text } of split.outputFiles) {
     const { code } = await transform(text, { ...OUTPUT, format: 'cjs', supported: { 'dynamic-import': false } });
-    // The form that cmd/launch.ts loads.
-    const chunk = `(function(exports,require,module){${code}\n})`;
-    writeFileSync(path, chunk);
-    if (compiled.includes(basename(path))) writeFileSync(`${path}.v8`, compile(chunk));
+    writeFileSync(path, code);
   }
   const sourcesOf = ({ inputs }) => Object.keys(inputs).filter((path) => inputs[path].bytesInOutput > 0);
   return new Map(Object.entries(outputs).map(([path, output]) => [basename(path), sourcesOf(output)]));

@@ -1,11 +1,11 @@
 // What a process loads as it starts, and what it survives meanwhile.
 import fs from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { bundle } from '../../.config/build/bundle.mjs';
-import { PROGRAM, ROOT } from '../support/build.ts';
+import { ROOT } from '../support/build.ts';
 import { issue, tlsFields } from '../support/certs.ts';
-import { NODE, NODE_FLAGS } from '../support/image.ts';
+import { NODE } from '../support/image.ts';
 import { asInCluster } from '../support/mounts.ts';
 import { needs, needsNamespaces } from '../support/needs.ts';
 import { awsScene, kubeScene } from '../support/places.ts';
@@ -14,22 +14,18 @@ import { scene } from '../support/scene.ts';
 
 const HOOK = ['--import', join(ROOT, 'test/support/load-hook.mjs')];
 
-const chunksIn = (file) =>
-  fs
-    .readFileSync(file, 'utf8')
-    .trim()
-    .split('\n')
-    .map((line) => JSON.parse(line));
+const chunksIn = (file) => fs.readFileSync(file, 'utf8').trim().split('\n');
 
 /** Code that only some pods need, by a part of its path. */
 const OPTIONAL = {
   injector: /^src\/inject\//,
   fleet: /^src\/fleet\//,
-  trust: /^src\/trust\//,
-  discovery: /^src\/discovery\//,
-  kubernetes: /^src\/sources\/kubernetes\.ts/,
+  publishCa: /^src\/sidecar\/gates\/publish-ca\//,
+  canary: /^src\/sidecar\/gates\/canary\//,
+  discovery: /^src\/sidecar\/discovery\//,
+  kubernetes: /^src\/sidecar\/sources\/kubernetes\.ts/,
   kubeconfig: /node_modules\/(@kubernetes|js-yaml)\//,
-  files: /^src\/sources\/file\/|node_modules\/chokidar\//,
+  files: /^src\/sidecar\/sources\/file\/|node_modules\/chokidar\//,
   secretsManager: /node_modules\/@aws-sdk\/client-secrets-manager\//,
   acm: /node_modules\/@aws-sdk\/client-acm\//,
   ssm: /node_modules\/@aws-sdk\/client-ssm\//,
@@ -40,7 +36,7 @@ const OPTIONAL = {
 };
 
 function optionalCodeIn(stage, sources) {
-  const loaded = chunksIn(stage.path('loaded')).flatMap(({ name }) => sources.get(name));
+  const loaded = chunksIn(stage.path('loaded')).flatMap((name) => sources.get(name));
   return Object.keys(OPTIONAL).filter((name) => loaded.some((path) => OPTIONAL[name].test(path)));
 }
 
@@ -65,7 +61,7 @@ async function optionalCodeOf(stage, { env, ...settings }, put) {
   return optionalCodeIn(stage, sources);
 }
 
-describe('a sidecar loads no injector, fleet or trust code, and no source but its own', () => {
+describe('a sidecar loads no injector, fleet or gate, and no source but its own', () => {
   it('with a folder', async () => {
     const stage = scene();
     const { reference, set } = stage.folder({});
@@ -110,31 +106,21 @@ describe('a sidecar loads no injector, fleet or trust code, and no source but it
   });
 });
 
-it("starts init from the build's bytecode, with the image's flags", async () => {
-  const stage = scene();
-  const { reference } = stage.folder({ a: 'b' });
-  const env = { CERTFERRY_DIR: stage.dir, CERTFERRY_SOURCE: reference, LOADED_CHUNKS: stage.path('loaded') };
-  await output(NODE, [...NODE_FLAGS, ...HOOK, PROGRAM, 'init'], { env });
-  const chunks = chunksIn(env.LOADED_CHUNKS).filter(({ name }) => /^(main\.js|init-)/.test(name));
-  expect(chunks.map(({ compiled }) => compiled)).toEqual([true, true]);
-});
-
-it('runs what is on disk, after an edit that keeps the length of a chunk, or damage to its bytecode', async () => {
+it('keeps a compile cache beside the program for init, where Node has one, and runs an edited chunk anew', async () => {
   const stage = scene();
   const dist = stage.path('dist');
-  fs.cpSync(dirname(PROGRAM), dist, { recursive: true });
-  const init = () =>
-    stage.once('init', { source: stage.folder({ a: 'b' }).reference, script: join(dist, 'certferry.js') });
-  const compiled = fs.readdirSync(dist).flatMap((name) => (name.endsWith('.v8') ? join(dist, name.slice(0, -3)) : []));
+  await bundle(dist);
+  const init = (fields) =>
+    stage.once('init', { source: stage.folder(fields).reference, script: join(dist, 'certferry.js') });
+  await init({ a: 'b' });
+  const hasCache = await output(NODE, ['-p', "'enableCompileCache' in require('node:module')"]);
+  expect(fs.existsSync(join(dist, 'compile-cache'))).toBe(JSON.parse(hasCache));
 
-  for (const chunk of compiled)
-    fs.writeFileSync(chunk, fs.readFileSync(chunk, 'utf8').replaceAll('wrote a new set', 'WROTE A NEW SET'));
-  expect((await init()).stdout).toContain('WROTE A NEW SET');
-  for (const chunk of compiled) {
-    const bytecode = fs.readFileSync(`${chunk}.v8`);
-    fs.writeFileSync(`${chunk}.v8`, bytecode.fill(0xff, bytecode.length >> 1));
+  for (const chunk of fs.readdirSync(dist).filter((name) => name.endsWith('.js'))) {
+    const code = fs.readFileSync(join(dist, chunk), 'utf8');
+    fs.writeFileSync(join(dist, chunk), code.replaceAll('wrote a new set', 'WROTE A NEW SET'));
   }
-  expect((await init()).code).toBe(0);
+  expect((await init({ a: 'c' })).stdout).toContain('WROTE A NEW SET');
 });
 
 describe.each(['SIGHUP', 'SIGUSR1'])('%s, before any of the program has loaded', (signal) => {
