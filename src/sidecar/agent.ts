@@ -12,8 +12,7 @@ import { NotifyQueue } from './notify/queue.ts';
 import type { Dependencies, Mode, ReconcileContext } from './reconcile/dependencies.ts';
 import { Reconciler } from './reconcile/loop.ts';
 import { SourceRegistry } from './sources/registry.ts';
-import { allBundlesHaveFiles, someBundleHasFiles } from './volume/bundle-folders.ts';
-import { Sweeper } from './volume/sweeper.ts';
+import { Sweeper, allBundlesHaveFiles, someBundleHasFiles } from './volume/bundle-folders.ts';
 import { WorkQueue } from './work-queue.ts';
 
 // Longer than every deadline and back-off within a round, added up.

@@ -7,7 +7,7 @@ import { Reconciler } from '../reconcile/loop.ts';
 import { isWritten, type Step } from '../reconcile/settled.ts';
 import type { Sources } from '../sources/registry.ts';
 import type { SourceWatcher } from '../sources/watcher.ts';
-import type { Sweeper } from '../volume/sweeper.ts';
+import type { Sweeper } from '../volume/bundle-folders.ts';
 import type { WorkQueue } from '../work-queue.ts';
 import type { DiscoveredSecret } from './discovered-secret.ts';
 import { adoptFolders, openScopes, specFor, type DiscoverySettings } from './discovery-setup.ts';

@@ -6,15 +6,15 @@ import type { Ledger } from '../volume/ledger.ts';
 import { conditions, notified } from './bundle-conditions.ts';
 import {
   NEW_APPLICATION,
-  type Application,
+  type ApplicationState,
   type BundleState,
-  type Disk,
-  type Examination,
+  type VolumeState,
+  type HealthSample,
   type Handshakes,
   type Observation,
-  type Stamp,
-  type Target,
-  type Telling,
+  type Generations,
+  type NotifierInfo,
+  type NotificationState,
   type Time,
   type WantedSet,
 } from './bundle-state.ts';
@@ -34,24 +34,24 @@ export type Event =
   | ({ type: 'configured' } & Pick<BundleState, 'spec' | 'gates'>)
   | { type: 'read'; result: StepResult; isChange?: boolean }
   | { type: 'resync' | 'refresh' | 'clockSet' | 'gateWoke' | 'timePassed' | 'ended' }
-  | { type: 'observed'; at: Stamp; observation: Observation; ledger: Ledger; disk: Disk }
-  | { type: 'written'; ledger: Ledger; disk: Disk; set?: WantedSet; isSwap?: boolean }
+  | { type: 'observed'; at: Generations; observation: Observation; ledger: Ledger; disk: VolumeState }
+  | { type: 'written'; ledger: Ledger; disk: VolumeState; set?: WantedSet; isSwap?: boolean }
   | { type: 'amended'; ledger: Ledger }
   | { type: 'writeFailed'; result: StepResult; ledger: Ledger }
   | { type: 'crashed'; result: StepResult }
-  | { type: 'loaded'; targets: readonly Target[] }
+  | { type: 'loaded'; targets: readonly NotifierInfo[] }
   | { type: 'told'; id: string; receipt: string; sent: boolean }
-  | { type: 'confirmed'; at: Stamp; id: string; result: StepResult }
-  | { type: 'probed'; at: Stamp; handshake: Handshake }
+  | { type: 'confirmed'; at: Generations; id: string; result: StepResult }
+  | { type: 'probed'; at: Generations; handshake: Handshake }
   | { type: 'restarted'; id: string }
   | { type: 'restartFailed'; cause: string }
-  | { type: 'examined'; at: Stamp; examination: Examination }
-  | { type: 'noLeaf'; at: Stamp; result?: StepResult };
+  | { type: 'examined'; at: Generations; examination: HealthSample }
+  | { type: 'noLeaf'; at: Generations; result?: StepResult };
 
 /** `jitter` is a random number from 0 up to 1. */
 export type Moment = Time & { readonly jitter: number };
 
-function countUp(state: BundleState, ...counters: (keyof Stamp)[]): BundleState {
+function countUp(state: BundleState, ...counters: (keyof Generations)[]): BundleState {
   const now = { ...state.now };
   for (const counter of counters) now[counter]++;
   return { ...state, now };
@@ -59,17 +59,17 @@ function countUp(state: BundleState, ...counters: (keyof Stamp)[]): BundleState 
 
 const newsForGates = (state: BundleState): BundleState => (state.gates.length > 0 ? countUp(state, 'gates') : state);
 
-const withApplication = (state: BundleState, change: Partial<Application>): BundleState => ({
+const withApplication = (state: BundleState, change: Partial<ApplicationState>): BundleState => ({
   ...state,
   application: { ...state.application, ...change },
 });
 
-function withTelling(state: BundleState, id: string, change: Telling): BundleState {
-  const { tellings } = state.application;
-  return withApplication(state, { tellings: { ...tellings, [id]: { ...tellings[id], ...change } } });
+function withTelling(state: BundleState, id: string, change: NotificationState): BundleState {
+  const { notifications: tellings } = state.application;
+  return withApplication(state, { notifications: { ...tellings, [id]: { ...tellings[id], ...change } } });
 }
 
-function withDisk(state: BundleState, ledger: Ledger, disk: Disk, haveFilesChanged = false): BundleState {
+function withDisk(state: BundleState, ledger: Ledger, disk: VolumeState, haveFilesChanged = false): BundleState {
   const next = { ...state, ledger, disk: { ...state.disk, ...disk } };
   if (!haveFilesChanged && disk.hasFiles === state.disk.hasFiles) return next;
   return { ...countUp(next, 'files'), application: NEW_APPLICATION };
@@ -108,13 +108,18 @@ function writeFailed(
   };
 }
 
-function matched({ result, matches, ...rest }: Handshakes, at: Stamp, { elapsed }: Time): Handshakes {
+function matched({ result, matches, ...rest }: Handshakes, at: Generations, { elapsed }: Time): Handshakes {
   if (matches + 1 < MATCHES_NEEDED) return { ...rest, result, matches: matches + 1, nextAt: elapsed + MATCH_SPACING };
   return { result: { at, value: passed('LeafServed') }, matches: MATCHES_NEEDED, failures: 0, reloads: 0 };
 }
 
 /** For as long as something else is served, the reloads that can do no harm are repeated, less and less often. */
-function probed(state: BundleState, at: Stamp, { doubt, warnings, served }: Handshake, time: Moment): BundleState {
+function probed(
+  state: BundleState,
+  at: Generations,
+  { doubt, warnings, served }: Handshake,
+  time: Moment,
+): BundleState {
   const before = state.application.handshakes;
   if (!doubt) return withApplication(state, { handshakes: { ...matched(before, at, time), warnings, served } });
   const { elapsed, jitter } = time;
@@ -136,7 +141,7 @@ function probed(state: BundleState, at: Stamp, { doubt, warnings, served }: Hand
     nextAt: elapsed + backoff(100, 5000, before.failures, jitter),
     reloadAt: isDown || mustReload ? undefined : reloadAt,
   };
-  const endedIt = (target: Target): boolean => target.isProcess && state.ledger.current?.restarted === true;
+  const endedIt = (target: NotifierInfo): boolean => target.isProcess && state.ledger.current?.restarted === true;
   return (state.targets ?? [])
     .filter((target) => mustReload && target.repeatable && !endedIt(target))
     .reduce((next, { id }) => withTelling(next, id, { mustRepeat: true }), withApplication(state, { handshakes }));
@@ -151,9 +156,9 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'read':
       return { ...(event.isChange ? countUp(state, 'inputs') : state), read: event.result };
     case 'resync':
-      return countUp(state, 'look');
+      return countUp(state, 'resync');
     case 'refresh':
-      return countUp(state, 'look', 'refresh');
+      return countUp(state, 'resync', 'refresh');
     case 'clockSet':
       return countUp(state, 'inputs');
     case 'gateWoke':
@@ -173,10 +178,10 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'loaded':
       return { ...state, targets: event.targets };
     case 'told': {
-      const { result, sentAt, mustRepeat } = state.application.tellings[event.id] ?? {};
+      const { result, sentAt, mustRepeat } = state.application.notifications[event.id] ?? {};
       // After tries that failed, the application gets the whole of its trial.
-      return withTelling(mustRepeat ? state : withApplication(state, { toldAt: undefined }), event.id, {
-        receipt: event.receipt,
+      return withTelling(mustRepeat ? state : withApplication(state, { notifiedAt: undefined }), event.id, {
+        deliveryId: event.receipt,
         sentAt: event.sent ? time.elapsed : sentAt,
         result: result?.value.status === 'False' ? result : undefined,
         mustRepeat: false,
@@ -196,7 +201,7 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'restartFailed':
       return withApplication(state, { restartFailure: event.cause });
     case 'examined':
-      return withApplication(newsForGates(state), { checkup: checkupAfter(state, event, notified(state), time) });
+      return withApplication(newsForGates(state), { health: checkupAfter(state, event, notified(state), time) });
     case 'probed':
       return probed(state, event.at, event.handshake, time);
     case 'noLeaf': {
@@ -220,9 +225,9 @@ function withArrival(state: BundleState, time: Time): BundleState {
 
 function withToldAt(state: BundleState, { elapsed }: Time): BundleState {
   const { application, targets, disk } = state;
-  if (!isJudged(state) || application.toldAt !== undefined || !disk.hasFiles) return state;
+  if (!isJudged(state) || application.notifiedAt !== undefined || !disk.hasFiles) return state;
   return targets?.every((target) => hasHadItsChance(state, target))
-    ? withApplication(state, { toldAt: elapsed })
+    ? withApplication(state, { notifiedAt: elapsed })
     : state;
 }
 

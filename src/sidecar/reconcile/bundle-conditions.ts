@@ -12,7 +12,7 @@ import { REASONS } from '../../api/reasons/reason-table.ts';
 import { hasNotifier } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
 import type { GateEntry } from '../gates/gate.ts';
-import { bugOf, isCurrent, presentSet, type BundleState, type Seen, type Time } from './bundle-state.ts';
+import { bugOf, isCurrent, presentSet, type BundleState, type Observed, type Time } from './bundle-state.ts';
 import { judgeExpiry } from './expiry.ts';
 import { choose, isFollowed, needsSwap } from './holds.ts';
 import type { Step } from './settled.ts';
@@ -35,7 +35,7 @@ function worstOf(results: readonly StepResult[]): StepResult | undefined {
 }
 
 /** After a refresh, a step is True only once it has been seen again. */
-const sinceRefresh = <T extends StepResult | undefined>(seen: Seen<T>, { now }: BundleState): T | StepResult =>
+const sinceRefresh = <T extends StepResult | undefined>(seen: Observed<T>, { now }: BundleState): T | StepResult =>
   seen.value?.status === 'True' && !isCurrent(seen, now, 'refresh') ? pending('Refreshing') : seen.value;
 
 function accepted({ observed, now }: BundleState, time: Time): StepResult {
@@ -82,7 +82,7 @@ export function notified(state: BundleState): StepResult | undefined {
   if (!disk.hasFiles) return pending('NoFiles');
   if (!targets) return pending('NotificationPending');
   const results = targets.map(({ id }) => {
-    const { result } = application.tellings[id] ?? {};
+    const { result } = application.notifications[id] ?? {};
     return result ? sinceRefresh(result, state) : pending('NotificationPending');
   });
   if (awaitsReplacement && !targets.some(({ kind }) => kind === 'rollout'))
@@ -101,7 +101,7 @@ function verified(state: BundleState): StepResult | undefined {
 
 function proven(state: BundleState, time: Time): StepResult | undefined {
   const { spec, now, ledger, observed } = state;
-  const { checkup } = state.application;
+  const { health: checkup } = state.application;
   if (!isJudged(state)) return undefined;
   if (!state.disk.hasFiles) return pending('NoFiles');
   const { rejected, current } = ledger;

@@ -11,12 +11,12 @@ import type { Mode } from './dependencies.ts';
 import type { Lifetime } from './expiry.ts';
 
 /** Like `observedGeneration`: each counter goes up when what was seen before may no longer hold. */
-export interface Stamp {
+export interface Generations {
   readonly spec: number;
   /** A source has a new value, or the clock was set. */
   readonly inputs: number;
   /** A resync or a refresh. What was seen is looked at again. */
-  readonly look: number;
+  readonly resync: number;
   /** A refresh. Unlike a resync, it withdraws what was seen meanwhile. */
   readonly refresh: number;
   /** The files that the application finds. */
@@ -25,13 +25,16 @@ export interface Stamp {
   readonly gates: number;
 }
 
-export interface Seen<T> {
-  readonly at: Stamp;
+export interface Observed<T> {
+  readonly at: Generations;
   readonly value: T;
 }
 
-export const isCurrent = (seen: Seen<unknown> | undefined, now: Stamp, ...counters: (keyof Stamp)[]): boolean =>
-  seen !== undefined && counters.every((counter) => seen.at[counter] === now[counter]);
+export const isCurrent = (
+  seen: Observed<unknown> | undefined,
+  now: Generations,
+  ...counters: (keyof Generations)[]
+): boolean => seen !== undefined && counters.every((counter) => seen.at[counter] === now[counter]);
 
 /** `now` is the wall clock. Every other time in the state is in `elapsed`, which never jumps. */
 export interface Time {
@@ -49,7 +52,7 @@ export interface WantedSet extends Omit<AcceptedPlan, 'certificates'>, Pick<Revi
   readonly leaf?: Lifetime;
 }
 
-export interface Decision {
+export interface PlanOutcome {
   readonly result: StepResult;
   /** Absent unless the newest readings are accepted. */
   readonly newest?: WantedSet;
@@ -58,7 +61,7 @@ export interface Decision {
   readonly requeueAt?: number;
 }
 
-export interface Observation extends Decision {
+export interface Observation extends PlanOutcome {
   /** The present set without the CAs whose overlap is over, for when the newest cannot go in. */
   readonly fallback?: WantedSet;
   readonly verdicts: readonly (Verdict & Pick<GateEntry, 'condition'>)[];
@@ -68,7 +71,7 @@ export interface Observation extends Decision {
   readonly madeAt: number;
 }
 
-export interface Disk {
+export interface VolumeState {
   readonly hasFiles: boolean;
   readonly damaged: readonly string[];
   readonly leaf?: Lifetime;
@@ -79,24 +82,24 @@ export interface Disk {
   readonly swapTicks?: number;
 }
 
-export interface Target extends Pick<Notifier, 'kind' | 'repeatable'> {
+export interface NotifierInfo extends Pick<Notifier, 'kind' | 'repeatable'> {
   /** A notifier's key may hold a token, so the state file has this in its place. */
   readonly id: string;
   /** It tells a process whose end can be seen. */
   readonly isProcess: boolean;
 }
 
-export interface Telling {
-  readonly receipt?: string;
+export interface NotificationState {
+  readonly deliveryId?: string;
   readonly sentAt?: number;
-  readonly result?: Seen<StepResult>;
+  readonly result?: Observed<StepResult>;
   readonly mustRepeat?: boolean;
   readonly hasRestarted?: boolean;
 }
 
 export interface Handshakes {
   /** Without a value, there is nothing to verify. */
-  readonly result?: Seen<StepResult | undefined>;
+  readonly result?: Observed<StepResult | undefined>;
   readonly warnings?: readonly Warning[];
   /** The leaf that was presented, if it is not the file's. */
   readonly served?: CertificateStatus;
@@ -108,7 +111,7 @@ export interface Handshakes {
 }
 
 /** One look at the application, for a trial. `unserved` and `unhealthy` say what is wrong, if anything. */
-export interface Examination {
+export interface HealthSample {
   readonly startedAt: number;
   readonly wasTold: boolean;
   readonly isRunning: boolean;
@@ -119,7 +122,7 @@ export interface Examination {
 }
 
 /** The last examination, and what those before it add. */
-export interface Checkup extends Seen<Examination> {
+export interface HealthHistory extends Observed<HealthSample> {
   readonly endedAt: number;
   readonly failure?: Pick<Rejection, 'symptom' | 'cause'>;
   readonly failures: number;
@@ -132,20 +135,20 @@ export interface Checkup extends Seen<Examination> {
 }
 
 /** It concerns one set of files under one version of the settings, and starts afresh when either changes. */
-export interface Application {
-  readonly tellings: Readonly<Record<string, Telling>>;
+export interface ApplicationState {
+  readonly notifications: Readonly<Record<string, NotificationState>>;
   readonly handshakes: Handshakes;
   /** A reload signal ended it. */
   readonly hasEnded?: boolean;
   readonly restartFailure?: string;
   /** The start of a trial's time. */
-  readonly toldAt?: number;
-  readonly checkup?: Checkup;
-  readonly bug?: Seen<StepResult>;
+  readonly notifiedAt?: number;
+  readonly health?: HealthHistory;
+  readonly bug?: Observed<StepResult>;
 }
 
 export interface BundleState {
-  readonly now: Stamp;
+  readonly now: Generations;
   readonly mode: Mode;
   readonly spec: BundleSpec;
   /** A random number that spreads the ends of the replicas' holds. */
@@ -155,25 +158,28 @@ export interface BundleState {
   /** How first files would stand to the application's start. Nothing if they would be a change to it. */
   readonly arrival: Revision['first'];
   readonly read: StepResult;
-  readonly observed?: Seen<Observation>;
+  readonly observed?: Observed<Observation>;
   readonly ledger: Ledger;
   /** The sets in the ledger, as far as this process has planned them and so can write them again. */
   readonly planned: readonly WantedSet[];
-  readonly disk: Disk;
+  readonly disk: VolumeState;
   /** Whether the first repair was tried. Until then the ledger may be that of an earlier pod. */
   readonly isOpen?: boolean;
   readonly swappedAt?: number;
-  readonly failure?: Seen<StepResult> & { readonly retryAt: number; readonly isProofUnsaved: boolean };
+  readonly failure?: Observed<StepResult> & { readonly retryAt: number; readonly isProofUnsaved: boolean };
   readonly failures: number;
-  readonly targets?: readonly Target[];
-  readonly application: Application;
+  readonly targets?: readonly NotifierInfo[];
+  readonly application: ApplicationState;
 }
 
-export const NEW_APPLICATION: Application = { tellings: {}, handshakes: { matches: 0, failures: 0, reloads: 0 } };
+export const NEW_APPLICATION: ApplicationState = {
+  notifications: {},
+  handshakes: { matches: 0, failures: 0, reloads: 0 },
+};
 
 export const initialState = (given: Pick<BundleState, 'spec' | 'mode' | 'arrival' | 'jitter'>): BundleState => ({
   ...given,
-  now: { spec: 0, inputs: 0, look: 0, refresh: 0, files: 0, gates: 0 },
+  now: { spec: 0, inputs: 0, resync: 0, refresh: 0, files: 0, gates: 0 },
   gates: [],
   read: pending('AwaitingSource'),
   ledger: {},
@@ -188,4 +194,4 @@ export const presentSet = ({ planned, ledger }: BundleState): WantedSet | undefi
 
 /** After a bug in the work on the application, that work rests until the next resync. */
 export const bugOf = ({ application: { bug }, now }: BundleState): StepResult | undefined =>
-  isCurrent(bug, now, 'look') ? bug?.value : undefined;
+  isCurrent(bug, now, 'resync') ? bug?.value : undefined;

@@ -11,13 +11,13 @@ import {
   isCurrent,
   presentSet,
   type BundleState,
-  type Target,
+  type NotifierInfo,
   type Time,
   type WantedSet,
 } from './bundle-state.ts';
 import { judgeExpiry } from './expiry.ts';
 import { choose, isFollowed, needsSwap, type Choice } from './holds.ts';
-import { receiptFrom, swapTicksOf, unrecorded } from './receipts.ts';
+import { receiptFrom, swapTicksOf, unrecorded } from './notification-record.ts';
 import { isTaken } from './settled.ts';
 import {
   hasFailedTrial,
@@ -46,14 +46,15 @@ export type ApplicationAction = { round?: string | number } & (
   | { type: 'confirm' | 'watch' | 'watchRestart'; id: string; receipt: string }
 );
 
-export type Action =
+export type ReconcileAction =
   VolumeAction | ApplicationAction | { type: 'amend'; change: Amendment } | { type: 'wake'; at: number };
 
-const wake = (at: number): Action => ({ type: 'wake', at });
-const notBefore = (at: number, { elapsed }: Time, action: Action): Action => (elapsed < at ? wake(at) : action);
+const wake = (at: number): ReconcileAction => ({ type: 'wake', at });
+const notBefore = (at: number, { elapsed }: Time, action: ReconcileAction): ReconcileAction =>
+  elapsed < at ? wake(at) : action;
 
 /** How the volume must change, given what was observed of it. */
-function nextWrite(state: BundleState, { set, waiver }: Choice, time: Time): Action | undefined {
+function nextWrite(state: BundleState, { set, waiver }: Choice, time: Time): ReconcileAction | undefined {
   if (state.disk.needsRepair) return { type: 'repair' };
   if (hasFailedTrial(state)) return { type: 'rollBack' };
   if (!set) return undefined;
@@ -62,38 +63,39 @@ function nextWrite(state: BundleState, { set, waiver }: Choice, time: Time): Act
   return notBefore((state.swappedAt ?? -Infinity) + SWAP_SPACING, time, { type: 'write', set, waiver });
 }
 
-function forVolume(state: BundleState, choice: Choice, time: Time): Action | undefined {
+function forVolume(state: BundleState, choice: Choice, time: Time): ReconcileAction | undefined {
   const { now, observed, failure } = state;
-  if (failure && isCurrent(failure, now, 'spec', 'inputs', 'look') && time.elapsed < failure.retryAt)
+  if (failure && isCurrent(failure, now, 'spec', 'inputs', 'resync') && time.elapsed < failure.retryAt)
     return wake(failure.retryAt);
-  const isFresh = isCurrent(observed, now, 'spec', 'inputs', 'look', 'gates');
+  const isFresh = isCurrent(observed, now, 'spec', 'inputs', 'resync', 'gates');
   if (!observed || !isFresh || time.now >= (observed.value.requeueAt ?? Infinity)) return { type: 'observe' };
-  const lookAgainAfter = (pause: number): Action => notBefore(observed.value.madeAt + pause, time, { type: 'observe' });
+  const lookAgainAfter = (pause: number): ReconcileAction =>
+    notBefore(observed.value.madeAt + pause, time, { type: 'observe' });
   // Another certferry writes here, so this one waits until the volume holds what it would have written.
   if (state.mode === 'follow') return isFollowed(state, choice) ? undefined : lookAgainAfter(FOLLOW_INTERVAL);
   return nextWrite(state, choice, time) ?? (choice.hold && observed.value.forced && lookAgainAfter(FORCE_INTERVAL));
 }
 
-const restartWatch = (state: BundleState, id: string, receipt: string): Action[] =>
+const restartWatch = (state: BundleState, id: string, receipt: string): ReconcileAction[] =>
   isOnTrial(state) && !state.application.restartFailure ? [{ type: 'watchRestart', id, receipt, round: receipt }] : [];
 
-function forTarget(state: BundleState, target: Target, { hold }: Choice, time: Time): Action[] {
+function forTarget(state: BundleState, target: NotifierInfo, { hold }: Choice, time: Time): ReconcileAction[] {
   const { id, kind, isProcess } = target;
   const { spec, ledger, application } = state;
-  const { result, mustRepeat, sentAt = -Infinity } = application.tellings[id] ?? {};
+  const { result, mustRepeat, sentAt = -Infinity } = application.notifications[id] ?? {};
   const receipt = receiptFrom(state, target);
   if (hold?.by === 'rollout' && kind === 'rollout' && receipt !== REPLACEMENT)
     return [{ type: 'tell', id, round: hold.set.name, change: {}, splay: spec.splay }];
   if (receipt === undefined || mustRepeat) {
     const first = mustRepeat ? undefined : ledger.current?.first;
     const splay = first || mustRepeat || (ledger.rejected && !isOnTrial(state)) ? 0 : spec.splay;
-    const tell: Action = { type: 'tell', id, change: { first, swapTicks: swapTicksOf(state) }, splay };
+    const tell: ReconcileAction = { type: 'tell', id, change: { first, swapTicks: swapTicksOf(state) }, splay };
     // In the kubelet's back-off there is nobody to signal, and a process that refuses its files ends between two tries.
     const isAbsent = restarts(target) && result?.value.status === 'False';
     return isAbsent ? [tell, ...restartWatch(state, id, '')] : [tell];
   }
-  const isConfirmed = result?.value.status === 'True' && isCurrent(result, state.now, 'look');
-  const actions: Action[] = isConfirmed ? [] : [{ type: 'confirm', id, receipt }];
+  const isConfirmed = result?.value.status === 'True' && isCurrent(result, state.now, 'resync');
+  const actions: ReconcileAction[] = isConfirmed ? [] : [{ type: 'confirm', id, receipt }];
   if (restarts(target)) return [...actions, ...restartWatch(state, id, receipt)];
   if (!isProcess || application.hasEnded || application.restartFailure) return actions;
   if (isOnTrial(state) && receipt) return [...actions, { type: 'watch', id, receipt }];
@@ -104,7 +106,7 @@ function forTarget(state: BundleState, target: Target, { hold }: Choice, time: T
 function amendmentOf(
   state: BundleState,
   current: Revision,
-  targets: readonly Target[],
+  targets: readonly NotifierInfo[],
   time: Time,
 ): Amendment | undefined {
   // The receipts are saved before anyone is told, so that after a crash an application that was restarted is spared.
@@ -114,7 +116,7 @@ function amendmentOf(
   return isTaken(conditions(state, time)) ? { earlierIssuers: [], waiver: undefined } : undefined;
 }
 
-function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boolean, time: Time): Action[] {
+function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boolean, time: Time): ReconcileAction[] {
   const { now, spec, targets, application } = state;
   const { current } = state.ledger;
   if (state.mode !== 'run' || !state.isOpen || !state.disk.hasFiles || !current) return [];
@@ -125,15 +127,16 @@ function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boole
 
   const actions = targets.flatMap((target) => forTarget(state, target, choice, time));
   const { result, nextAt } = application.handshakes;
-  const isVerified = nextAt === undefined && isCurrent(result, now, 'look');
+  const isVerified = nextAt === undefined && isCurrent(result, now, 'resync');
   if (spec.verifyAddress && !isVerified && !actions.some(({ type }) => type === 'tell'))
     actions.push(notBefore(nextAt ?? -Infinity, time, { type: 'probe' }));
   const examineAt = nextExamination(state, isSwapWaiting);
-  if (examineAt !== undefined) actions.push(notBefore(examineAt, time, { type: 'examine', round: application.toldAt }));
+  if (examineAt !== undefined)
+    actions.push(notBefore(examineAt, time, { type: 'examine', round: application.notifiedAt }));
   return actions;
 }
 
-export function decide(state: BundleState, time: Time): Action[] {
+export function decide(state: BundleState, time: Time): ReconcileAction[] {
   const choice = choose(state, time);
   const step = forVolume(state, choice, time);
   const isSwapWaiting = step?.type === 'examine';

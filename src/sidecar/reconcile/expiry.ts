@@ -13,7 +13,7 @@ export interface Lifetime {
   readonly end: number;
 }
 
-export interface ExpiryVerdict {
+export interface ExpiryStatus {
   readonly failure?: StepResult;
   readonly warnings: readonly Warning[];
   readonly requeueAt?: number;
@@ -25,7 +25,7 @@ export function lifetimeOf(leaf: X509Certificate): Lifetime {
 }
 
 /** How the leaf in the volume stands to the clock. */
-export function judgeExpiry(lifetime: Lifetime | undefined, now: number, allowExpired: boolean): ExpiryVerdict {
+export function judgeExpiry(lifetime: Lifetime | undefined, now: number, allowExpired: boolean): ExpiryStatus {
   if (!lifetime || now < lifetime.overdueAt) return { warnings: [], requeueAt: lifetime?.overdueAt };
   const end = isoTime(lifetime.end);
   if (now <= lifetime.end) {

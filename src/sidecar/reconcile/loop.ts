@@ -7,7 +7,7 @@ import type { Subscription } from '../sources/registry.ts';
 import { applyEvent, type Event } from './apply-event.ts';
 import { conditions, warnings } from './bundle-conditions.ts';
 import { initialState, type BundleState, type Time } from './bundle-state.ts';
-import { decide, type Action, type ApplicationAction, type VolumeAction } from './decide.ts';
+import { decide, type ReconcileAction, type ApplicationAction, type VolumeAction } from './decide.ts';
 import type { ReconcileContext } from './dependencies.ts';
 import { ApplicationEffects } from './effects/application-effects.ts';
 import type { Host } from './effects/host.ts';
@@ -18,7 +18,7 @@ import { Reporter } from './report/reporter.ts';
 import type { Step } from './settled.ts';
 import { isSuspect } from './trial-rules.ts';
 
-const isForVolume = (action: Action): action is VolumeAction =>
+const isForVolume = (action: ReconcileAction): action is VolumeAction =>
   ['observe', 'repair', 'write', 'rollBack'].includes(action.type);
 
 export class Reconciler {

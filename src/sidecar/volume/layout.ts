@@ -3,8 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { basename, dirname, join } from 'node:path';
 import type { Reason } from '../../api/reasons/reason-table.ts';
 import { isoTime } from '../../lib/clock.ts';
-import { Fault, codeOf, explain } from '../../lib/errors.ts';
+import { Fault, codeOf, explain, quote } from '../../lib/errors.ts';
 import type { Disk } from './disk.ts';
+import type { Revision } from './ledger.ts';
 
 export const DATA_LINK = '..data';
 export const NEXT_LINK = '..data_tmp';
@@ -79,4 +80,34 @@ export function volumeFault(dir: string, error: unknown): Fault {
 export function stickyWarning(disk: Disk, dir: string): string | undefined {
   if (((disk.modeOf(`${dir}/.`) ?? 0) & 0o1002) !== 0o1002) return undefined;
   return `${dir} is sticky and world-writable, so another user may be unable to follow links in it. Set DIR to a subfolder of the volume`;
+}
+
+// The links by which an application finds the files.
+
+const isLinked = (disk: Disk, dir: string, name: string): boolean =>
+  disk.targetOf(join(dir, name)) === linkTarget(name);
+
+export const pointsTo = (disk: Disk, dir: string, { name }: Revision): boolean =>
+  disk.targetOf(join(dir, DATA_LINK)) === name;
+
+export function hasAllLinks(disk: Disk, dir: string, generation: Revision): boolean {
+  return pointsTo(disk, dir, generation) && generation.files.every((name) => isLinked(disk, dir, name));
+}
+
+/** Links the names. Something else in the place of one is replaced only if the name is among certferry's `own`. */
+export function addLinks(disk: Disk, dir: string, names: readonly string[], own: readonly string[]): void {
+  for (const name of names) {
+    // In this order, since asking a missing link for its target costs an exception.
+    if (disk.modeOf(join(dir, name)) === undefined) disk.link(linkTarget(name), join(dir, name));
+    else if (isLinked(disk, dir, name)) continue;
+    else if (own.includes(name)) replaceLink(disk, dir, name, linkTarget(name));
+    else {
+      const message = `${quote(name)} is in the way, and certferry did not write it. Remove it, or use RENAME`;
+      throw new Fault('failed', message, 'FileInTheWay');
+    }
+  }
+}
+
+export function dropOtherLinks(disk: Disk, dir: string, names: readonly string[]): void {
+  for (const name of ownLinks(disk, dir, new Set(names))) disk.remove(join(dir, name));
 }

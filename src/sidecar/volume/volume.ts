@@ -2,9 +2,20 @@ import { join } from 'node:path';
 import { CA_FILE, CERT_FILE, type OutputFile } from '../../lib/data.ts';
 import { changeTimesAfter } from './change-times.ts';
 import type { Disk } from './disk.ts';
-import { DATA_LINK, FOLDER_MODE, NEXT_LINK, isGeneration, makeFolders, newGeneration, pointTo } from './layout.ts';
+import {
+  DATA_LINK,
+  FOLDER_MODE,
+  NEXT_LINK,
+  addLinks,
+  dropOtherLinks,
+  hasAllLinks,
+  isGeneration,
+  makeFolders,
+  newGeneration,
+  pointTo,
+  pointsTo,
+} from './layout.ts';
 import { PROVEN_FILES_LOST, ledgerOf, type Ledger, type Revision } from './ledger.ts';
-import { addLinks, dropOtherLinks, hasAllLinks, pointsTo } from './links.ts';
 import {
   STATE_FORMAT,
   checksumOf,

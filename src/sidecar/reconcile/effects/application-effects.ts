@@ -9,7 +9,7 @@ import { compareServed, mayHoldKey, serverNameFor } from '../../verify/served.ts
 import type { Event, Handshake } from '../apply-event.ts';
 import { notified } from '../bundle-conditions.ts';
 import type { ApplicationAction } from '../decide.ts';
-import { swapTicksOf } from '../receipts.ts';
+import { swapTicksOf } from '../notification-record.ts';
 import { isOnTrial } from '../trial-rules.ts';
 import { contentsOf, fileNamesOf, keyFileOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
@@ -127,7 +127,7 @@ export class ApplicationEffects {
       if (phase !== before) [before, since] = [phase, clock.elapsed()];
       if (phase === 'absent' && clock.elapsed() - since > LONGEST_BACK_OFF)
         return { type: 'restartFailed', cause: 'the application did not come back after it was restarted' };
-      if (phase === 'running' && !this.#host.state().application.tellings[id]?.hasRestarted)
+      if (phase === 'running' && !this.#host.state().application.notifications[id]?.hasRestarted)
         this.#host.emit({ type: 'restarted', id });
     }
     return undefined;

@@ -7,7 +7,7 @@ import { readingsOf } from '../../sources/registry.ts';
 import type { WatchedSource } from '../../sources/watcher.ts';
 import { stickyWarning } from '../../volume/layout.ts';
 import type { Volume } from '../../volume/volume.ts';
-import { isCurrent, presentSet, type BundleState, type Disk, type WantedSet } from '../bundle-state.ts';
+import { isCurrent, presentSet, type BundleState, type VolumeState, type WantedSet } from '../bundle-state.ts';
 import { healthOnProven } from '../trial-rules.ts';
 import { certificatesIn, contentsOf, fileNamesOf, keyFileOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
@@ -78,7 +78,7 @@ export class Observer {
     const volume = this.#writer.open(mode === 'follow');
 
     // Reading the files belongs to a resync, not in front of a swap.
-    const isNewLook = state.observed !== undefined && !isCurrent(state.observed, at, 'look');
+    const isNewLook = state.observed !== undefined && !isCurrent(state.observed, at, 'resync');
     if (isNewLook) volume.inspect();
     const decision = await this.#planner.plan(spec, readings, volume);
     const isThere = (set?: WantedSet): boolean => set !== undefined && set.digest === volume.current?.digest;
@@ -89,7 +89,7 @@ export class Observer {
     const isLost = state.disk.hasFiles && !volume.hasFiles;
     if (isLost) volume.inspect();
     const same = [decision.newest, fallback].find(isThere);
-    const found: Partial<Disk> = {
+    const found: Partial<VolumeState> = {
       ...(same && mode !== 'follow' && (isNewLook || !present) && { drift: volume.compare(same.files) }),
       ...((isNewLook || isLost) && !volume.isInOrder && { needsRepair: true }),
       ...(!state.observed && { swapTicks: ticksSinceBoot() }),

@@ -1,4 +1,5 @@
 // Which set the newest readings give.
+import { createHash } from 'node:crypto';
 import { failed, passed, pending } from '../../../api/conditions.ts';
 import { sourcesOf, type BundleSpec } from '../../../config/spec.ts';
 import type { Clock } from '../../../lib/clock.ts';
@@ -11,9 +12,8 @@ import { planBundle } from '../../bundle/plan.ts';
 import { planRetirement } from '../../bundle/retire.ts';
 import { versionOf } from '../../sources/watcher.ts';
 import type { Volume } from '../../volume/volume.ts';
-import type { Decision, WantedSet } from '../bundle-state.ts';
+import type { PlanOutcome, WantedSet } from '../bundle-state.ts';
 import { lifetimeOf } from '../expiry.ts';
-import { nameSet } from '../set-name.ts';
 import { contentsOf } from '../volume-contents.ts';
 
 const RETRY_AFTER_BUG = 60_000;
@@ -48,7 +48,7 @@ export class Planner {
     readonly inputs: readonly unknown[];
     readonly present?: string;
     readonly plannedAt: number;
-    readonly decision: Decision;
+    readonly decision: PlanOutcome;
   };
 
   constructor(clock: Clock, log: Log) {
@@ -57,7 +57,7 @@ export class Planner {
   }
 
   /** The same inputs give the same plan until its `requeueAt`, so a resync parses nothing. */
-  async plan(spec: BundleSpec, readings: Readings, volume: Volume): Promise<Decision> {
+  async plan(spec: BundleSpec, readings: Readings, volume: Volume): Promise<PlanOutcome> {
     if (readings.size < sourcesOf(spec).length) return { result: pending('AwaitingSource'), warnings: [] };
     const [last, now, inputs] = [this.#last, this.#clock.now(), [spec, volume, ...readings.values()]];
     const isInDate = last && now >= last.plannedAt && now < (last.decision.requeueAt ?? Infinity);
@@ -89,7 +89,7 @@ export class Planner {
     return plan ? { ...wantedSet(plan, spec, new Map(), volume), name, versions } : lastGood;
   }
 
-  async #decide(spec: BundleSpec, readings: Readings, volume: Volume, now: number): Promise<Decision> {
+  async #decide(spec: BundleSpec, readings: Readings, volume: Volume, now: number): Promise<PlanOutcome> {
     try {
       const plan = await planBundle(spec, readings, contentsOf(volume), now);
       const { warnings, requeueAt } = plan;
@@ -100,4 +100,13 @@ export class Planner {
       return { result: failed('InternalError', message), warnings: [], requeueAt: now + RETRY_AFTER_BUG };
     }
   }
+}
+
+/**
+ * A name for a set that is the same in every replica, and safe to publish: no secret value goes into it.
+ * Leave out the CAs that are retiring, since each pod drops those in its own time.
+ */
+export function nameSet(fingerprints: readonly string[], versions: Readonly<Record<string, string | null>>): string {
+  const parts = [...fingerprints, ...Object.entries(versions).map(([source, version]) => `${source}@${version}`)];
+  return createHash('sha256').update(JSON.stringify(parts.sort())).digest('hex').slice(0, 16);
 }

@@ -6,17 +6,17 @@ import { isAnotherPod } from '../../../lib/pod-identity.ts';
 import { makeFiles } from '../../bundle/files.ts';
 import { readingsOf } from '../../sources/registry.ts';
 import type { Ledger, Revision } from '../../volume/ledger.ts';
-import { wasReplaced } from '../../volume/older-records.ts';
+import { wasReplaced } from '../../volume/survey.ts';
 import { Volume, type Amendment, type Description } from '../../volume/volume.ts';
-import type { BundleState, Disk, WantedSet } from '../bundle-state.ts';
+import type { BundleState, VolumeState, WantedSet } from '../bundle-state.ts';
 import type { VolumeAction } from '../decide.ts';
 import { lifetimeOf, type Lifetime } from '../expiry.ts';
 import { needsSwap } from '../holds.ts';
-import { BEFORE_START, afterRepair, receiptsOf, untold, type Receipts } from '../receipts.ts';
-import { NO_STANDING, standingOf } from '../trial-rules.ts';
+import { BEFORE_START, afterRepair, notNotified, receiptsOf, type Receipts } from '../notification-record.ts';
+import { NO_TRIAL_RECORD, standingOf } from '../trial-rules.ts';
 import { contentsOf, fileNamesOf, issuersOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
-import { whyNotBack } from './way-back.ts';
+import { rollbackBlocker } from './rollback-blocker.ts';
 
 // For a reader that has resolved `..data` and not yet opened its file.
 const KEEP_PREVIOUS = 5000;
@@ -55,7 +55,7 @@ export class Writer {
     }
   }
 
-  describe(volume: Volume, found: Partial<Disk>): { ledger: Ledger; disk: Disk } {
+  describe(volume: Volume, found: Partial<VolumeState>): { ledger: Ledger; disk: VolumeState } {
     const { ledger, hasFiles, damaged } = volume;
     if (ledger.current?.digest !== this.#leaf?.digest) {
       const [leaf] = contentsOf(volume).chain();
@@ -99,7 +99,7 @@ export class Writer {
     let isRelinked = false;
     if (current && (current.pod ? isAnotherPod(current.pod, pod) : wasReplaced(current, pod))) {
       this.#isInherited = true;
-      volume.amend({ ...BEFORE_START, ...NO_STANDING, pod, earlierIssuers: [] });
+      volume.amend({ ...BEFORE_START, ...NO_TRIAL_RECORD, pod, earlierIssuers: [] });
     }
     volume.repair(() => {
       if (volume.current) volume.amend(afterRepair(this.#host.state(), volume.current));
@@ -136,7 +136,11 @@ export class Writer {
     const previous = volume.current;
     const isFirst = !previous || (this.#isInherited && state.mode === 'init');
     const isRepair = set.digest === previous?.digest;
-    const receipts = isFirst ? this.#firstReceipts() : isRepair ? this.#repairReceipts(state, previous) : untold(state);
+    const receipts = isFirst
+      ? this.#firstReceipts()
+      : isRepair
+        ? this.#repairReceipts(state, previous)
+        : notNotified(state);
     const writtenAt = dependencies.clock.now();
     const standing = standingOf(this.#host.state(), set, waiver);
     volume.swap(files, { ...this.#factsOf(set, volume), ...receipts, ...standing, digest: set.digest, writtenAt });
@@ -153,20 +157,20 @@ export class Writer {
     const state = this.#host.state();
     const volume = this.open();
     const files = volume.readProven();
-    const waiver = await whyNotBack(state, files, readingsOf(this.#host.watchers()), dependencies.clock.now());
+    const waiver = await rollbackBlocker(state, files, readingsOf(this.#host.watchers()), dependencies.clock.now());
     if (this.#host.isWithdrawn(state)) return;
     const { current: failed, proven, rejected } = volume.ledger;
-    if (waiver || !files || !proven) return this.amend({ ...NO_STANDING, waiver });
+    if (waiver || !files || !proven) return this.amend({ ...NO_TRIAL_RECORD, waiver });
     const earlierIssuers = failed?.issuers && issuersOf(failed).filter((pem) => !proven.issuers?.includes(pem));
     const times = { writtenAt: dependencies.clock.now(), unchangedSince: undefined, writtenBeforeStartAt: undefined };
-    volume.swap(files, { ...proven, ...untold(state), ...times, earlierIssuers, rejected });
+    volume.swap(files, { ...proven, ...notNotified(state), ...times, earlierIssuers, rejected });
     reporter.rolledBack(volume.current);
     this.#afterSwap(volume, failed);
   }
 
   #firstReceipts(): Receipts {
     const state = this.#host.state();
-    return untold(
+    return notNotified(
       state,
       state.mode !== 'run' ? 'early' : state.arrival && (this.#host.wasReady() ? 'late' : state.arrival),
     );

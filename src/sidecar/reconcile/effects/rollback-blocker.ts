@@ -43,7 +43,7 @@ async function brokenExpectation(
 }
 
 /** Why the set that failed must stay, if it must. `files` are the proven ones, and absent if they are damaged. */
-export async function whyNotBack(
+export async function rollbackBlocker(
   { spec, ledger, disk, jitter }: BundleState,
   files: readonly OutputFile[] | undefined,
   readings: Readings,

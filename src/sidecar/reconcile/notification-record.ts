@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { hasNotifier } from '../../config/spec.ts';
 import { REPLACEMENT } from '../notify/notifier.ts';
 import type { Revision } from '../volume/ledger.ts';
-import type { BundleState, Target } from './bundle-state.ts';
+import type { BundleState, NotifierInfo } from './bundle-state.ts';
 
 export type Receipts = Pick<Revision, 'owed' | 'told' | 'first' | 'swapTicks' | 'restarted'>;
 
@@ -19,7 +19,7 @@ export const receiptsOf = ({ owed, told, first, swapTicks, restarted }: Receipts
 export const BEFORE_START = receiptsOf({ owed: 'nothing', first: 'early' });
 
 /** Nobody has been told. `init` may lack the sidecar's notifiers, so it always leaves a notification pending. */
-export function untold({ mode, spec }: BundleState, first?: Revision['first']): Receipts {
+export function notNotified({ mode, spec }: BundleState, first?: Revision['first']): Receipts {
   if (mode !== 'run' && first) return BEFORE_START;
   const owed = mode === 'run' && !hasNotifier(spec) ? 'nothing' : first ? 'if-running' : 'notification';
   return receiptsOf({ owed, told: {}, first });
@@ -28,15 +28,18 @@ export function untold({ mode, spec }: BundleState, first?: Revision['first']): 
 /** Files that were put back are news to an application that may have read the damage, unless it has yet to start. */
 export function afterRepair(state: BundleState, { owed, told = {}, first }: Revision): Receipts {
   const isUnseen = state.mode !== 'run' || (owed === 'if-running' && Object.keys(told).length === 0);
-  return untold(state, isUnseen ? first : undefined);
+  return notNotified(state, isUnseen ? first : undefined);
 }
 
 /** Nothing if the target has yet to be told. */
-export function receiptFrom({ spec, ledger, application }: BundleState, { id, kind }: Target): string | undefined {
+export function receiptFrom(
+  { spec, ledger, application }: BundleState,
+  { id, kind }: NotifierInfo,
+): string | undefined {
   // The kubelet may have given the application other variables than `init` saw, which only a notifier can tell.
   const { told = spec.watchVariables.length > 0 ? {} : undefined, owed } = ledger.current ?? {};
   const recorded = told ? told[id] : owed === 'replacement' && kind === 'rollout' ? REPLACEMENT : '';
-  return application.tellings[id]?.receipt ?? recorded;
+  return application.notifications[id]?.deliveryId ?? recorded;
 }
 
 /** After a reboot, the recorded time can lie in the future. */
@@ -44,7 +47,11 @@ export const swapTicksOf = ({ ledger, disk }: BundleState): number =>
   Math.min(ledger.current?.swapTicks ?? Infinity, disk.swapTicks ?? Infinity);
 
 /** What the record of the present files lacks, if anything. */
-export function unrecorded(state: BundleState, current: Revision, targets: readonly Target[]): Receipts | undefined {
+export function unrecorded(
+  state: BundleState,
+  current: Revision,
+  targets: readonly NotifierInfo[],
+): Receipts | undefined {
   const told: Record<string, string> = { ...current.told };
   // Taking ROLLOUT out of the settings does not give this pod the values that it lacks.
   if (!current.told && current.owed === 'replacement') told[REPLACEMENT] = REPLACEMENT;
