@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { Fault } from './errors.ts';
 
 export type Cancel = () => void;
@@ -73,6 +74,11 @@ export function sleep(clock: Clock, delay: number, signal?: AbortSignal): Promis
     const cancel = clock.after(delay, wake);
     signal?.addEventListener('abort', wake);
   });
+}
+
+/** Call it between the steps of a long computation, so that probes, watches and other bundles are served meanwhile. */
+export function yieldToEventLoop(): Promise<void> {
+  return setImmediate();
 }
 
 /** Gives up after `limit`, whether or not the work heeds its signal. */
