@@ -1,7 +1,7 @@
 // APP: a row of the table becomes defaults for other settings, written as a user would write them.
 import { clientIn, clientOf, rowOf, type Application } from '../apps/known-servers.ts';
 import { parseTable, type Given } from './given.ts';
-import type { Input } from './kinds.ts';
+import { splitList, type Input } from './kinds.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
 import type { BundleSettings } from './spec.ts';
 
@@ -54,9 +54,11 @@ export function withAppDefaults(given: Given): Given {
   if (row.privateKey) add({ fileMode: '0600' });
   if (isSet('source') || isSet('cert')) add({ verifyAddress: `127.0.0.1:${row.ports[0]}` });
   const address = all.get('verifyAddress');
-  if (row.protocol && typeof address?.input === 'string' && isSet('verifyAddress') && !address.input.includes('://'))
-    all.set('verifyAddress', { ...address, input: `${row.protocol}://${address.input.trim()}` });
-  if (isSet('verifyAddress') || isSet('healthUrl')) add({ trial: TRIAL });
+  const withProtocol = (item: string): string =>
+    /:\/\/|^(auto|off)$/i.test(item) ? item : `${row.protocol}://${item}`;
+  if (row.protocol && address)
+    all.set('verifyAddress', { ...address, input: splitList(textOf(all, 'verifyAddress')).map(withProtocol) });
+  if (!/^(off)?$/i.test(textOf(all, 'verifyAddress')) || isSet('healthUrl')) add({ trial: TRIAL });
   return all;
 }
 

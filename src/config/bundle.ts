@@ -4,7 +4,14 @@ import { canaryMistake } from './canary-settings.ts';
 import { parseTable, wrongAt, type Given } from './given.ts';
 import { withPodName } from './pod-name.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
-import { ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE, type BundleSettings, type BundleSpec } from './spec.ts';
+import {
+  ROLLOUT_ANNOTATION,
+  ROLLOUT_VARIABLE,
+  type BundleSettings,
+  type BundleSpec,
+  type VerifyTargets,
+  addressesToVerify,
+} from './spec.ts';
 
 type Key = keyof BundleSettings;
 
@@ -14,14 +21,20 @@ const COMPANIONS: readonly (readonly [Key, readonly Key[]])[] = [
   ['expectNames', ['cert', 'source']],
   ['expectIssuer', ['cert', 'source']],
   ['expectUsage', ['cert', 'source']],
-  ['verifyAddress', ['cert', 'source']],
   ['verifyServerName', ['verifyAddress']],
   ['healthHeaders', ['healthUrl']],
 ];
 
 /** Parses the settings that are defaults for several bundles, which need not fit together by themselves. */
 export function parseDefaults(given: Given, environment: Environment): BundleSettings {
-  return parseTable(BUNDLE_SETTINGS, withPodName(withAppDefaults(given), environment));
+  return parseValues(withAppDefaults(given), environment);
+}
+
+function parseValues(given: Given, environment: Environment): BundleSettings {
+  const settings = parseTable(BUNDLE_SETTINGS, withPodName(given, environment));
+  const targets = settings.verifyAddress as unknown as VerifyTargets;
+  const verifyAddress = targets === 'auto' ? undefined : targets[0];
+  return { ...settings, verifyAddress, ...((targets === 'auto' || targets.length > 1) && { verifyTargets: targets }) };
 }
 
 /** Parses one bundle's settings and checks that they fit together. `spell` writes a key as the operator would. */
@@ -32,8 +45,9 @@ export function parseBundle(
   environment: Environment,
 ): BundleSettings & Pick<BundleSpec, 'appSettings'> {
   const given = withAppDefaults(written);
-  const settings = parseTable(BUNDLE_SETTINGS, withPodName(given, environment));
-  const isSet = (key: Key): boolean => [settings[key] ?? []].flat().length > 0;
+  const settings = parseValues(given, environment);
+  const isSet = (key: Key): boolean =>
+    [(key === 'verifyAddress' ? addressesToVerify(settings) : settings[key]) ?? []].flat().length > 0;
   const wrong = (key: Key, problem: string): Error => wrongAt(given.get(key)?.place ?? place, problem);
 
   for (const [key, companions] of COMPANIONS) {

@@ -5,7 +5,7 @@ import { quote, wrongSetting } from '../lib/errors.ts';
 import { enforce } from '../lib/limits.ts';
 import { KUBERNETES_NAME, labelOf, parseReference } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
-import { PROTOCOLS, type Address, type Reference, type VerifyAddress } from './spec.ts';
+import { PROTOCOLS, type Address, type Reference, type VerifyAddress, type VerifyTargets } from './spec.ts';
 import { WORKLOAD_KINDS, type Workload } from './workload.ts';
 
 /** Text, or the items of a list in the config file. */
@@ -178,6 +178,14 @@ export const verifyAddress: Kind<VerifyAddress> = single('address', (text) => {
   if (!protocol || !address?.port)
     throw wrongSetting('write host:port or postgres://host:port; mysql://, nats:// and tls:// work too');
   return { protocol, host: address.host || '127.0.0.1', port: address.port };
+});
+
+export const verifyTargets: Kind<VerifyTargets> = list('addresses', (items) => {
+  enforce('references', items.length);
+  const word = items.map((item) => item.toLowerCase()).find((item) => item === 'auto' || item === 'off');
+  if (word && items.length > 1) throw wrongSetting(`write ${word} alone, or only addresses`);
+  if (word) return word === 'auto' ? 'auto' : [];
+  return items.map((item) => verifyAddress.parse(item));
 });
 
 export const url: Kind<string> = single('url', (text) => {

@@ -68,7 +68,7 @@ export const PROCESS_SETTINGS: Table<ProcessSettings> = {
   },
 };
 
-export const BUNDLE_SETTINGS: Table<BundleSettings> = {
+export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
   source: { kind: kinds.references, help: 'Sources whose fields each become a file.' },
   cert: { kind: kinds.references, help: "The leaf and its chain. Unset, it is the source's tls.crt." },
   key: {
@@ -190,8 +190,13 @@ export const BUNDLE_SETTINGS: Table<BundleSettings> = {
   },
   splay: { kind: kinds.duration(), default: '0s', help: 'Wait a random time up to this long before notifying.' },
   verifyAddress: {
-    kind: kinds.verifyAddress,
-    help: 'host:port, where the application must come to serve the new leaf. It may follow postgres://, mysql://, nats:// or tls://.',
+    kind: kinds.verifyTargets as kinds.Kind<never>,
+    help: "Where the application must come to serve the new leaf: auto for the pod's listeners, off, or a list of host:port. Each may follow postgres://, mysql://, nats:// or tls://.",
+  },
+  declaredPorts: {
+    kind: kinds.boolean,
+    default: 'false',
+    help: "The addresses to verify are the pod's declared ports, so one may present no leaf. Injection sets it.",
   },
   verifyServerName: {
     kind: kinds.matching('name', /^(?![\d.]+$)[\w.-]{1,253}$/, 'write a DNS name, such as web.example.com'),

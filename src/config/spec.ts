@@ -25,6 +25,9 @@ export interface VerifyAddress extends Address {
   readonly protocol: (typeof PROTOCOLS)[number];
 }
 
+/** Where the application serves its leaves. With `auto`, the sidecar finds the pod's listeners. */
+export type VerifyTargets = 'auto' | readonly VerifyAddress[];
+
 /** A server that the application calls. With a `url`, it must also answer that request. */
 export interface Upstream extends VerifyAddress {
   readonly url?: string;
@@ -89,6 +92,9 @@ export interface BundleSettings extends Role, VariableSettings {
   readonly rollout?: Workload | 'self';
   readonly splay: number;
   readonly verifyAddress?: VerifyAddress;
+  readonly verifyTargets?: VerifyTargets;
+  /** The addresses are the pod's declared ports. Like those that `auto` finds, one may present no leaf. */
+  readonly declaredPorts: boolean;
   readonly verifyServerName?: string;
   readonly trial: number;
   readonly healthUrl?: string;
@@ -148,6 +154,11 @@ export function sourcesOf(spec: BundleSettings): Reference[] {
     variableSourcesOf(spec),
   ];
   return [...new Map(all.flat().map((reference) => [reference.label, reference])).values()];
+}
+
+/** Empty if VERIFY_ADDRESS is off or unset. */
+export function addressesToVerify({ verifyTargets, verifyAddress }: BundleSettings): VerifyTargets {
+  return verifyTargets ?? (verifyAddress ? [verifyAddress] : []);
 }
 
 export function hasNotifier(spec: BundleSettings): boolean {

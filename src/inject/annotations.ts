@@ -13,7 +13,13 @@ const PREFIX = 'certferry/';
 export const INJECTED = 'certferry/injected';
 
 /** certferry writes these itself, so they do not ask for injection. */
-export const OWN_ANNOTATIONS: readonly string[] = [INJECTED, REFRESH_ANNOTATION, ROLLOUT_ANNOTATION, FORCE_ANNOTATION];
+export const OWN_ANNOTATIONS: readonly string[] = [
+  INJECTED,
+  REFRESH_ANNOTATION,
+  ROLLOUT_ANNOTATION,
+  FORCE_ANNOTATION,
+  'certferry/mounts-version',
+];
 
 /** The annotations that shape the pod and are not settings. */
 export const POD_KEYS = [
