@@ -86,6 +86,16 @@ set -- ${program} --no-defaults --protocol=tcp -h "$RELOAD_HOST" -P "$RELOAD_POR
   return { program, request, script, passwords };
 }
 
+export function postgresClient(): Client {
+  const passwords = ['POSTGRES_PASSWORD'];
+  const script = `${start('psql')}
+lookup ${passwords.join(' ')}
+[ -z "$found" ] || export PGPASSWORD="$found"
+lookup POSTGRES_USER
+psql -XwAt -h "$RELOAD_HOST" -p "$RELOAD_PORT" -U "\${found:-postgres}" -d postgres -c 'SELECT pg_reload_conf()' || exit ${NOT_IN}`;
+  return { program: 'psql', request: 'pg_reload_conf()', script, passwords };
+}
+
 const ROTATE_CERTIFICATES = `const { RELOAD_HOST: host, RELOAD_PORT: port, RELOAD_USER: user, RELOAD_PASSWORD: password } = process.env;
 const address = "mongodb://" + (host.includes(":") ? "[" + host + "]" : host) + ":" + port;
 const options = "/?directConnection=true&serverSelectionTimeoutMS=2000&tls=true&tlsInsecure=true";

@@ -1,14 +1,49 @@
 // The servers that APP knows. Each row has a real server in test/support/servers, which is rotated under load.
 import type { BundleSettings, Format, VerifyAddress } from '../config/spec.ts';
-import { mongoClient, redisClient, sqlClient, type Client } from './clients.ts';
+import { mongoClient, postgresClient, redisClient, sqlClient, type Client } from './clients.ts';
+
+/** What a file is to a server. `other` is anything else that its config names, such as a file of passwords. */
+export type FileKind = 'leaf' | 'cas' | 'crls' | 'other';
+
+/** What shows that a reload worked. A new leaf on the wire always does, so `wire` means that nothing else does. */
+export type Confirmation = 'client' | 'workers' | 'wire';
+
+/** Who the server runs as in its official image, if the pod names no user. */
+export type ImageUser =
+  | { readonly starts: 'as its user'; readonly uid: number }
+  /** It changes to its own user before it reads a file, and loses the pod's `fsGroup` and other groups in doing so. */
+  | { readonly starts: 'as root, and drops its groups'; readonly uid: number }
+  /** The process that reads the files and takes the signal is root's, whoever its workers run as. */
+  | { readonly starts: 'as root, and stays root' };
+
+/** A port that a reload leaves on the old files until the server restarts. */
+export interface PortLeftOut {
+  readonly port: number;
+  /** What a user can do about it, as a sentence without its full stop. */
+  readonly advice: string;
+}
 
 export interface Application {
   /** The name of its process, with "|" between the names that it has in different builds. */
   readonly process: string;
   /** Likewise the names of its images, where those differ. */
   readonly images?: string;
-  /** A signal, a script for its own client, or nothing if it reads its files for each connection. */
+  /** The signal that reloads it. A server with neither a signal nor a client reads its files again by itself. */
+  readonly signal?: NodeJS.Signals;
+  /** A script for its own client. Where a row has both, a pod with a companion uses this and any other the signal. */
+  readonly client?: Client;
+  /** @deprecated Use `signal` and `client`. */
   readonly reload?: NodeJS.Signals | Client;
+  /** The files that a reload takes. Any other needs a restart. */
+  readonly covers: readonly FileKind[];
+  readonly portsLeftOut?: readonly PortLeftOut[];
+  readonly confirmedBy: Confirmation;
+  /** How long after a change a healthy server may still serve the old leaf. Until then, that is no failure. */
+  readonly reloadSeconds: number;
+  /** What it does with files that it refuses, unless it simply goes on with the old ones. */
+  readonly onRefusal?: 'exits' | 'fails handshakes';
+  /** Unset if its makers publish no image. */
+  readonly imageUser?: ImageUser;
   readonly protocol?: VerifyAddress['protocol'];
   /** Where it usually serves TLS. */
   readonly ports: readonly [number, ...number[]];
@@ -22,13 +57,31 @@ export interface Application {
   readonly note?: string;
 }
 
+const EVERY_FILE = ['leaf', 'cas', 'crls', 'other'] as const;
+const TLS_FILES = ['leaf', 'cas', 'crls'] as const;
+const STAYS_ROOT = { starts: 'as root, and stays root' } as const;
+const dropsTo = (uid: number): ImageUser => ({ starts: 'as root, and drops its groups', uid });
+const runsAs = (uid: number): ImageUser => ({ starts: 'as its user', uid });
 const HTTPS = [443, 8443] as const;
 
-export const APPLICATIONS = {
-  nginx: { process: 'nginx', reload: 'SIGHUP', ports: HTTPS, tested: '1.31' },
+const ROWS = {
+  nginx: {
+    process: 'nginx|openresty',
+    signal: 'SIGHUP',
+    covers: EVERY_FILE,
+    confirmedBy: 'workers',
+    reloadSeconds: 2,
+    imageUser: STAYS_ROOT,
+    ports: HTTPS,
+    tested: '1.31',
+  },
   haproxy: {
     process: 'haproxy',
-    reload: 'SIGUSR2',
+    signal: 'SIGUSR2',
+    covers: EVERY_FILE,
+    confirmedBy: 'workers',
+    reloadSeconds: 2,
+    imageUser: runsAs(99),
     ports: HTTPS,
     tested: '2.6',
     formats: ['combined'],
@@ -37,14 +90,23 @@ export const APPLICATIONS = {
   httpd: {
     process: 'httpd|apache2',
     images: 'apache',
-    reload: 'SIGUSR1',
+    signal: 'SIGUSR1',
+    covers: EVERY_FILE,
+    confirmedBy: 'workers',
+    reloadSeconds: 3,
+    onRefusal: 'exits',
+    imageUser: STAYS_ROOT,
     ports: HTTPS,
     tested: '2.4',
     note: 'It exits on a pair that it refuses, and the kubelet restarts it on the proven one.',
   },
   caddy: {
     process: 'caddy',
-    reload: 'SIGUSR1',
+    signal: 'SIGUSR1',
+    covers: TLS_FILES,
+    confirmedBy: 'wire',
+    reloadSeconds: 2,
+    imageUser: STAYS_ROOT,
     ports: HTTPS,
     tested: '2.11',
     since: '2.11',
@@ -53,8 +115,13 @@ export const APPLICATIONS = {
   postgres: {
     process: 'postgres',
     images: 'postgresql',
-    reload: 'SIGHUP',
+    signal: 'SIGHUP',
     protocol: 'postgres',
+    client: postgresClient(),
+    covers: TLS_FILES,
+    confirmedBy: 'client',
+    reloadSeconds: 2,
+    imageUser: dropsTo(999),
     ports: [5432],
     tested: '18',
     privateKey: true,
@@ -62,8 +129,11 @@ export const APPLICATIONS = {
   },
   pgbouncer: {
     process: 'pgbouncer',
-    reload: 'SIGHUP',
+    signal: 'SIGHUP',
     protocol: 'postgres',
+    covers: TLS_FILES,
+    confirmedBy: 'wire',
+    reloadSeconds: 2,
     ports: [6432],
     tested: '1.18',
     since: '1.16',
@@ -71,7 +141,7 @@ export const APPLICATIONS = {
   mysql: {
     process: 'mysqld',
     images: 'mysql',
-    reload: sqlClient({
+    client: sqlClient({
       program: 'mysql',
       tlsFlags: '--ssl-mode=REQUIRED',
       request: 'ALTER INSTANCE RELOAD TLS',
@@ -79,6 +149,17 @@ export const APPLICATIONS = {
       passwords: ['MYSQL_ROOT_PASSWORD'],
     }),
     protocol: 'mysql',
+    covers: TLS_FILES,
+    portsLeftOut: [
+      {
+        port: 33060,
+        advice:
+          "MySQL's X plugin reads its certificate only at start. Restart the pod, or turn the plugin off with --mysqlx=off",
+      },
+    ],
+    confirmedBy: 'client',
+    reloadSeconds: 2,
+    imageUser: dropsTo(999),
     ports: [3306],
     tested: '9.6',
     since: '8.0.16',
@@ -87,7 +168,7 @@ export const APPLICATIONS = {
   mariadb: {
     process: 'mariadbd|mysqld',
     images: 'mariadb',
-    reload: sqlClient({
+    client: sqlClient({
       program: 'mariadb',
       tlsFlags: '--ssl --skip-ssl-verify-server-cert',
       // Without LOCAL it enters the binary log, and so makes a transaction on a replica.
@@ -96,6 +177,10 @@ export const APPLICATIONS = {
       passwords: ['MARIADB_ROOT_PASSWORD', 'MYSQL_ROOT_PASSWORD'],
     }),
     protocol: 'mysql',
+    covers: TLS_FILES,
+    confirmedBy: 'client',
+    reloadSeconds: 2,
+    imageUser: dropsTo(999),
     ports: [3306],
     tested: '10.11',
     since: '10.4.6',
@@ -103,7 +188,11 @@ export const APPLICATIONS = {
   redis: {
     process: 'redis-server',
     images: 'redis',
-    reload: redisClient('redis-cli', ['REDISCLI_AUTH', 'REDIS_PASSWORD']),
+    client: redisClient('redis-cli', ['REDISCLI_AUTH', 'REDIS_PASSWORD']),
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'client',
+    reloadSeconds: 2,
+    imageUser: dropsTo(999),
     ports: [6379, 6380],
     tested: '7.0',
     since: '6.2',
@@ -112,17 +201,25 @@ export const APPLICATIONS = {
   valkey: {
     process: 'valkey-server',
     images: 'valkey',
-    reload: redisClient('valkey-cli', ['VALKEYCLI_AUTH', 'REDISCLI_AUTH', 'VALKEY_PASSWORD']),
+    client: redisClient('valkey-cli', ['VALKEYCLI_AUTH', 'REDISCLI_AUTH', 'VALKEY_PASSWORD']),
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'client',
+    reloadSeconds: 2,
+    imageUser: dropsTo(999),
     ports: [6379, 6380],
     tested: '9.1',
   },
   mongodb: {
     process: 'mongod|mongos',
     images: 'mongo|mongodb',
-    reload: mongoClient(
+    client: mongoClient(
       ['MONGO_INITDB_ROOT_USERNAME', 'MONGODB_ROOT_USER'],
       ['MONGO_INITDB_ROOT_PASSWORD', 'MONGODB_ROOT_PASSWORD'],
     ),
+    covers: TLS_FILES,
+    confirmedBy: 'client',
+    reloadSeconds: 2,
+    imageUser: dropsTo(999),
     ports: [27017],
     tested: '8.0',
     formats: ['combined'],
@@ -131,8 +228,12 @@ export const APPLICATIONS = {
   nats: {
     process: 'nats-server',
     images: 'nats',
-    reload: 'SIGHUP',
+    signal: 'SIGHUP',
     protocol: 'nats',
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'wire',
+    reloadSeconds: 2,
+    imageUser: STAYS_ROOT,
     ports: [4222],
     tested: '2.9',
     note: 'A reload may drop a connection that is just opening, and drops all of a lone `user`; list it under `users`. With `handshake_first`, verify `tls://:4222`.',
@@ -140,7 +241,11 @@ export const APPLICATIONS = {
   mosquitto: {
     process: 'mosquitto',
     images: 'eclipse-mosquitto',
-    reload: 'SIGHUP',
+    signal: 'SIGHUP',
+    covers: ['leaf'],
+    confirmedBy: 'wire',
+    reloadSeconds: 2,
+    imageUser: dropsTo(1883),
     ports: [8883],
     tested: '2.0.11',
     since: '2.0',
@@ -148,22 +253,32 @@ export const APPLICATIONS = {
   },
   etcd: {
     process: 'etcd',
+    covers: ['leaf'],
+    confirmedBy: 'wire',
+    reloadSeconds: 0,
+    onRefusal: 'fails handshakes',
+    imageUser: STAYS_ROOT,
     ports: [2379],
     tested: '3.4',
     note: 'It reads its CAs only when it starts. On a pair that it refuses, handshakes fail until the trial ends.',
   },
 } as const satisfies Readonly<Record<string, Application>>;
 
+export const APPLICATIONS: Readonly<Record<string, Application>> = Object.fromEntries(
+  Object.entries<Application>(ROWS).map(([name, row]) => [name, { ...row, reload: row.signal ?? row.client }]),
+);
+
 export const APP_NAMES = Object.keys(APPLICATIONS);
 
 export const rowOf = (name: string | undefined): Application | undefined =>
   Object.entries<Application>(APPLICATIONS).find(([known]) => known === name)?.[1];
 
+/** @deprecated Use `row.client`. */
 export const clientOf = (row: Application | undefined): Client | undefined =>
   typeof row?.reload === 'object' ? row.reload : undefined;
 
 /** The client that a bundle's RELOAD_COMMAND runs, if that is its row's and not the user's. */
 export function clientIn({ app, reloadCommand }: BundleSettings): Client | undefined {
-  const client = clientOf(rowOf(app));
+  const client = rowOf(app)?.client;
   return reloadCommand?.[2] === client?.script ? client : undefined;
 }

@@ -22,6 +22,10 @@ const SETS = {
   // MongoDB's own package, since neither Debian nor conda-forge has its shell.
   mongosh: { npm: true, packages: ['mongosh@2.12.0'], programs: ['mongosh'] },
   bench: { packages: ['vault'], programs: ['vault'] },
+  traefik: { packages: ['traefik=3'], programs: ['traefik'] },
+  minio: { packages: ['minio-server'], programs: ['minio'] },
+  rabbitmq: { packages: ['rabbitmq-server=4'], programs: ['rabbitmq-server', 'rabbitmqctl'] },
+  opensearch: { packages: ['opensearch=3'], programs: ['opensearch'] },
   node24: { packages: ['nodejs=24'], programs: ['node'] },
 };
 

@@ -62,6 +62,10 @@ export const NOTIFIED_REASONS = {
       'A hook, command or rollout failed, or took over ten seconds (in a companion, thirty). certferry tries again.',
     fix: "The message gives the answer or exit code. The application's log may say more.",
   },
+  ReloadRefused: {
+    means: 'The server was told to reload, did not load the files, and goes on with the old ones.',
+    fix: "The server's log says why.",
+  },
   RolloutForbidden: {
     means: 'The service account may not change the workload of `ROLLOUT`.',
     fix: 'Grant `get` and `patch` on that name. In the chart, set `rbac.rollout`.',

@@ -14,7 +14,34 @@ export interface Delivery {
   readonly receipt: string;
 }
 
-export const SENT: Delivery = { sent: true, receipt: '' };
+/**
+ * What became of a reload.
+ * - `confirmed`: the application's client or command exited 0, its hook answered 2xx, or its workers are new.
+ * - `refused`: the application said or showed that it did not load the files, and goes on with the old ones.
+ * - `sent`: nothing shows either.
+ */
+export type ReloadOutcome = 'confirmed' | 'refused' | 'sent';
+
+/** The outcome is the last word of the receipt, so it is stored with it and outlasts the sidecar. */
+export const deliveryWith = (outcome: ReloadOutcome, receipt = ''): Delivery => ({
+  sent: true,
+  receipt: outcome === 'sent' ? receipt : `${receipt} ${outcome}`.trim(),
+});
+
+export function outcomeOf(receipt: string | undefined): ReloadOutcome {
+  const lastWord = receipt?.split(' ').at(-1);
+  return lastWord === 'confirmed' || lastWord === 'refused' ? lastWord : 'sent';
+}
+
+/** The ID of the process that a signal went to. Other notifiers' receipts name none. */
+export function signalledPid(receipt: string | undefined): number | undefined {
+  const pid = /^(\d+)@/.exec(receipt ?? '')?.[1];
+  return pid === undefined ? undefined : Number(pid);
+}
+
+export const SENT = deliveryWith('sent');
+export const CONFIRMED = deliveryWith('confirmed');
+export const REFUSED = deliveryWith('refused');
 export const UNNEEDED: Delivery = { sent: false, receipt: '' };
 
 /** The receipt of a rollout. The pod has not taken its files for as long as it has this one. */
