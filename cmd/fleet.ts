@@ -1,15 +1,27 @@
 import { once } from 'node:events';
+import { askFleet } from '../src/fleet/ask-fleet.ts';
 import { queryFrom, type FleetFlags, type FleetQuery } from '../src/fleet/fleet-query.ts';
-import { askFleet } from '../src/fleet/fleet-run.ts';
-import { certificatesInUse, unheardPods, type CertificateUse } from '../src/fleet/judge/certificate-uses.ts';
-import type { FleetReport } from '../src/fleet/judge/fleet-report.ts';
-import { describeScopeFinding, podNames } from '../src/fleet/pod-names.ts';
+import {
+  certificatesInUse,
+  describeScopeFinding,
+  podNames,
+  unheardPods,
+  type CertificateUse,
+  type FleetReport,
+} from '../src/fleet/fleet-report.ts';
 import { systemClock as clock } from '../src/lib/clock.ts';
 import { Fault, codeOf } from '../src/lib/errors.ts';
 import { printable } from '../src/lib/text-table.ts';
 import { jsonReport } from './fleet/json-report.ts';
-import { progressPrinter } from './fleet/progress-printer.ts';
-import { causesOf, certificateTable, forcedLine, podTable, podTables, warningLines } from './fleet/text-report.ts';
+import {
+  causesOf,
+  certificateTable,
+  forcedLine,
+  podTable,
+  podTables,
+  progressPrinter,
+  warningLines,
+} from './fleet/text-report.ts';
 import type { Flags } from './start.ts';
 
 const MOST_NAMES = 20;

@@ -1,11 +1,12 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { queryFrom } from '../src/fleet/fleet-query.ts';
-import { runReissue } from '../src/fleet/rotate-ca/reissue.ts';
 import { rotationFrom, type RotationFlags } from '../src/fleet/rotate-ca/rotation-request.ts';
 import { Rotation } from '../src/fleet/rotate-ca/rotation.ts';
 import { systemClock as clock } from '../src/lib/clock.ts';
+import { Fault } from '../src/lib/errors.ts';
 import { printable } from '../src/lib/text-table.ts';
-import { progressPrinter } from './fleet/progress-printer.ts';
-import { podTable, warningLines } from './fleet/text-report.ts';
+import { podTable, progressPrinter, warningLines } from './fleet/text-report.ts';
 import type { Flags } from './start.ts';
 
 export async function main(given: Flags): Promise<number> {
@@ -28,4 +29,12 @@ export async function main(given: Flags): Promise<number> {
     showPods: (pods) => process.stderr.write(podTable(pods, query)),
   }).run();
   return 0;
+}
+
+/** The command is the operator's own, so a shell reads it. The context's name reaches it only as a variable. */
+export async function runReissue(command: string, context: string): Promise<void> {
+  const env = { ...process.env, KUBE_CONTEXT: context };
+  const child = spawn(command, { shell: true, env, stdio: 'inherit' });
+  const [code, signal] = (await once(child, 'exit')) as [number | null, string | null];
+  if (code !== 0) throw new Fault('failed', `--reissue ended with ${code ?? signal} for ${context || 'this cluster'}`);
 }

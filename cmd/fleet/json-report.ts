@@ -1,6 +1,5 @@
 // The report for programs. It is made a piece at a time, since a large fleet's would not fit in one string.
-import type { CertificateUse } from '../../src/fleet/judge/certificate-uses.ts';
-import { allTaken, type FleetReport, type PodReport } from '../../src/fleet/judge/fleet-report.ts';
+import { allTaken, type CertificateUse, type FleetReport, type PodReport } from '../../src/fleet/fleet-report.ts';
 import type { PodAnswer } from '../../src/fleet/judge/pod-verdict.ts';
 
 const identify = ({ cluster, pod }: PodReport): object => ({ cluster, namespace: pod.namespace, pod: pod.name });

@@ -1,9 +1,16 @@
 // The report for people.
 import type { FleetQuery } from '../../src/fleet/fleet-query.ts';
-import type { CertificateUse } from '../../src/fleet/judge/certificate-uses.ts';
-import { someOf, type Finding } from '../../src/fleet/judge/finding.ts';
-import type { FleetReport, PodReport } from '../../src/fleet/judge/fleet-report.ts';
-import { describeScopeFinding, placeOf, podNames, showsNamespace, spansClusters } from '../../src/fleet/pod-names.ts';
+import {
+  describeScopeFinding,
+  placeOf,
+  podNames,
+  showsNamespace,
+  spansClusters,
+  type CertificateUse,
+  type FleetReport,
+  type PodReport,
+} from '../../src/fleet/fleet-report.ts';
+import { someOf, type Finding } from '../../src/fleet/judge/answer.ts';
 import { expiryCell, printable, renderTable, wantsColour, type Cell } from '../../src/lib/text-table.ts';
 
 const SCREENFUL = 40;
@@ -110,4 +117,18 @@ export function warningLines({ pods, warnings }: FleetReport, query: FleetQuery,
   const left = full ? [] : lines.splice(SCREENFUL);
   if (left.length > 0) lines.push(`and ${left.length} more; --full prints all`);
   return lines.map((line) => `warning: ${printable(line)}\n`).join('');
+}
+
+/** On a terminal, lines that are redrawn in place; elsewhere, each line when it changes. No lines clear it. */
+export function progressPrinter(stream: NodeJS.WriteStream): (lines: readonly string[]) => void {
+  let shown: readonly string[] = [];
+  return (lines) => {
+    if (stream.isTTY) {
+      // A line that wrapped or scrolled away could not be drawn over.
+      lines = lines.slice(0, (stream.rows || 24) - 1).map((line) => line.slice(0, (stream.columns || 80) - 1));
+      if (shown.length > 0) stream.write(`\x1b[${shown.length}F\x1b[J`);
+    }
+    for (const line of lines) if (stream.isTTY || !shown.includes(line)) stream.write(`${printable(line)}\n`);
+    shown = lines;
+  };
 }

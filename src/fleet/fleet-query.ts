@@ -11,7 +11,7 @@ import { decodeMaterial } from '../pki/decode.ts';
 import { distrusts, issuedBy, serves, trusts } from './judge/certificate-questions.ts';
 import type { UsedOrigin } from './judge/pod-uses.ts';
 import type { Criteria } from './judge/pod-verdict.ts';
-import { sourceVersion, uses } from './judge/version-questions.ts';
+import { sourceVersion, uses } from './judge/source-questions.ts';
 
 export interface FleetFlags {
   readonly selector?: string;

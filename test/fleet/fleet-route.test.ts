@@ -2,8 +2,8 @@
 import { expect, it, vi } from 'vitest';
 import { Fault } from '../../src/lib/errors.ts';
 import { request } from '../../src/fleet/collect/api-request.ts';
-import { Cluster } from '../../src/fleet/collect/cluster-reader.ts';
-import { StatusReader } from '../../src/fleet/collect/status-reader.ts';
+import { Cluster } from '../../src/fleet/collect/cluster.ts';
+import { StatusReader } from '../../src/fleet/collect/sidecar-client.ts';
 import { queryFrom } from '../../src/fleet/fleet-query.ts';
 
 vi.mock('../../src/fleet/collect/api-request.ts', { spy: true });

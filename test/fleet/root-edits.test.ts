@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { X509Certificate } from 'node:crypto';
 import { expect, it } from 'vitest';
-import { controllerOf } from '../../src/fleet/rotate-ca/controllers.ts';
+import { controllerOf } from '../../src/fleet/rotate-ca/trust-object.ts';
 import { holdsRoot, isChain, withNewRoot, withoutOldRoot } from '../../src/fleet/rotate-ca/root-edits.ts';
 import { issue, newCa } from '../support/certs.ts';
 

@@ -1,7 +1,8 @@
 // Requests to the API server, and through it to a sidecar.
 import type { IncomingMessage } from 'node:http';
 import type { ApiRequest, Connection } from '../../kube/connection.ts';
-import { ApiError } from '../../kube/request.ts';
+import { listPages } from '../../kube/list-pages.ts';
+import { ApiError, hasStatus } from '../../kube/request.ts';
 import { sleep, withDeadline, type Clock } from '../../lib/clock.ts';
 import { Fault } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
@@ -10,6 +11,9 @@ import { readBody, readReply, succeeded, type Reply } from '../../lib/net/http.t
 // As many as client-go makes. It would wait for any length of time, which --timeout could not cut short.
 const MOST_RETRIES = 10;
 const LONGEST_RETRYING = 60_000;
+const PAGE_SIZE = 500;
+const PAGE_BYTES = 16 * 1024 * 1024;
+const PAGE_DEADLINE = 30_000;
 
 export interface Api {
   readonly connection: Connection;
@@ -22,6 +26,27 @@ export interface Request extends Omit<ApiRequest, 'signal'> {
   readonly deadline: number;
   readonly mostBytes?: number;
 }
+
+export interface PodName {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface PodPort {
+  readonly pod: PodName;
+  readonly port: number;
+}
+
+/** An HTTP request to a port of a pod. */
+export interface PodRequest extends PodPort {
+  readonly method: 'GET' | 'POST';
+  readonly route: string;
+  readonly query?: Readonly<Record<string, string>>;
+  readonly deadline: number;
+  readonly mostBytes: number;
+}
+
+export const podPath = ({ namespace, name }: PodName): string => `/api/v1/namespaces/${namespace}/pods/${name}`;
 
 /** The API server has asked to be asked again later. */
 class Throttled extends ApiError {}
@@ -72,3 +97,46 @@ export function request({ connection, clock }: Api, wanted: Request): Promise<Re
 }
 
 export const isForbidden = (error: unknown): boolean => error instanceof Fault && error.reason === 'PodsForbidden';
+
+export interface ListRequest {
+  /** Such as `apps/v1`. The default is the core group. */
+  readonly apiVersion?: string;
+  /** Such as `pods`. */
+  readonly resource: string;
+  /** None means all of them. */
+  readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  readonly accept?: string;
+}
+
+export interface Page<Item> {
+  readonly items: readonly Item[];
+  /** When it was served, by the cluster's clock. */
+  readonly date?: number;
+}
+
+/** Lists objects a page at a time, so that only one page is in memory. */
+export function listObjects<Item>(api: Api, wanted: ListRequest): AsyncIterable<Page<Item>> {
+  const { apiVersion, resource, namespace, labelSelector = '', fieldSelector = '', accept } = wanted;
+  const group = apiVersion ? `/apis/${apiVersion}` : '/api/v1';
+  return listPages({
+    size: PAGE_SIZE,
+    mostBytes: PAGE_BYTES,
+    read: (page) =>
+      request(api, {
+        path: `${group}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`,
+        query: { fieldSelector, labelSelector, ...page },
+        accept,
+        right: `"list" on ${resource}${namespace ? '' : ' in all namespaces, or name yours with -n'}`,
+        deadline: PAGE_DEADLINE,
+        mostBytes: PAGE_BYTES,
+      }).catch((error: unknown) => {
+        if (!hasStatus(error, 400) || !labelSelector || page.continue) throw error;
+        throw new Fault('settings', '--selector: it is not a label selector; write one such as app=web');
+      }),
+  }) as AsyncIterable<Page<Item>>;
+}
+
+/** A pod that has ended uses no credential. */
+export const UNFINISHED_PODS = 'status.phase!=Succeeded,status.phase!=Failed';

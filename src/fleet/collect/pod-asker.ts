@@ -1,20 +1,20 @@
 // Gathers what the verdict needs from the pods of one list.
-import { FORCE_ANNOTATION } from '../../config/spec.ts';
+import { labelOf } from '../../config/parse-reference.ts';
+import { FORCE_ANNOTATION, type KubernetesOrigin } from '../../config/spec.ts';
+import { hasStatus, parseObject } from '../../kube/request.ts';
 import { sleep } from '../../lib/clock.ts';
 import { Fault, explain } from '../../lib/errors.ts';
 import type { FleetQuery } from '../fleet-query.ts';
-import type { Need } from '../judge/answer.ts';
-import { finding, findingOf, type Finding } from '../judge/finding.ts';
-import { reportOn, type PodReport } from '../judge/fleet-report.ts';
+import { reportOn, type PodReport } from '../fleet-report.ts';
+import { finding, findingOf, type Finding, type Need } from '../judge/answer.ts';
 import type { Pod } from '../judge/listed-pod.ts';
 import type { ListedPod, Observation, SidecarReply } from '../judge/observation.ts';
 import { checkUnasked } from '../judge/pod-checks.ts';
 import { judge, type Verdict } from '../judge/pod-verdict.ts';
 import { UNSEEN_SIDECAR, type Sidecar } from '../judge/sidecar-spec.ts';
-import { annotate } from './pod-annotation.ts';
-import { PresentVersions } from './present-versions.ts';
-import type { Refresher } from './refresher.ts';
-import { unreadable, type SidecarApi, type StatusReader } from './status-reader.ts';
+import { request, type Api } from './api-request.ts';
+import { annotate, type Refresher } from './refresher.ts';
+import { unreadable, type SidecarApi, type StatusReader } from './sidecar-client.ts';
 
 /** For a sidecar that is still inspecting its files. They add up to about five seconds. */
 const PAUSES = [25, 50, 100, 200, 400, 800, 1600, 1600];
@@ -143,3 +143,31 @@ const withFailure = (seen: Observation, failure: (sidecar: Sidecar) => Finding):
   ...seen,
   replies: seen.replies.map(({ sidecar }) => ({ sidecar, failure: failure(sidecar) })),
 });
+
+/** Reads only the object's metadata. Gives null if that fails: most operators may not read Secrets. */
+async function readPresentVersion(api: Api, { namespace, kind, name }: KubernetesOrigin): Promise<string | null> {
+  try {
+    const { body } = await request(api, {
+      path: `/api/v1/namespaces/${namespace}/${kind}s/${name}`,
+      accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1',
+      right: `"get" on ${kind}s`,
+      deadline: 5000,
+    });
+    return (parseObject(body) as { metadata?: { resourceVersion?: string } }).metadata?.resourceVersion ?? null;
+  } catch (error) {
+    return hasStatus(error, 404) ? 'none' : null;
+  }
+}
+
+/** The versions of objects during one pass over the pods. Each is read once. */
+export class PresentVersions {
+  readonly known = new Map<string, string | null>();
+  readonly #reads = new Map<string, Promise<string | null>>();
+
+  async lookUp(api: Api, object: KubernetesOrigin): Promise<void> {
+    const label = labelOf(object);
+    const read = this.#reads.get(label) ?? readPresentVersion(api, object);
+    this.#reads.set(label, read);
+    this.known.set(label, await read);
+  }
+}

@@ -1,38 +1,15 @@
-import { listPages, type Paging } from '../../kube/list-pages.ts';
-import { hasStatus } from '../../kube/request.ts';
-import { Fault } from '../../lib/errors.ts';
+// Lists the pods that a query chooses.
 import { sourcesOf, toPod, type Pod, type PodObject } from '../judge/listed-pod.ts';
 import type { ListedPod } from '../judge/observation.ts';
 import { usesOrigin, type UsedOrigin } from '../judge/pod-uses.ts';
 import { UNSEEN_SIDECAR } from '../judge/sidecar-spec.ts';
-import { request, type Api } from './api-request.ts';
-
-const PAGE_SIZE = 500;
-const PAGE_BYTES = 16 * 1024 * 1024;
-const PAGE_DEADLINE = 30_000;
+import { UNFINISHED_PODS, listObjects, type Api } from './api-request.ts';
 
 export interface PodList {
   readonly pods: readonly Pod[];
   /** With no selector: the pods that were left out because they have only certferry's init container. */
   readonly initOnly: readonly Pod[];
 }
-
-/** Every pod that has not ended, since an ended one uses no credential. No namespace means all of them. */
-const podPaging = (api: Api, namespace: string | undefined, selector = ''): Paging => ({
-  size: PAGE_SIZE,
-  mostBytes: PAGE_BYTES,
-  read: (page) =>
-    request(api, {
-      path: `/api/v1${namespace ? `/namespaces/${namespace}` : ''}/pods`,
-      query: { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed', labelSelector: selector, ...page },
-      right: `"list" on pods${namespace ? '' : ' in all namespaces, or name yours with -n'}`,
-      deadline: PAGE_DEADLINE,
-      mostBytes: PAGE_BYTES,
-    }).catch((error: unknown) => {
-      if (!hasStatus(error, 400) || !selector || page.continue) throw error;
-      throw new Fault('settings', '--selector: it is not a label selector; write one such as app=web');
-    }),
-});
 
 export interface PodChoice {
   readonly selector?: string;
@@ -67,10 +44,11 @@ export async function listPods(
   const onNodes = new Map<string, ListedPod[]>();
   const isNamed = Boolean(selector) || used.length > 0;
   let listedAt: number | undefined;
-  for await (const page of listPages(podPaging(api, namespace, selector))) {
+  const wanted = { resource: 'pods', namespace, labelSelector: selector, fieldSelector: UNFINISHED_PODS };
+  for await (const page of listObjects<PodObject>(api, wanted)) {
     // Every page shows the cluster as it was at the first.
     listedAt ??= page.date ?? api.clock.now();
-    for (const object of page.items as PodObject[]) {
+    for (const object of page.items) {
       if (used.length > 0 && !mayUse(object, used)) continue;
       const pod = toPod(object);
       if (!isNamed && pod.sidecars.length === 0 && !pod.lacksSidecar) continue;

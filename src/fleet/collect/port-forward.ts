@@ -1,4 +1,5 @@
-// One HTTP request through pods/portforward. The kubelet connects from inside the pod, past firewalls and a mesh's mTLS.
+// A connection to a pod's port through pods/portforward. The kubelet connects from inside the pod, past firewalls and a
+// mesh's mTLS.
 import { once } from 'node:events';
 import { request, type ClientRequest, type IncomingMessage } from 'node:http';
 import { Duplex } from 'node:stream';
@@ -6,28 +7,30 @@ import { WebSocket } from 'ws';
 import { Fault } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import { readReply, succeeded, type Reply } from '../../lib/net/http.ts';
-import { podPath } from '../judge/listed-pod.ts';
-import { refusalIn, withRetries, type Api } from './api-request.ts';
-import type { SidecarRequest } from './sidecar-route.ts';
+import { podPath, refusalIn, withRetries, type Api, type PodPort, type PodRequest } from './api-request.ts';
 
 // Each message starts with its channel: 0 for data, 1 for an error. The first on each holds only the port.
 const PROTOCOL = 'v4.channel.k8s.io';
-const DATA = 0;
+const DATA_CHANNEL = 0;
 // A tunnel takes new connections from here to the API server, the kubelet and the container runtime.
 const TUNNEL_DEADLINE = 15_000;
 // From Kubernetes 1.35, a WebSocket needs both.
 const RIGHT = '"get" and "create" on pods/portforward';
 
 function streamOver(socket: WebSocket): Duplex {
-  const opened = new Set<number | undefined>();
+  const openChannels = new Set<number | undefined>();
   const stream = new Duplex({
     read: () => undefined,
-    write: (chunk: Buffer, _, done) => socket.send(Buffer.concat([Buffer.of(DATA), chunk]), done),
+    write: (chunk: Buffer, _, done) => socket.send(Buffer.concat([Buffer.of(DATA_CHANNEL), chunk]), done),
+    destroy(error, done) {
+      socket.terminate();
+      done(error);
+    },
   });
   socket.on('message', (message: Buffer) => {
     const [channel] = message;
-    if (!opened.has(channel)) opened.add(channel);
-    else if (channel === DATA) stream.push(message.subarray(1));
+    if (!openChannels.has(channel)) openChannels.add(channel);
+    else if (channel === DATA_CHANNEL) stream.push(message.subarray(1));
     // An error can also follow a whole reply, so it only ends the stream.
     else socket.terminate();
   });
@@ -35,11 +38,12 @@ function streamOver(socket: WebSocket): Duplex {
   return stream;
 }
 
-async function openTunnel(
-  { connection }: Api,
-  { pod, port }: SidecarRequest,
-  signal: AbortSignal,
-): Promise<[WebSocket, Duplex]> {
+/**
+ * Throws if the API server refuses. If nothing listens on the port, the stream ends without data. The tunnel closes
+ * when the stream is destroyed or the signal aborts.
+ */
+export async function forwardPort({ connection }: Api, { pod, port }: PodPort, signal: AbortSignal): Promise<Duplex> {
+  signal.throwIfAborted();
   const path = `${podPath(pod)}/portforward`;
   const { url, options } = connection.locate(path, { ports: String(port) });
   const socket = new WebSocket(url, [PROTOCOL], {
@@ -59,13 +63,13 @@ async function openTunnel(
         .finally(() => socket.terminate());
     });
   });
-  return [socket, stream];
+  return stream;
 }
 
-export function requestByPortForward(api: Api, wanted: SidecarRequest): Promise<Reply> {
+export function requestByPortForward(api: Api, wanted: PodRequest): Promise<Reply> {
   const { method, route, query, deadline, mostBytes } = wanted;
   return withRetries(api.clock, deadline + TUNNEL_DEADLINE, async (signal) => {
-    const [socket, stream] = await openTunnel(api, wanted, signal);
+    const stream = await forwardPort(api, wanted, signal);
     try {
       const path = `/${route}${query ? `?${new URLSearchParams(query).toString()}` : ''}`;
       const outgoing = request({ method, path, createConnection: () => stream }).on('error', () => undefined);
@@ -75,7 +79,7 @@ export function requestByPortForward(api: Api, wanted: SidecarRequest): Promise<
       if (!succeeded(reply)) throw new Fault('failed', `the answer was ${reply.statusCode}`);
       return await readReply(reply, mostBytes);
     } finally {
-      socket.terminate();
+      stream.destroy();
     }
   });
 }

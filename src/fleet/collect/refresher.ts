@@ -1,10 +1,10 @@
 import { REFRESH_ANNOTATION } from '../../api/refresh-mark.ts';
 import { isoTime } from '../../lib/clock.ts';
-import type { Pod } from '../judge/listed-pod.ts';
+import { type Pod } from '../judge/listed-pod.ts';
 import type { Refresh } from '../judge/observation.ts';
 import type { Sidecar } from '../judge/sidecar-spec.ts';
-import { annotate } from './pod-annotation.ts';
-import { callSidecar, unreadable, type SidecarApi } from './status-reader.ts';
+import { podPath, request, type Api } from './api-request.ts';
+import { callSidecar, unreadable, type SidecarApi } from './sidecar-client.ts';
 
 /** The kubelet updates a changed pod's volumes in about half a second. This is for pods that cannot show that it has. */
 const KUBELET_ALLOWANCE = 3000;
@@ -73,4 +73,19 @@ export class Refresher {
     const later = pod.refreshedAt !== undefined && pod.refreshedAt !== touch.replaced ? [pod.refreshedAt] : [];
     return { marks: [touch.mark, ...later], isRecent: api.clock.elapsed() - touch.at < KUBELET_ALLOWANCE };
   }
+}
+
+const DEADLINE = 15_000;
+
+export async function annotate(api: Api, pod: Pod, name: string, value: string): Promise<void> {
+  await request(api, {
+    method: 'PATCH',
+    patchType: 'merge',
+    path: podPath(pod),
+    query: { fieldManager: 'certferry' },
+    // With the UID, the patch fails on a new pod of the same name.
+    body: { metadata: { uid: pod.uid, annotations: { [name]: value } } },
+    right: '"patch" on pods',
+    deadline: DEADLINE,
+  });
 }

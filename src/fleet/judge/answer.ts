@@ -1,7 +1,9 @@
 // Every question has one of three answers, and only a yes passes.
+import type { Warning } from '../../api/conditions.ts';
+import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { SourceStatus } from '../../api/status-schema.ts';
 import type { KubernetesOrigin } from '../../config/reference.ts';
-import type { Finding } from './finding.ts';
+import { Fault, explain } from '../../lib/errors.ts';
 import type { Pod } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';
 
@@ -78,3 +80,15 @@ export interface Requirement {
   /** Whether it asks for a version that the sidecar has yet to read. */
   awaitsLaterVersion?(seen: SeenBundle): boolean;
 }
+
+/** Why something is behind, or what is worth a warning. */
+export type Finding = Warning;
+
+export const finding = (reason: Reason, message: string): Finding => ({ reason, message });
+
+export const findingOf = (error: unknown, fallback: Reason): Finding =>
+  finding((error instanceof Fault && error.reason) || fallback, explain(error));
+
+/** "a, b, c and 4 more". */
+export const someOf = (names: readonly string[], most = 3): string =>
+  `${names.slice(0, most).join(', ')}${names.length > most ? ` and ${names.length - most} more` : ''}`;

@@ -1,8 +1,7 @@
 // What a bundle's status shows of its certificates, and what it may not show.
 import type { BundleStatus, CertificateStatus, FileStatus, Opacity } from '../../api/status-schema.ts';
 import { quote } from '../../lib/errors.ts';
-import { doubt, unknown, type Answer } from './answer.ts';
-import { finding } from './finding.ts';
+import { doubt, finding, unknown, type Answer } from './answer.ts';
 
 /** Those that the sidecar has checked, and the CAs that it has found in other files. */
 export const ofKind = (bundle: BundleStatus, kind: CertificateStatus['kind']): CertificateStatus[] => [

@@ -4,9 +4,8 @@ import type { BundleStatus, CertificateStatus, CopiedLeaf } from '../../api/stat
 import { quote } from '../../lib/errors.ts';
 import { certificatesFromPem, describeCertificate, isIssuedBy, nameOf } from '../../pki/certificate.ts';
 import { orderChain } from '../../pki/chain.ts';
-import { doubt, no, unknown, yes, type Answer, type Requirement } from './answer.ts';
+import { doubt, finding, no, someOf, unknown, yes, type Answer, type Requirement } from './answer.ts';
 import { closedFiles, filesOf, filesWith, hasCas, hasLeaf, ofKind, opaqueFileAnswers } from './bundle-contents.ts';
-import { finding, someOf } from './finding.ts';
 import type { SeenBundle } from './observation.ts';
 import { fileChanges, mayHideCas, mayHideLeaf, olderCaAnswers, olderLeafAnswers } from './older-sidecars.ts';
 

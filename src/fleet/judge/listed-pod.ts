@@ -216,5 +216,3 @@ export function sourcesOf(object: PodObject): PodSources {
     mayReadMore: own.some(hasHiddenSettings),
   };
 }
-
-export const podPath = ({ namespace, name }: Pod): string => `/api/v1/namespaces/${namespace}/pods/${name}`;

@@ -1,5 +1,5 @@
 import type { BundleStatus, Status } from '../../api/status-schema.ts';
-import type { Finding } from './finding.ts';
+import type { Finding } from './answer.ts';
 import type { Pod } from './listed-pod.ts';
 import type { Sidecar } from './sidecar-spec.ts';
 

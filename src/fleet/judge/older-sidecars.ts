@@ -2,9 +2,8 @@
 // the certificates that they have checked. Here alone, a file's name is taken as a hint, and only ever against the pod.
 import type { BundleStatus, FileStatus, SourceStatus } from '../../api/status-schema.ts';
 import { CA_FILE, CERT_FILE, KEY_FILE } from '../../lib/data.ts';
-import { doubt, unknown, type Answer } from './answer.ts';
+import { doubt, finding, someOf, unknown, type Answer, type Finding } from './answer.ts';
 import { hasCas, hasLeaf, ofKind } from './bundle-contents.ts';
-import { finding, someOf, type Finding } from './finding.ts';
 import type { SeenBundle, SidecarReply } from './observation.ts';
 
 const FORMAT_FILES = ['tls-combined.pem', 'tls.der', 'keystore.p12', 'truststore.p12'];

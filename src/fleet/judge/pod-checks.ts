@@ -2,7 +2,7 @@
 import { constants } from 'node:os';
 import type { BundleStatus } from '../../api/status-schema.ts';
 import { quote } from '../../lib/errors.ts';
-import { finding, type Finding } from './finding.ts';
+import { finding, type Finding } from './answer.ts';
 import type { Container, Pod } from './listed-pod.ts';
 import type { Observation, SidecarReply } from './observation.ts';
 

@@ -1,10 +1,8 @@
 // The verdict on one pod. It does no I/O and reads no clock. What it cannot confirm counts as behind.
 import type { BundleStatus } from '../../api/status-schema.ts';
 import { quote } from '../../lib/errors.ts';
-import type { Need, Requirement } from './answer.ts';
-import { judgeBundle, type Answered, type Questions } from './bundle-verdict.ts';
-import { finding, type Finding } from './finding.ts';
-import { checkForceable, prospectOf } from './held-sets.ts';
+import { finding, type Finding, type Need, type Requirement } from './answer.ts';
+import { checkForceable, judgeBundle, prospectOf, type Answered, type Questions } from './bundle-verdict.ts';
 import type { Observation, SeenBundle, SidecarReply } from './observation.ts';
 import { checkReread } from './older-sidecars.ts';
 import { checkIdentity, checkPod, checkUnasked } from './pod-checks.ts';

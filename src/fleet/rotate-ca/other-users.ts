@@ -1,11 +1,10 @@
 // The pods that use the objects which a rotation edits, whether or not they were chosen.
 import { Fault } from '../../lib/errors.ts';
+import { askFleet, type ClusterName, type FleetDependencies } from '../ask-fleet.ts';
 import { queryFrom, type FleetFlags } from '../fleet-query.ts';
-import { askFleet, type ClusterName, type FleetDependencies } from '../fleet-run.ts';
-import { someOf } from '../judge/finding.ts';
-import type { FleetReport, PodReport } from '../judge/fleet-report.ts';
+import { describeScopeFinding, type FleetReport, type PodReport } from '../fleet-report.ts';
+import { someOf } from '../judge/answer.ts';
 import { usesOrigin } from '../judge/pod-uses.ts';
-import { describeScopeFinding } from '../pod-names.ts';
 import type { TrustObject } from './trust-object.ts';
 
 type Dependencies = FleetDependencies & { readonly warn: (line: string) => void };

@@ -1,8 +1,7 @@
 // `--strict`: evidence that the application uses a file. Being told is none, and neither is good health.
 import { VARIABLES_FILE, WATCHED_FILE } from '../../config/variables.ts';
 import { quote } from '../../lib/errors.ts';
-import { unknown, yes, type Answer, type FileChoice } from './answer.ts';
-import { finding, someOf } from './finding.ts';
+import { finding, someOf, unknown, yes, type Answer, type FileChoice } from './answer.ts';
 import type { Container } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';
 import { fileChanges } from './older-sidecars.ts';

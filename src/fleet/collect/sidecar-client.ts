@@ -1,4 +1,4 @@
-// Reads a sidecar's /status.
+// The two ways to a sidecar's port: the API server's pod proxy, and a port-forward where the proxy does not get through.
 import { readStatusPages } from '../../api/status-pages.ts';
 import {
   STATUS_SCHEMA,
@@ -7,11 +7,93 @@ import {
   type Inventory,
   type Status,
 } from '../../api/status-schema.ts';
-import { Fault } from '../../lib/errors.ts';
+import { Fault, explain } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
-import { isTooLarge } from '../../lib/net/http.ts';
-import type { Api } from './api-request.ts';
-import type { SidecarAddress, SidecarRequest, SidecarRoute } from './sidecar-route.ts';
+import { isTooLarge, type Reply } from '../../lib/net/http.ts';
+import { isForbidden, podPath, request, type Api, type PodPort, type PodRequest } from './api-request.ts';
+
+function byProxy(api: Api, { pod, port, route, ...rest }: PodRequest): Promise<Reply> {
+  const right = `"${rest.method === 'GET' ? 'get' : 'create'}" on pods/proxy`;
+  return request(api, { ...rest, path: `${podPath(pod)}:${port}/proxy/${route}`, right });
+}
+
+const byPortForward = async (api: Api, wanted: PodRequest): Promise<Reply> =>
+  (await import('./port-forward.ts')).requestByPortForward(api, wanted);
+
+/** The other way would fare no better. */
+const isFinal = (error: unknown): boolean =>
+  isTooLarge(error) || (error instanceof Fault && error.reason === 'LoginRejected');
+
+const isTimeout = (error: unknown): boolean => explain(error).startsWith('no answer within');
+
+const bothFailed = (ofProxy: unknown, ofPortForward: unknown): Fault =>
+  new Fault('failed', `${explain(ofProxy)}; by port-forward, ${explain(ofPortForward)}`);
+
+/** Fewer pods that are silent may just be down. */
+const FEWEST_FOR_FIREWALL = 10;
+
+/** One for each cluster, so that it finds out only once that a firewall is in the way. */
+export class SidecarRoute {
+  #proxyHasWorked = false;
+  #prefersPortForward = false;
+  #proxyTries = 0;
+  /** The proxy timed out, and port-forwarding was refused in this way. */
+  #deadEnd?: unknown;
+
+  /** Before each list of pods: rights differ by namespace, and the pods that were silent may be back. */
+  forgetDeadEnd(): void {
+    this.#proxyTries = 0;
+    this.#deadEnd = undefined;
+  }
+
+  async send(api: Api, wanted: PodRequest): Promise<Reply> {
+    const isBlocked = !this.#proxyHasWorked && !this.#prefersPortForward && this.#proxyTries >= FEWEST_FOR_FIREWALL;
+    if (isBlocked && this.#deadEnd) {
+      const cause = `not tried, since the proxy has reached no pod; by port-forward, ${explain(this.#deadEnd)}`;
+      throw new Fault('failed', cause);
+    }
+    return this.#prefersPortForward ? this.#portForwardFirst(api, wanted) : this.#proxyFirst(api, wanted);
+  }
+
+  async #proxyFirst(api: Api, wanted: PodRequest): Promise<Reply> {
+    let failure: unknown;
+    this.#proxyTries++;
+    try {
+      const reply = await byProxy(api, wanted);
+      this.#proxyHasWorked = true;
+      return reply;
+    } catch (error) {
+      if (isFinal(error)) throw error;
+      failure = error;
+    }
+    try {
+      const reply = await byPortForward(api, wanted);
+      // A quick failure, as from a mesh in one namespace, costs less than forwarding to every pod.
+      if (isTimeout(failure) || !this.#proxyHasWorked) this.#prefersPortForward = true;
+      return reply;
+    } catch (error) {
+      if (isFinal(error)) throw error;
+      if (isForbidden(failure) && isForbidden(error)) throw failure;
+      if (isTimeout(failure) && isForbidden(error)) this.#deadEnd = error;
+      // The sidecar may only be down for a moment, so the lack of one right ends no wait.
+      throw bothFailed(failure, error);
+    }
+  }
+
+  async #portForwardFirst(api: Api, wanted: PodRequest): Promise<Reply> {
+    try {
+      return await byPortForward(api, wanted);
+    } catch (error) {
+      // Where the proxy has never got through, it would only add a timeout for each pod that is down.
+      if (isFinal(error) || !(this.#proxyHasWorked || isForbidden(error))) throw error;
+      return byProxy(api, wanted).catch((other: unknown) => {
+        throw isFinal(other) ? other : bothFailed(other, error);
+      });
+    }
+  }
+}
+
+// Reads a sidecar's /status.
 
 const USUAL = { deadline: 5000, mostBytes: LIMITS.replyBytes.most };
 const LARGE = { deadline: 60_000, mostBytes: LIMITS.statusBytes.most };
@@ -26,9 +108,9 @@ export const unreadable = (port: number): Fault =>
 /** Calls a route of the sidecar, and gives the JSON object that it answers with. */
 export async function callSidecar(
   api: SidecarApi,
-  address: SidecarAddress,
+  address: PodPort,
   route: 'status' | 'refresh',
-  options: Partial<SidecarRequest> = {},
+  options: Partial<PodRequest> = {},
 ): Promise<object> {
   const method = route === 'status' ? 'GET' : 'POST';
   const { body } = await api.route.send(api, { ...address, method, route, ...USUAL, ...options });
@@ -81,11 +163,11 @@ export class StatusReader {
   readonly #certificates = new Map<string, CertificateStatus>();
   #largeReply: Promise<unknown> = Promise.resolve();
 
-  async read(api: SidecarApi, address: SidecarAddress): Promise<Status> {
+  async read(api: SidecarApi, address: PodPort): Promise<Status> {
     return readStatusPages((next) => this.#readPage(api, address, next));
   }
 
-  async #readPage(api: SidecarApi, address: SidecarAddress, next: string): Promise<Status> {
+  async #readPage(api: SidecarApi, address: PodPort, next: string): Promise<Status> {
     const read = async (limits: typeof USUAL): Promise<Status> => {
       const status = (await callSidecar(api, address, 'status', { query: { continue: next }, ...limits })) as Status;
       if (!isStatus(status)) throw unreadable(address.port);

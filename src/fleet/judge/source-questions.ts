@@ -1,15 +1,45 @@
-// `--source-version` and `--uses`: which version of a source a bundle's files come from.
+// Sources that the kubelet mounts into the sidecar. They show no version, and the kubelet may be a minute late.
 import type { BundleStatus, SourceStatus } from '../../api/status-schema.ts';
 import { isKubernetes, labelOf } from '../../config/parse-reference.ts';
 import type { KubernetesOrigin, Origin } from '../../config/spec.ts';
 import { WATCHED_FILE } from '../../config/variables.ts';
 import { quote } from '../../lib/errors.ts';
-import { doubt, no, unknown, yes, type Answer, type Need, type Requirement } from './answer.ts';
-import { finding, type Finding } from './finding.ts';
+import { doubt, finding, no, unknown, yes, type Answer, type Finding, type Need, type Requirement } from './answer.ts';
 import type { Pod } from './listed-pod.ts';
-import { answerMounted, mountOf } from './mounted-sources.ts';
 import type { SeenBundle } from './observation.ts';
 import { isOrigin, labelFollowedBy, originOf, usesOrigin, type UsedOrigin } from './pod-uses.ts';
+import type { SourceMount } from './sidecar-spec.ts';
+
+const INJECTED_SOURCES = 'file:///var/run/certferry-sources/';
+
+export const mountOf = ({ reference }: SourceStatus, { sidecar }: SeenBundle): SourceMount | undefined =>
+  sidecar.mounts.find(({ path }) => `${reference.replace(/\?.*/, '')}/`.startsWith(`file://${path}/`));
+
+export function isMounted(source: SourceStatus, seen: SeenBundle): boolean {
+  const { hasMountAccess, mounts } = seen.sidecar;
+  if (mountOf(source, seen)) return true;
+  return hasMountAccess && source.reference.startsWith(mounts.length > 0 ? INJECTED_SOURCES : 'file://');
+}
+
+/** The annotation and the Secret arrive in one swap of the volume. Without that annotation, only time can tell. */
+export function isWaitingForKubelet({ refreshedAt }: SourceStatus, { refresh }: SeenBundle): boolean {
+  if (!refresh?.touch) return false;
+  return refreshedAt === undefined ? refresh.touch.isRecent : !refresh.touch.marks.includes(refreshedAt);
+}
+
+/** Whether the sidecar has read what the object held when this run began. */
+export function answerMounted(source: SourceStatus, seen: SeenBundle): Answer {
+  if (isWaitingForKubelet(source, seen))
+    return unknown(finding('AwaitingKubelet', 'the kubelet is updating its mounted Secret'));
+  if (source.refreshedAt !== undefined && seen.refresh?.touch)
+    return yes('mount', `the kubelet wrote ${source.reference} anew after the request`);
+  const advice = source.refreshedAt === undefined ? '' : '. To confirm it, add --refresh --wait';
+  return doubt(
+    finding('MountUnconfirmed', `it has what the kubelet last mounted, which may not be the newest${advice}`),
+  );
+}
+
+// `--source-version` and `--uses`: which version of a source a bundle's files come from.
 
 type AppliedSource = BundleStatus['sources'][number];
 

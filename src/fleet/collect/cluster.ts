@@ -5,15 +5,14 @@ import type { Connection } from '../../kube/connection.ts';
 import { withDeadline, type Clock } from '../../lib/clock.ts';
 import { isFault } from '../../lib/errors.ts';
 import type { FleetQuery } from '../fleet-query.ts';
-import { finding, findingOf, someOf, type Finding } from '../judge/finding.ts';
-import { allTaken, mergeReports, type FleetReport, type PodReport, type ScopeFinding } from '../judge/fleet-report.ts';
+import { allTaken, mergeReports, type FleetReport, type PodReport, type ScopeFinding } from '../fleet-report.ts';
+import { finding, findingOf, someOf, type Finding } from '../judge/answer.ts';
 import type { ListedPod } from '../judge/observation.ts';
 import { Pool } from './job-pool.ts';
 import { PodAsker } from './pod-asker.ts';
 import { listPods, type PodList } from './pod-list.ts';
 import { Refresher } from './refresher.ts';
-import { SidecarRoute } from './sidecar-route.ts';
-import type { SidecarApi, StatusReader } from './status-reader.ts';
+import { SidecarRoute, type SidecarApi, type StatusReader } from './sidecar-client.ts';
 
 const CONCURRENCY = 16;
 // A credential plugin may wait for a login in the browser.
