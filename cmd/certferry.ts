@@ -30,13 +30,19 @@ function exitCodeFor(error: unknown): number {
   return isFault(error, 'settings') ? 2 : 1;
 }
 
+/** A person has typed the program's name, with no command and no settings. */
+const wantsHelp = (): boolean =>
+  process.argv.length === 2 &&
+  !Object.keys(process.env).some((name) => name.startsWith('CERTFERRY_')) &&
+  process.stdout.isTTY;
+
 /** Gives the command to run, or the exit code if there is none. */
 async function chooseCommand(): Promise<[Action, Flags] | number> {
   // A pod's settings are variables, so most pods need no parser.
   const [name = 'run', ...flags] = process.argv.slice(2);
   // The kubelet runs this one, and a pod's start waits for it.
   if (name === 'probe') return [() => import('./probe.ts'), {}];
-  if (flags.length === 0 && (name === 'run' || name === 'init')) {
+  if (flags.length === 0 && (name === 'run' || name === 'init') && !wantsHelp()) {
     command = name;
     return [name === 'run' ? () => import('./run.ts') : () => import('./init.ts'), {}];
   }

@@ -7,6 +7,8 @@ export type Action = () => Promise<{ main(flags: Flags): Promise<number> }>;
 export interface CommandDefinition {
   readonly name: string;
   readonly description: string;
+  /** Shown in the help. */
+  readonly example: string;
   readonly options: readonly Option[];
   readonly load: Action;
 }

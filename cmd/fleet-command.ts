@@ -41,6 +41,7 @@ function fleetOptions(): Option[] {
 export const fleetCommand = (): CommandDefinition => ({
   name: 'fleet',
   description: 'Show the pods of many clusters, or wait until all have taken a change.',
+  example: 'certferry fleet --uses secret://web-tls --wait',
   options: [new Option('--json', 'Print JSON.'), ...fleetOptions()],
   load: () => import('./fleet.ts'),
 });

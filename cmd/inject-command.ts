@@ -4,6 +4,7 @@ import type { CommandDefinition } from './command.ts';
 export const injectCommand = (): CommandDefinition => ({
   name: 'inject',
   description: 'Add certferry to the annotated pods of manifests, from standard input to standard output.',
+  example: 'certferry inject --image example.com/certferry:0.4.0 -f web.yaml | kubectl apply -f -',
   options: [
     new Option('--image <image>', "certferry's image.").makeOptionMandatory(),
     new Option('--image-pull-policy <policy>', 'Its pull policy.').choices(['Always', 'IfNotPresent', 'Never']),

@@ -5,6 +5,7 @@ import { podOptions, repeatable } from './fleet-command.ts';
 export const rotateCaCommand = (): CommandDefinition => ({
   name: 'rotate-ca',
   description: 'Replace a root CA across clusters: trust both, reissue every leaf, then drop the old one.',
+  example: 'certferry rotate-ca -A --from old.crt --to new.crt --trust configmap://roots --dry-run',
   options: [
     new Option('--from <file>', 'The certificate of the old root.').makeOptionMandatory(),
     new Option('--to <file>', 'The certificate of the new root.').makeOptionMandatory(),

@@ -4,6 +4,7 @@ import type { CommandDefinition } from './command.ts';
 export const webhookCommand = (): CommandDefinition => ({
   name: 'webhook',
   description: 'Serve the admission webhook that adds certferry to annotated pods.',
+  example: 'certferry webhook --image example.com/certferry:0.4.0',
   options: [
     new Option('--image <image>', 'The image of the sidecars. No annotation can change it.').makeOptionMandatory(),
     new Option('--image-pull-policy <policy>', 'Its pull policy: Always, IfNotPresent or Never.'),

@@ -58,7 +58,7 @@ it.each([
   [{ env: { certferry_role_arn: ROLE } }, 'did you mean CERTFERRY_ROLE_ARN?'],
   [{ args: ['--rol-arn', ROLE] }, 'Did you mean --role-arn?'],
   [{ args: ['--role-arn', ''] }, '--role-arn: it is empty'],
-  [{ args: ['chek'] }, '"chek" is neither a command nor a flag'],
+  [{ args: ['chek'] }, 'Did you mean check?'],
   [{ process: 'a', pidFile: '/b' }, 'CERTFERRY_PID_FILE: CERTFERRY_PROCESS is set too'],
 ])('exits 2 for %j', async (settings, message) => {
   const { code, stderr } = await scene().once(undefined, { source: 'secret://web', ...settings });
@@ -83,7 +83,7 @@ it('lets a flag beat a variable, adds up repeated lists, and ignores empty varia
 it('prints its version, and help that lists every setting', async () => {
   const stage = scene();
   expect(await stage.once('--version')).toMatchObject({ code: 0, stdout: `${version}\n` });
-  expect((await stage.once('--help')).stdout).toMatch(/run[^]*init[^]*check[^]*status[^]*fleet/);
+  expect((await stage.once('--help')).stdout).toMatch(/fleet[^]*run[^]*init[^]*check[^]*status/);
   const { code, stdout } = await stage.once('run', { args: ['--help'] });
   expect(code).toBe(0);
   expect(
