@@ -31,6 +31,45 @@ export interface SourceStatus {
   readonly errors: number;
   /** For a mounted source: the pod's `certferry/refreshed-at`, as it came with the files that were last read. */
   readonly refreshedAt?: string;
+  /** When this sidecar first saw the values that the source has now. */
+  readonly changedAt?: string;
+}
+
+/** Where a listener is, and whose it is as far as the sidecar can see. */
+export interface ListenerOwner {
+  readonly port?: number;
+  /** Known only where the pod shares its processes. */
+  readonly container?: string;
+  /** The user that opened the socket. */
+  readonly uid?: number;
+}
+
+/** One fact about whether some of a bundle's files, as they are now, are in use. */
+export interface Evidence extends ListenerOwner {
+  /**
+   * - `handshake`: a listener presents a leaf of the bundle, or did.
+   * - `ca-list`: a listener names the CAs whose clients it accepts.
+   * - `reload`: what a known server did when it was told to reload.
+   * - `hook`, `command`, `signal`: what another application did when it was told.
+   */
+  readonly kind: 'handshake' | 'ca-list' | 'reload' | 'hook' | 'command' | 'signal';
+  /** `unknown` will stay so. `pending` is worth asking again. */
+  readonly result: 'new' | 'old' | 'unknown' | 'pending';
+  readonly files: readonly string[];
+  /** A clause for people. Unless the result is `new`, it ends with what to do. */
+  readonly detail: string;
+}
+
+/** A TCP port that is open in the pod, or an address in VERIFY_ADDRESS. */
+export interface ListenerStatus extends ListenerOwner {
+  readonly address: string;
+  readonly port: number;
+  /** `silent` takes a connection and never answers. `closed` is a given address at which nothing listens. */
+  readonly state: 'pending' | 'tls' | 'plain' | 'silent' | 'closed';
+  /** For TLS: what comes before the handshake, such as `postgres` or `proxy`. It is `tls` if nothing does. */
+  readonly protocol?: string;
+  /** The subjects of the CAs whose clients it accepts, if it says. */
+  readonly acceptableCas?: readonly string[];
 }
 
 export interface NotificationCount {
@@ -67,6 +106,8 @@ export interface BundleStatus {
   readonly certificates: readonly CertificateStatus[];
   /** What each file holds. Absent while there are no files, and from sidecars of version 0.1. */
   readonly inventory?: Inventory;
+  /** What shows that the files are in use, or that they are not. Sidecars before version 0.4 do not give it. */
+  readonly evidence?: readonly Evidence[];
   readonly sources: readonly (SourceStatus & { readonly appliedVersion: string | null })[];
   readonly swaps: number;
   readonly refusals: number;
@@ -87,6 +128,8 @@ export interface Status {
   readonly config: SourceStatus | null;
   /** What keeps the list of bundles from being complete and current, such as a refused config. */
   readonly problems?: readonly Warning[];
+  /** Absent unless some bundle has a VERIFY_ADDRESS. */
+  readonly listeners?: readonly ListenerStatus[];
   readonly bundles: readonly BundleStatus[];
   /** In a reply to `?continue=`: the value that gives the next page, if there is one. */
   readonly continue?: string;
@@ -117,7 +160,10 @@ export interface FileStatus {
   /** certferry made it from the bundle's leaf and key, and it holds nothing else. */
   readonly isIdentity?: boolean;
   readonly opaque?: Opacity;
-  /** When its content last changed, or a later time if that is not known. */
+  /**
+   * When its content last changed, or a later time if that is not known. If the clock was set back, this time is not:
+   * no container that started before the change has a later start.
+   */
   readonly changedAt: string;
 }
 
