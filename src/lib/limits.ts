@@ -18,6 +18,7 @@ export const LIMITS = {
   chain: { most: 16, of: 'certificates in one chain' },
   rounds: { most: 10_000_000, of: 'key-derivation rounds to open the encrypted values of one bundle' },
   bundles: { most: 2000, of: 'bundles' },
+  listeners: { most: 100, of: 'listening ports that are verified in one pod' },
   namespaceBundles: { most: 1000, of: 'bundles that SELECTOR makes of one namespace' },
   namespaceBytes: { most: 16 * MIB, of: 'bytes that SELECTOR takes from one namespace' },
   // With the state files, and one namespace's old generations during a swap, it fits the default volume.
