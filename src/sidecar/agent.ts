@@ -12,7 +12,9 @@ import { NotifyQueue } from './notify/queue.ts';
 import type { Dependencies, Mode, ReconcileContext } from './reconcile/dependencies.ts';
 import { Reconciler } from './reconcile/loop.ts';
 import { SourceRegistry } from './sources/registry.ts';
+import type { PodContext } from './verify/pod-bundles.ts';
 import { Sweeper, allBundlesHaveFiles, someBundleHasFiles } from './volume/bundle-folders.ts';
+import { clockReader } from './volume/change-times.ts';
 import { WorkQueue } from './work-queue.ts';
 
 // Longer than every deadline and back-off within a round, added up.
@@ -28,7 +30,7 @@ export interface AgentHooks {
 /** The process: a reconciler for each bundle, kept in step with the settings. */
 export class Agent {
   readonly #options: Options;
-  readonly #context: ReconcileContext & { readonly workQueue: WorkQueue };
+  readonly #context: ReconcileContext & PodContext & { readonly workQueue: WorkQueue };
   readonly #sources: SourceRegistry;
   /** The bundles that have a name in the settings. */
   readonly #named = new Map<string, Reconciler>();
@@ -55,6 +57,8 @@ export class Agent {
       workQueue,
       notifyQueue: new NotifyQueue(dependencies, () => workQueue.busy),
       suspects: new Set(),
+      podBundles: () => [],
+      readClock: clockReader(() => dependencies.clock.now(), dependencies.ticksSinceBoot),
       settingsState: () => this.#settingsState,
       wasReady: () => this.#wasReady,
       onProgress: () => hooks.onProgress?.(),

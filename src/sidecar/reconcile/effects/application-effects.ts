@@ -1,10 +1,11 @@
 // Tells the application, and looks at what it does.
 import { failed, passed } from '../../../api/conditions.ts';
-import { hasNotifier, showAddress, type BundleSpec, type VerifyAddress } from '../../../config/spec.ts';
+import { hasNotifier, showAddress, type VerifyAddress } from '../../../config/spec.ts';
 import { sleep, withDeadline } from '../../../lib/clock.ts';
 import { Fault, explain, isBug, isFault, reportBug, within } from '../../../lib/errors.ts';
 import { describeCertificate } from '../../../pki/certificate.ts';
 import type { Notifier, RestartPhase } from '../../notify/notifier.ts';
+import { checkHealth } from '../../verify/health-check.ts';
 import { compareServed, mayHoldKey, serverNameFor } from '../../verify/served.ts';
 import type { Event, Handshake } from '../apply-event.ts';
 import { notified } from '../bundle-conditions.ts';
@@ -16,7 +17,6 @@ import type { Host } from './host.ts';
 import type { Writer } from './writer.ts';
 
 const PROBE_DEADLINE = 5000;
-const HEALTH_DEADLINE = 3000;
 const RESTART_POLL = 15;
 // The kubelet waits five minutes at most. Past that, the process has come and gone unseen.
 const LONGEST_BACK_OFF = 330_000;
@@ -44,6 +44,9 @@ export class ApplicationEffects {
       return { type: 'crashed', result: failed('InternalError', reportBug(error, this.#host.reporter.log).message) };
     }
   }
+
+  /** Notes the leaves and CAs that are about to be replaced, so that a listener that keeps them is recognised. */
+  rememberFiles(): void {}
 
   #start(action: ApplicationAction, signal: AbortSignal): Answer {
     const notifier = this.#notifiers.get(action.id ?? '') as Notifier;
@@ -140,7 +143,7 @@ export class ApplicationEffects {
     const hasOtherSuspect = [...this.#host.suspects].some((name) => name !== state.spec.name);
     const [probed, health] = await Promise.all([
       state.spec.verifyAddress && this.#probe(),
-      this.#askHealth(state.spec),
+      checkHealth(this.#host.dependencies, state.spec),
     ]);
     const doubt =
       probed?.type === 'probed' ? probed.handshake.doubt : probed?.type === 'noLeaf' ? probed.result : undefined;
@@ -155,20 +158,6 @@ export class ApplicationEffects {
       at: state.now,
       examination: { startedAt, wasTold, isRunning, hasOtherSuspect, unserved, unhealthy: health?.message },
     };
-  }
-
-  /** Nothing if the application is healthy. */
-  async #askHealth({ healthUrl, healthHeaders }: BundleSpec): Promise<Fault | undefined> {
-    if (healthUrl === undefined) return undefined;
-    const { clock, askHealth } = this.#host.dependencies;
-    try {
-      await withDeadline(clock, HEALTH_DEADLINE, (deadline) => askHealth(healthUrl, healthHeaders, deadline));
-      return undefined;
-    } catch (error) {
-      // The user part and the query may hold a token.
-      const { origin, pathname } = new URL(healthUrl);
-      return within(`${origin}${pathname} is unhealthy`, error);
-    }
   }
 
   async #probe(): Answer {

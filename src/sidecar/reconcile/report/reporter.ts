@@ -124,9 +124,11 @@ export class Reporter {
 
   rolledBack(revision: Revision | undefined): void {
     this.#swaps++;
-    this.#rollbacks++;
     this.#deliveringSince = undefined;
-    this.log.warn({ versions: revision?.versions, cause: revision?.rejected?.cause }, 'put the proven files back');
+    const { versions, rejected } = revision ?? {};
+    if (!rejected) return this.log.info({ versions }, 'put the proven files back, to compare');
+    this.#rollbacks++;
+    this.log.warn({ versions, cause: rejected.cause }, 'put the proven files back');
   }
 
   repaired(): void {
