@@ -1,10 +1,11 @@
-import type { AddressInfo, Server } from 'node:net';
+import type { Server } from 'node:net';
 import { version } from '../package.json';
 import { sleep, type Clock } from '../src/lib/clock.ts';
 import { Fault } from '../src/lib/errors.ts';
+import { listen } from '../src/lib/server/health-server.ts';
 import { writeTerminationMessage } from '../src/lib/termination.ts';
 import { Agent } from '../src/sidecar/agent.ts';
-import { createRouteServer, listen } from '../src/sidecar/server/route-server.ts';
+import { createSidecarServer } from '../src/sidecar/server/sidecar-server.ts';
 import { lockFolder } from '../src/sidecar/volume/lock.ts';
 import { whatIsMissing } from '../src/sidecar/waiting.ts';
 import { start, stopSignal, withEvents, type Flags } from './start.ts';
@@ -13,6 +14,7 @@ import { start, stopSignal, withEvents, type Flags } from './start.ts';
 const LOCK_TRIES = 30;
 const LOCK_PAUSE = 100;
 const STOP_GRACE = 2000;
+const LISTEN_FIX = 'Set CERTFERRY_LISTEN to another address, or to off';
 
 async function takeLock(dir: string, clock: Clock): Promise<Server> {
   for (let tries = 0; tries < LOCK_TRIES; tries++) {
@@ -34,10 +36,12 @@ export async function main(flags: Flags): Promise<number> {
   const agent = new Agent(options, dependencies, { mode: 'run', onWrongSettings });
   process.on('SIGHUP', () => agent.refresh());
 
-  const server = createRouteServer(agent, dependencies);
-  if (options.listen !== 'off') await listen(server, options.listen);
-  (await takeLock(options.dir, clock)).on('connection', (socket) => server.emit('connection', socket));
-  log.info({ version, dir: options.dir, port: (server.address() as AddressInfo | null)?.port }, 'started');
+  const server = createSidecarServer(agent, dependencies);
+  const port = options.listen === 'off' ? undefined : await listen(server, options.listen, LISTEN_FIX);
+  const lock = await takeLock(options.dir, clock);
+  // `status` and `init` reach the routes through the lock's socket, also where no port is open.
+  lock.on('connection', (socket) => server.emit('connection', socket));
+  log.info({ version, dir: options.dir, port }, 'started');
   agent.start();
 
   const signal = await Promise.race([stopped, wrongSettings]);

@@ -1,27 +1,14 @@
-import { once } from 'node:events';
-import type { AddressInfo, Server } from 'node:net';
 import { version } from '../package.json';
-import { showAddress, type Address } from '../src/config/spec.ts';
 import { AdmissionServer } from '../src/inject/webhook/admission-server.ts';
 import { admission } from '../src/inject/webhook/admit.ts';
 import { openCluster } from '../src/inject/webhook/cluster.ts';
-import { healthServer } from '../src/inject/webhook/health.ts';
 import { ServingCertificate } from '../src/inject/webhook/serving-certificate.ts';
 import { WebhookMetrics } from '../src/inject/webhook/webhook-metrics.ts';
 import { readWebhookOptions } from '../src/inject/webhook/webhook-options.ts';
 import { systemClock } from '../src/lib/clock.ts';
-import { within } from '../src/lib/errors.ts';
 import { createLogger } from '../src/lib/logger.ts';
+import { createHealthServer, listen, metricsRoute, probeRoute } from '../src/lib/server/health-server.ts';
 import type { Flags } from './start.ts';
-
-async function listen(server: Server, address: Address, flag: string): Promise<number> {
-  try {
-    await once(server.listen({ host: address.host || undefined, port: address.port }), 'listening');
-    return (server.address() as AddressInfo).port;
-  } catch (error) {
-    throw within(`cannot listen on ${showAddress(address)} (${flag})`, error);
-  }
-}
 
 export async function main(flags: Flags): Promise<number> {
   const options = readWebhookOptions(flags);
@@ -32,14 +19,26 @@ export async function main(flags: Flags): Promise<number> {
   const cluster = openCluster(process.env, runtime, options.apiTimeout);
   const metrics = new WebhookMetrics();
   const admit = admission({ sidecar: options.sidecar, cluster, metrics, log });
-  const context = { ...runtime, certificate, metrics, admit };
-  const webhook = new AdmissionServer(context);
+  const webhook = new AdmissionServer({ ...runtime, certificate, metrics, admit });
   process.on('SIGHUP', () => webhook.reloadCertificate());
+
+  // Plain HTTP, since neither the kubelet nor Prometheus has a reason to trust the webhook's CA.
+  const health = createHealthServer(
+    {
+      '/healthz': probeRoute(() => true),
+      '/readyz': probeRoute(() => !webhook.draining, 'stopping'),
+      '/metrics': metricsRoute(() => {
+        webhook.reloadCertificate();
+        return metrics.render(certificate.expiresAt);
+      }),
+    },
+    log,
+  );
 
   // Asked now, so that the first review finds the answer and an open connection.
   const openShift = await cluster.isOpenShift();
-  const port = await listen(webhook.server, options.listen, '--listen');
-  const healthPort = await listen(healthServer(webhook, context), options.healthListen, '--health-listen');
+  const port = await listen(webhook.server, options.listen, 'Give --listen another address');
+  const healthPort = await listen(health, options.healthListen, 'Give --health-listen another address');
   log.info({ version, image: options.sidecar.image, openShift, port, healthPort }, 'started');
 
   const signal = await stopped;

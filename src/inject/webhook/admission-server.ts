@@ -3,12 +3,11 @@ import { once } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { sleep } from '../../lib/clock.ts';
-import { explain } from '../../lib/errors.ts';
-import { LIMITS } from '../../lib/limits.ts';
-import { limitConnections } from '../../lib/net/connection-limit.ts';
+import { Fault, explain } from '../../lib/errors.ts';
+import { LIMITS, type Limit } from '../../lib/limits.ts';
 import type { Runtime } from '../../lib/runtime.ts';
-import { BadRequest, BodyReader } from './body.ts';
-import { parseReview, renderReview, type AdmissionRequest, type Verdict } from './review.ts';
+import { limitConnections } from '../../lib/server/connection-limit.ts';
+import { parseReview, renderReview, type AdmissionRequest, type Decision } from './review.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
 import type { Route, WebhookMetrics } from './webhook-metrics.ts';
 
@@ -19,6 +18,11 @@ const LONGEST_REVIEW = 30_000;
 /** Otherwise the API server would stay with one replica for good. */
 const REVIEWS_PER_CONNECTION = 100;
 
+/** Nearly every pod is smaller. Only a few larger bodies are read at once, so that they cannot exhaust the memory. */
+const ORDINARY_BYTES = 256 * 1024;
+const ORDINARY_VALUES = 20_000;
+const MOST_LARGE_BODIES = 4;
+
 const ROUTES = new Map<string | undefined, Route>([
   ['/mutate', 'mutate'],
   ['/validate', 'validate'],
@@ -27,17 +31,73 @@ const ROUTES = new Map<string | undefined, Route>([
 export interface ServerContext extends Runtime {
   readonly certificate: ServingCertificate;
   readonly metrics: WebhookMetrics;
-  readonly admit: (route: Route, request: AdmissionRequest) => Promise<Verdict>;
+  readonly admit: (route: Route, request: AdmissionRequest) => Promise<Decision>;
 }
 
 type Reply = readonly [status: number, headers: OutgoingHttpHeaders, body: string];
 
-/** Closing means that the rest of a body is never read. */
+/** A refusal closes the connection, so the rest of a body is never read. */
 const refusal = (status: number, text: string, headers?: OutgoingHttpHeaders): Reply => [
   status,
   { 'content-type': 'text/plain; charset=utf-8', connection: 'close', ...headers },
   `${text}\n`,
 ];
+
+/** A request that is turned away with an HTTP status, as there is no review to answer. */
+class BadRequest extends Fault {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super('refused', message);
+    this.status = status;
+  }
+}
+
+/** About how many values parsing would make: `{}` is two bytes here, and thirty times that in memory. */
+const countValues = (json: Buffer): number =>
+  json
+    .toString('latin1')
+    .replace(/\\./g, '')
+    .replace(/"[^"]*"|[^",[{]+|"/g, '').length;
+
+class BodyReader {
+  #largeBodies = 0;
+
+  /**
+   * Refuses by the declared length where there is one, and so before reading a byte.
+   * A large body counts against MOST_LARGE_BODIES until `use` is done with it.
+   */
+  async read<T>(request: IncomingMessage, use: (body: Buffer) => Promise<T>): Promise<T> {
+    if (!/^application\/json\b/i.test(request.headers['content-type'] ?? ''))
+      throw new BadRequest(415, 'send the review as application/json');
+    let isLarge = false;
+    const checkSize = (limit: Limit, amount: number, ordinary: number): void => {
+      const { most, of } = LIMITS[limit];
+      if (amount > most) throw new BadRequest(413, `over the limit of ${most} ${of}`);
+      if (amount <= ordinary || isLarge) return;
+      if (this.#largeBodies >= MOST_LARGE_BODIES)
+        throw new BadRequest(429, 'too many large reviews at once; try again');
+      isLarge = true;
+      this.#largeBodies++;
+    };
+    try {
+      checkSize('reviewBytes', Number(request.headers['content-length'] ?? 0), ORDINARY_BYTES);
+      const chunks: Buffer[] = [];
+      let size = 0;
+      // The connection must outlive a refusal, to carry the answer.
+      for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+        size += chunk.length;
+        checkSize('reviewBytes', size, ORDINARY_BYTES);
+        chunks.push(chunk);
+      }
+      const body = Buffer.concat(chunks.splice(0));
+      if (size > ORDINARY_VALUES) checkSize('reviewValues', countValues(body), ORDINARY_VALUES);
+      return await use(body);
+    } finally {
+      if (isLarge) this.#largeBodies--;
+    }
+  }
+}
 
 export class AdmissionServer {
   readonly server: Server;
@@ -96,9 +156,9 @@ export class AdmissionServer {
     try {
       return await this.#bodies.read<Reply>(request, async (bytes) => {
         const review = parseReview(bytes);
-        const verdict = await admit(route, review);
-        const body = renderReview(review, verdict);
-        metrics.reviewed(route, verdict.result, seconds());
+        const decision = await admit(route, review);
+        const body = renderReview(review, decision);
+        metrics.reviewed(route, decision.result, seconds());
         return [200, { 'content-type': 'application/json' }, body];
       });
     } catch (error) {

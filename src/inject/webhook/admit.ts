@@ -1,28 +1,67 @@
 // The two decisions: what a pod becomes, and whether a workload's template would be injected without a mistake.
 import { isDeepStrictEqual } from 'node:util';
-import { Fault, explain, framesOf } from '../../lib/errors.ts';
-import { lookalikeWarnings, wantsInjection } from '../annotations.ts';
-import { podTemplateOf, templatePathOf } from '../pod-spec.ts';
-import { injectWithBestAccess, type Dependencies } from './choose.ts';
+import { splitList } from '../../config/kinds.ts';
+import { Fault, explain, framesOf, wrongSetting } from '../../lib/errors.ts';
+import { enforce, type Limit } from '../../lib/limits.ts';
+import { annotationOf, askingAnnotations, lookalikeWarnings, wantsInjection } from '../annotations.ts';
+import { bundleTree } from '../bundle-settings.ts';
+import { TOKEN_PATH, containersOf, podTemplateOf, templatePathOf } from '../pod-spec.ts';
+import type { Annotations, Pod } from '../pod-types.ts';
+import { injectWithBestAccess, type Dependencies } from './choose-access.ts';
 import { patchBetween } from './patch.ts';
-import { asObject, type AdmissionRequest, type JsonObject, type Verdict } from './review.ts';
-import { mountAutomountedToken } from './token.ts';
+import { asObject, type AdmissionRequest, type JsonObject, type Decision } from './review.ts';
 import type { Route } from './webhook-metrics.ts';
 
-const UNCHANGED: Verdict = { result: 'unchanged' };
+const UNCHANGED: Decision = { result: 'unchanged' };
 const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
+const AUTOMOUNTED_TOKEN = 'kube-api-access-';
 
 const annotationsOf = (object: unknown): Record<string, string> =>
   (asObject(asObject(asObject(object)?.metadata)?.annotations) ?? {}) as Record<string, string>;
 
-async function mutate(request: AdmissionRequest, dependencies: Dependencies): Promise<Verdict> {
+function enforceAnnotationLimit(limit: Limit, amount: number): void {
+  try {
+    enforce(limit, amount);
+  } catch (error) {
+    throw wrongSetting(`${explain(error)}. Put the bundles in a ConfigMap, and name it in ${annotationOf('config')}`);
+  }
+}
+
+/** One process admits every team's pods, so it takes less from one pod than `certferry inject` does. */
+function checkAnnotationLimits(annotations: Annotations): void {
+  const values = askingAnnotations(annotations).map(([, value]) => value);
+  enforceAnnotationLimit('annotationBytes', Buffer.byteLength(values.join('')));
+  const textOf = (key: string): string => String(annotations[annotationOf(key)] ?? '');
+  const names = [...Object.keys(bundleTree({ bundles: textOf('bundles') })), ...splitList(textOf('volume'))];
+  enforceAnnotationLimit('annotationBundles', new Set(names).size);
+}
+
+/**
+ * The API server mounts a pod's automounted token in each container that a webhook adds, and then calls every
+ * webhook again because the pod has changed. Mounting it here gives the same pod without that second round.
+ * Changes `injected`.
+ */
+function mountAutomountedToken(original: Pod, injected: Pod): void {
+  const { automountServiceAccountToken, volumes } = original.spec;
+  const name = volumes?.find((volume) => volume.name.startsWith(AUTOMOUNTED_TOKEN))?.name;
+  if (automountServiceAccountToken === false || name === undefined) return;
+  const known = new Set(containersOf(original.spec).map((container) => container.name));
+  for (const container of containersOf(injected.spec)) {
+    const mounts = container.volumeMounts ?? [];
+    if (!known.has(container.name) && !mounts.some(({ mountPath }) => mountPath === TOKEN_PATH))
+      container.volumeMounts = [...mounts, { name, readOnly: true, mountPath: TOKEN_PATH }];
+  }
+}
+
+async function mutate(request: AdmissionRequest, dependencies: Dependencies): Promise<Decision> {
   const { kind, operation, object } = request;
   // The containers of an existing pod cannot change.
   const pod = kind === 'Pod' && operation === 'CREATE' ? podTemplateOf(object) : undefined;
   if (!pod || !wantsInjection(annotationsOf(pod))) return UNCHANGED;
   if (MIRROR_ANNOTATION in annotationsOf(pod))
     return { result: 'unchanged', warnings: ['a static pod runs from its file; use certferry inject'] };
-  const chosen = await injectWithBestAccess(pod, request, dependencies, { remember: true });
+  checkAnnotationLimits(annotationsOf(pod));
+  const chosen = await injectWithBestAccess(pod, request, dependencies, { useCache: true });
   if (chosen) mountAutomountedToken(pod, chosen.pod);
   const patch = chosen ? patchBetween(pod, chosen.pod) : [];
   // The API server drops the warnings that a second call for the same pod repeats.
@@ -36,7 +75,7 @@ function misplacedAnnotations({ kind }: AdmissionRequest, object: JsonObject): s
   return [`annotations on the ${kind} itself do nothing; move them to ${path}`];
 }
 
-async function validate(request: AdmissionRequest, dependencies: Dependencies): Promise<Verdict> {
+async function validate(request: AdmissionRequest, dependencies: Dependencies): Promise<Decision> {
   const { object, oldObject } = request;
   const template = object && podTemplateOf(object);
   if (!template) return UNCHANGED;
@@ -45,21 +84,22 @@ async function validate(request: AdmissionRequest, dependencies: Dependencies): 
     return { result: 'unchanged', warnings: [...misplacedAnnotations(request, object), ...lookalikes] };
   // Scaling a workload or removing its finalizer must work, even if its template is wrong.
   if (oldObject && isDeepStrictEqual(template, podTemplateOf(oldObject))) return UNCHANGED;
-  // The Role may follow in the same apply, so this answer must not be remembered for the pods.
-  const chosen = await injectWithBestAccess(template, request, dependencies, { remember: false });
+  checkAnnotationLimits(annotationsOf(template));
+  // The Role may follow in the same apply, so this answer must not be cached for the pods.
+  const chosen = await injectWithBestAccess(template, request, dependencies, { useCache: false });
   return { result: 'valid', warnings: [...lookalikes, ...(chosen?.warnings ?? [])] };
 }
 
 export const admission =
   (dependencies: Dependencies) =>
-  async (route: Route, request: AdmissionRequest): Promise<Verdict> => {
+  async (route: Route, request: AdmissionRequest): Promise<Decision> => {
     const { log } = dependencies;
     const { kind, namespace, name, dryRun } = request;
     const subject = { kind, namespace, name, dryRun };
     try {
-      const verdict = await (route === 'mutate' ? mutate : validate)(request, dependencies);
-      log[verdict.result === 'injected' ? 'info' : 'debug'](subject, verdict.result);
-      return verdict;
+      const decision = await (route === 'mutate' ? mutate : validate)(request, dependencies);
+      log[decision.result === 'injected' ? 'info' : 'debug'](subject, decision.result);
+      return decision;
     } catch (error) {
       if (error instanceof Fault) {
         log.info(subject, `denied: ${error.message}`);

@@ -1,37 +1,59 @@
 // What the webhook asks the API server. A review waits for these answers, so each is quick or is given up.
+import type { V1ResourceAttributes, V1SubjectAccessReview } from '@kubernetes/client-node';
 import { connect, type ApiRequest, type Connection } from '../../kube/connection.ts';
 import { call, hasStatus } from '../../kube/request.ts';
-import { withDeadline } from '../../lib/clock.ts';
+import { withDeadline, type Clock } from '../../lib/clock.ts';
 import { Fault, explain } from '../../lib/errors.ts';
 import type { Environment, Runtime } from '../../lib/runtime.ts';
-import { ExpiringCache } from './cache.ts';
 
 /** Long enough for the pods of one ReplicaSet to share an answer, and short enough that a new Role counts soon. */
 const ACCESS_LIFETIME = 5000;
 const PLATFORM_LIFETIME = 3_600_000;
 /** A connection holds the token that it was made with, and the kubelet replaces that well before it expires. */
 const CONNECTION_LIFETIME = 60_000;
+const MOST_CACHE_ENTRIES = 10_000;
 
 export interface ServiceAccount {
   readonly namespace: string;
   readonly name: string;
 }
 
-/** The resourceAttributes of a SubjectAccessReview. */
-export interface Permission {
-  readonly namespace?: string;
-  readonly group: string;
-  readonly resource: string;
-  readonly name?: string;
-  readonly verb: string;
-}
+export type Permission = V1ResourceAttributes & { readonly resource: string; readonly verb: string };
 
 export interface Cluster {
   /** Rejects if the API server gives no answer. */
-  allows(account: ServiceAccount, permission: Permission, remember: boolean): Promise<boolean>;
+  allows(account: ServiceAccount, permission: Permission, useCache: boolean): Promise<boolean>;
   isOpenShift(): Promise<boolean>;
   /** The 35 of 1.35. Nothing if the API server does not say. */
   minorVersion(): Promise<number | undefined>;
+}
+
+/** Remembers answers for a while. Callers who ask while one is on its way share it. */
+export class ExpiringCache<T> {
+  readonly #entries = new Map<string, { readonly answer: Promise<T>; readonly askedAt: number }>();
+  readonly #clock: Clock;
+  readonly #lifetime: number;
+
+  constructor(clock: Clock, lifetime: number) {
+    this.#clock = clock;
+    this.#lifetime = lifetime;
+  }
+
+  get(key: string, ask: () => Promise<T>): Promise<T> {
+    const now = this.#clock.elapsed();
+    // A Map keeps the order of insertion, so the oldest come first.
+    for (const [oldest, { askedAt }] of this.#entries) {
+      if (now - askedAt < this.#lifetime && this.#entries.size < MOST_CACHE_ENTRIES) break;
+      this.#entries.delete(oldest);
+    }
+    const known = this.#entries.get(key);
+    if (known) return known.answer;
+    const entry = { answer: ask(), askedAt: now };
+    this.#entries.set(key, entry);
+    // A failure is not remembered.
+    entry.answer.catch(() => this.#entries.get(key) === entry && this.#entries.delete(key));
+    return entry.answer;
+  }
 }
 
 export function openCluster(environment: Environment, { clock, log }: Runtime, timeout: number): Cluster {
@@ -55,7 +77,7 @@ export function openCluster(environment: Environment, { clock, log }: Runtime, t
   async function review({ namespace, name }: ServiceAccount, resourceAttributes: Permission): Promise<boolean> {
     const user = `system:serviceaccount:${namespace}:${name}`;
     const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'];
-    const { status } = await ask<{ status?: { allowed?: boolean; denied?: boolean; evaluationError?: string } }>({
+    const { status } = await ask<V1SubjectAccessReview>({
       method: 'POST',
       path: '/apis/authorization.k8s.io/v1/subjectaccessreviews',
       body: { spec: { user, groups, resourceAttributes } },
@@ -88,8 +110,8 @@ export function openCluster(environment: Environment, { clock, log }: Runtime, t
   }
 
   return {
-    allows: (account, permission, remember) =>
-      remember
+    allows: (account, permission, useCache) =>
+      useCache
         ? access.get(JSON.stringify([account, permission]), () => review(account, permission))
         : review(account, permission),
     minorVersion: () => versions.get('', askMinorVersion).catch(() => undefined),

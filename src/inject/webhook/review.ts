@@ -1,4 +1,5 @@
 // The AdmissionReview of admission.k8s.io/v1, as far as the webhook needs it.
+import * as v from 'valibot';
 import { Fault } from '../../lib/errors.ts';
 import { isObject } from '../pod-spec.ts';
 
@@ -23,7 +24,7 @@ export type PatchOperation =
   | { readonly op: 'add'; readonly path: string; readonly value: unknown }
   | { readonly op: 'remove'; readonly path: string };
 
-export type Verdict =
+export type Decision =
   | { readonly result: 'unchanged' | 'valid'; readonly warnings?: readonly string[] }
   | { readonly result: 'injected'; readonly patch: readonly PatchOperation[]; readonly warnings: readonly string[] }
   /** `denied` is the author's mistake, and `failed` is certferry's. */
@@ -31,7 +32,26 @@ export type Verdict =
 
 export const asObject = (value: unknown): JsonObject | undefined => (isObject(value) ? value : undefined);
 
-const asText = (value: unknown): string => (typeof value === 'string' ? value : '');
+const text = v.pipe(v.string(), v.nonEmpty());
+/** It is passed on as it came. Injection checks the parts that it reads. */
+const anyObject = v.custom<JsonObject>(isObject);
+const optionalText = v.fallback(v.string(), '');
+
+const REVIEW = v.object({
+  apiVersion: v.literal(ENVELOPE.apiVersion),
+  kind: v.literal(ENVELOPE.kind),
+  request: v.optional(v.unknown(), {}),
+});
+const REQUEST = v.object({
+  uid: text,
+  operation: text,
+  kind: v.object({ kind: text }),
+  namespace: optionalText,
+  dryRun: v.fallback(v.boolean(), false),
+  object: v.nullish(anyObject),
+  oldObject: v.nullish(anyObject),
+});
+const NAMES = v.fallback(v.object({ name: optionalText, generateName: optionalText }), { name: '', generateName: '' });
 
 function parseJson(body: Buffer): unknown {
   try {
@@ -42,44 +62,37 @@ function parseJson(body: Buffer): unknown {
 }
 
 export function parseReview(body: Buffer): AdmissionRequest {
-  const review = asObject(parseJson(body));
-  if (review?.apiVersion !== ENVELOPE.apiVersion || review.kind !== ENVELOPE.kind)
-    throw new Fault('refused', `the body is not an AdmissionReview of ${ENVELOPE.apiVersion}`);
-  const request = asObject(review.request) ?? {};
-  const required = {
-    uid: asText(request.uid),
-    operation: asText(request.operation),
-    kind: asText(asObject(request.kind)?.kind),
-  };
-  for (const [field, value] of Object.entries(required))
-    if (!value) throw new Fault('refused', `the review has no request.${field}`);
-  const object = asObject(request.object);
-  if (!object && ['CREATE', 'UPDATE'].includes(required.operation))
+  const review = v.safeParse(REVIEW, parseJson(body));
+  if (!review.success) throw new Fault('refused', `the body is not an AdmissionReview of ${ENVELOPE.apiVersion}`);
+  const request = v.safeParse(REQUEST, review.output.request);
+  if (!request.success)
+    throw new Fault('refused', `the review has no request.${v.getDotPath(request.issues[0]) ?? 'uid'}`);
+  const { kind, object, oldObject, ...rest } = request.output;
+  if (!object && ['CREATE', 'UPDATE'].includes(rest.operation))
     throw new Fault('refused', 'the review has no request.object');
-  const metadata = asObject(object?.metadata);
+  const { name, generateName } = v.parse(NAMES, object?.metadata);
   return {
-    ...required,
-    namespace: asText(request.namespace),
-    name: asText(metadata?.name) || asText(metadata?.generateName),
-    dryRun: request.dryRun === true,
-    object,
-    oldObject: asObject(request.oldObject),
+    ...rest,
+    kind: kind.kind,
+    name: name || generateName,
+    object: object ?? undefined,
+    oldObject: oldObject ?? undefined,
   };
 }
 
-function responseFor(verdict: Verdict): object {
-  if ('message' in verdict)
-    return { allowed: false, status: { code: verdict.result === 'denied' ? 400 : 500, message: verdict.message } };
+function responseFor(decision: Decision): object {
+  if ('message' in decision)
+    return { allowed: false, status: { code: decision.result === 'denied' ? 400 : 500, message: decision.message } };
   return {
     allowed: true,
     // A warning travels in an HTTP header, and the API server drops one that holds a control character.
-    warnings: verdict.warnings?.map((warning) => `certferry: ${warning.replace(/\p{Cc}+/gu, ' ')}`),
-    ...('patch' in verdict && {
+    warnings: decision.warnings?.map((warning) => `certferry: ${warning.replace(/\p{Cc}+/gu, ' ')}`),
+    ...('patch' in decision && {
       patchType: 'JSONPatch',
-      patch: Buffer.from(JSON.stringify(verdict.patch)).toString('base64'),
+      patch: Buffer.from(JSON.stringify(decision.patch)).toString('base64'),
     }),
   };
 }
 
-export const renderReview = ({ uid }: AdmissionRequest, verdict: Verdict): string =>
-  JSON.stringify({ ...ENVELOPE, response: { uid, ...responseFor(verdict) } });
+export const renderReview = ({ uid }: AdmissionRequest, decision: Decision): string =>
+  JSON.stringify({ ...ENVELOPE, response: { uid, ...responseFor(decision) } });

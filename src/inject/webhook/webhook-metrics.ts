@@ -1,8 +1,9 @@
-import type { Verdict } from './review.ts';
+import { formatMetric, type Metric, type Sample } from '../../lib/server/metrics.ts';
+import type { Decision } from './review.ts';
 
 export type Route = 'mutate' | 'validate';
 /** `malformed` is a request that was no usable review. */
-export type Outcome = Verdict['result'] | 'malformed';
+export type Outcome = Decision['result'] | 'malformed';
 
 const OUTCOMES: Readonly<Record<Route, readonly Outcome[]>> = {
   mutate: ['injected', 'unchanged', 'denied', 'failed', 'malformed'],
@@ -10,10 +11,22 @@ const OUTCOMES: Readonly<Record<Route, readonly Outcome[]>> = {
 };
 const BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, Infinity];
 
-function family(name: string, type: string, help: string, samples: readonly string[]): string {
-  const full = `certferry_webhook_${name}`;
-  return [`# HELP ${full} ${help}`, `# TYPE ${full} ${type}`, ...samples.map((rest) => full + rest), ''].join('\n');
-}
+const REVIEWS: Metric = { name: 'webhook_reviews_total', type: 'counter', help: 'Admission reviews answered.' };
+const DURATION: Metric = {
+  name: 'webhook_review_duration_seconds',
+  type: 'histogram',
+  help: 'The time from a request to its answer.',
+};
+const ACCESS_FAILURES: Metric = {
+  name: 'webhook_access_check_failures_total',
+  type: 'counter',
+  help: 'Reviews in which permissions could not be checked.',
+};
+const EXPIRY: Metric = {
+  name: 'webhook_certificate_expiration_timestamp_seconds',
+  type: 'gauge',
+  help: "When the webhook's own certificate expires.",
+};
 
 export class WebhookMetrics {
   readonly #reviews = new Map<string, number>();
@@ -33,22 +46,19 @@ export class WebhookMetrics {
 
   render(certificateExpiresAt: number): string {
     const reviews = Object.entries(OUTCOMES).flatMap(([route, outcomes]) =>
-      outcomes.map((result) => `{route="${route}",result="${result}"} ${this.#reviews.get(`${route} ${result}`) ?? 0}`),
+      outcomes.map((result): Sample => [{ route, result }, this.#reviews.get(`${route} ${result}`) ?? 0]),
     );
-    const durations = [
-      ...this.#buckets.map(({ bound, count }) => `_bucket{le="${bound === Infinity ? '+Inf' : bound}"} ${count}`),
-      `_sum ${this.#seconds}`,
-      `_count ${this.#buckets.at(-1)?.count}`,
-    ];
+    const buckets = this.#buckets.map(({ bound, count }): Sample => [
+      { le: bound === Infinity ? '+Inf' : String(bound) },
+      count,
+      '_bucket',
+    ]);
+    const total = this.#buckets.at(-1)?.count ?? 0;
     return [
-      family('reviews_total', 'counter', 'Admission reviews answered.', reviews),
-      family('review_duration_seconds', 'histogram', 'The time from a request to its answer.', durations),
-      family('access_check_failures_total', 'counter', 'Reviews in which permissions could not be checked.', [
-        ` ${this.#accessFailures}`,
-      ]),
-      family('certificate_expiration_timestamp_seconds', 'gauge', "When the webhook's own certificate expires.", [
-        ` ${certificateExpiresAt / 1000}`,
-      ]),
+      formatMetric(REVIEWS, reviews),
+      formatMetric(DURATION, [...buckets, [{}, this.#seconds, '_sum'], [{}, total, '_count']]),
+      formatMetric(ACCESS_FAILURES, [[{}, this.#accessFailures]]),
+      formatMetric(EXPIRY, [[{}, certificateExpiresAt / 1000]]),
     ].join('');
   }
 }

@@ -1,17 +1,19 @@
-// The Prometheus text format, straight from the status. A metrics library would add a quarter to the process's memory.
+// The sidecar's metrics. Each follows from the status, so the two cannot disagree.
 import type { BundleStatus, LazyStatus } from '../../api/status-schema.ts';
-import type { Turns } from './turns.ts';
+import { formatHeading, formatMetric, formatSample, type Metric, type Sample } from '../../lib/server/metrics.ts';
+import type { ReplyScheduler } from './long-replies.ts';
 
-type Sample = readonly [labels: Record<string, string>, value: number, suffix?: string];
+const BUNDLES_PER_STEP = 10;
+const MANY_CERTIFICATES = 100;
 
-interface Metric {
-  readonly name: string;
-  readonly type: 'gauge' | 'counter' | 'summary';
-  readonly help: string;
+interface BundleMetric extends Metric {
   readonly samples: (bundle: BundleStatus) => Sample[];
 }
 
 const seconds = (time: string): number => Date.parse(time) / 1000;
+
+const onePerReason = (findings: readonly { reason: string }[]): Sample[] =>
+  [...new Set(findings.map(({ reason }) => reason))].map((reason) => [{ reason }, 1]);
 
 /** One series for each kind, since one for each certificate of a root store would swamp Prometheus. */
 function earliestExpiries(bundle: BundleStatus): Sample[] {
@@ -24,7 +26,7 @@ function earliestExpiries(bundle: BundleStatus): Sample[] {
   ]);
 }
 
-const PER_BUNDLE: readonly Metric[] = [
+const BUNDLE_METRICS: readonly BundleMetric[] = [
   {
     name: 'certificate_expiration_timestamp_seconds',
     type: 'gauge',
@@ -99,7 +101,7 @@ const PER_BUNDLE: readonly Metric[] = [
     name: 'bundle_warning',
     type: 'gauge',
     help: '1 while the bundle has a warning with this reason.',
-    samples: ({ warnings = [] }) => [...new Set(warnings.map(({ reason }) => reason))].map((reason) => [{ reason }, 1]),
+    samples: ({ warnings = [] }) => onePerReason(warnings),
   },
   {
     name: 'change_delay_seconds',
@@ -118,31 +120,33 @@ const PER_BUNDLE: readonly Metric[] = [
   },
 ];
 
-const CONFIG_OK = {
+const CONFIG_OK: Metric = {
   name: 'config_ok',
   type: 'gauge',
   help: '1 when the newest config file was read and is valid.',
-} as const;
-const PROBLEM = {
+};
+const PROBLEM: Metric = {
   name: 'problem',
   type: 'gauge',
   help: '1 while the list of bundles has a problem with this reason.',
-} as const;
-const BUILD = { name: 'build_info', type: 'gauge', help: "Always 1. The label is certferry's version." } as const;
-const BUNDLES_PER_TURN = 10;
-const MANY_CERTIFICATES = 100;
+};
+const BUILD_INFO: Metric = { name: 'build_info', type: 'gauge', help: "Always 1. The label is certferry's version." };
 
-const heading = ({ name, type, help }: Omit<Metric, 'samples'>): string =>
-  `# HELP certferry_${name} ${help}\n# TYPE certferry_${name} ${type}\n`;
-
-function line(name: string, [labels, value, suffix = '']: Sample): string {
-  const pairs = Object.entries(labels).map(
-    ([label, text]) => `${label}="${text.replace(/[\\"]/g, '\\$&').replaceAll('\n', '\\n')}"`,
-  );
-  return `certferry_${name}${suffix}${pairs.length > 0 ? `{${pairs.join(',')}}` : ''} ${value}\n`;
+function processMetrics({ config, problems = [], version }: LazyStatus): string {
+  return [
+    config ? formatMetric(CONFIG_OK, [[{}, Number(config.error === null)]]) : '',
+    version ? formatMetric(BUILD_INFO, [[{ version }, 1]]) : '',
+    formatMetric(PROBLEM, onePerReason(problems)),
+  ].join('');
 }
 
-/** A bundle of many certificates is slow to describe the first time, so it ends the turn. */
+function bundleSamples(metric: BundleMetric, bundle: BundleStatus): string[] {
+  return metric
+    .samples(bundle)
+    .map(([labels, value, suffix]) => formatSample(metric, [{ bundle: bundle.name, ...labels }, value, suffix]));
+}
+
+/** A bundle of many certificates is slow to describe the first time, so it ends the step. */
 function describeSome(bundles: LazyStatus['bundles']): BundleStatus[] {
   const statuses: BundleStatus[] = [];
   for (const bundle of bundles) {
@@ -153,29 +157,15 @@ function describeSome(bundles: LazyStatus['bundles']): BundleStatus[] {
   return statuses;
 }
 
-/** It lets probes through while it works on thousands of bundles. */
-export async function renderMetrics(
-  { bundles, config, problems = [], version }: LazyStatus,
-  turns: Turns,
-): Promise<Buffer> {
-  const families = PER_BUNDLE.map((metric) => ({ metric, parts: [Buffer.from(heading(metric))] }));
-  for (let start = 0; start < bundles.length;) {
-    const statuses = await turns.take(() => describeSome(bundles.slice(start, start + BUNDLES_PER_TURN)));
-    start += statuses.length;
-    for (const { metric, parts } of families) {
-      const lines = statuses.flatMap((bundle) =>
-        metric
-          .samples(bundle)
-          .map(([labels, ...rest]) => line(metric.name, [{ bundle: bundle.name, ...labels }, ...rest])),
-      );
-      parts.push(Buffer.from(lines.join('')));
-    }
+/** Works in scheduled steps, so that probes are answered while it goes through thousands of bundles. */
+export async function renderMetrics(status: LazyStatus, scheduler: ReplyScheduler): Promise<Buffer> {
+  const families = BUNDLE_METRICS.map((metric) => ({ metric, parts: [Buffer.from(formatHeading(metric))] }));
+  let done = 0;
+  while (done < status.bundles.length) {
+    const bundles = await scheduler.run(() => describeSome(status.bundles.slice(done, done + BUNDLES_PER_STEP)));
+    done += bundles.length;
+    for (const { metric, parts } of families)
+      parts.push(Buffer.from(bundles.flatMap((bundle) => bundleSamples(metric, bundle)).join('')));
   }
-  const general = [
-    ...(config ? [heading(CONFIG_OK), line(CONFIG_OK.name, [{}, Number(config.error === null)])] : []),
-    ...(version ? [heading(BUILD), line(BUILD.name, [{ version }, 1])] : []),
-    heading(PROBLEM),
-    ...[...new Set(problems.map(({ reason }) => reason))].map((reason) => line(PROBLEM.name, [{ reason }, 1])),
-  ];
-  return Buffer.concat([...families.flatMap(({ parts }) => parts), Buffer.from(general.join(''))]);
+  return Buffer.concat([...families.flatMap(({ parts }) => parts), Buffer.from(processMetrics(status))]);
 }

@@ -149,7 +149,7 @@ it('names a wrong flag, and a certificate or port that it cannot use', async () 
     [[...good, '--resources', '{"limit":{}}'], 2, /"limit" is not known/],
     [[...good, '--shutdown-delay', '10'], 2, /--shutdown-delay: .*not a duration/],
     [[...good, '--cert-dir', stage.path('none')], 1, /tls.crt and tls.key in .*none \(--cert-dir\): ENOENT/],
-    [[...good, '--listen', `127.0.0.1:${port}`], 1, /cannot listen on .* \(--listen\): EADDRINUSE/],
+    [[...good, '--listen', `127.0.0.1:${port}`], 1, /cannot listen on .*: the port is taken.*--listen/],
   ])
     expect(await stage.once('webhook', { args })).toMatchObject({ code, stderr: expect.stringMatching(message) });
 });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it, vi } from 'vitest';
-import { ExpiringCache } from '../../../src/inject/webhook/cache.ts';
+import { ExpiringCache } from '../../../src/inject/webhook/cluster.ts';
 import { patchBetween } from '../../../src/inject/webhook/patch.ts';
 import { renderReview } from '../../../src/inject/webhook/review.ts';
 

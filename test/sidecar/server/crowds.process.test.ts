@@ -4,6 +4,7 @@ import { Agent } from 'node:https';
 import { connect } from 'node:net';
 import { expect, it } from 'vitest';
 import { LIMITS } from '../../../src/lib/limits.ts';
+import { lockAddress } from '../../../src/sidecar/volume/lock.ts';
 import { plainPod } from '../../support/injector.ts';
 import { scene } from '../../support/scene.ts';
 import { reviewOf, startWebhook } from '../../support/webhook-scene.ts';
@@ -11,11 +12,11 @@ import { reviewOf, startWebhook } from '../../support/webhook-scene.ts';
 const { most } = LIMITS.connections;
 
 /** Opens connections one after another, and leaves each unfinished. Gives a function that lists those still open. */
-async function crowd(stage, port, count, opening = 'GET /status HTTP/1.1\r\nhost: po') {
+async function crowd(stage, address, count, opening = 'GET /status HTTP/1.1\r\nhost: po') {
   const sockets = [];
   stage.after(() => sockets.forEach((socket) => socket.destroy()));
   while (sockets.length < count) {
-    const socket = connect(port, '127.0.0.1').on('error', () => {});
+    const socket = connect({ host: '127.0.0.1', ...address }).on('error', () => {});
     sockets.push(socket.resume());
     await once(socket, 'connect');
     socket.write(opening);
@@ -26,7 +27,15 @@ async function crowd(stage, port, count, opening = 'GET /status HTTP/1.1\r\nhost
 it('closes the oldest of too many unfinished requests, and answers the probes', async () => {
   const stage = scene();
   const sidecar = await stage.run({ source: stage.folder({ a: '1' }).reference });
-  const open = await crowd(stage, sidecar.port, most + 100);
+  const open = await crowd(stage, { port: sidecar.port }, most + 100);
+  await expect.poll(() => open()[0]).toBe(100);
+  expect((await sidecar.get('/healthz')).code).toBe(200);
+});
+
+it("counts the connections to the lock's socket against the same limit", async () => {
+  const stage = scene();
+  const sidecar = await stage.run({ source: stage.folder({ a: '1' }).reference });
+  const open = await crowd(stage, { path: lockAddress(stage.dir) }, most + 100);
   await expect.poll(() => open()[0]).toBe(100);
   expect((await sidecar.get('/healthz')).code).toBe(200);
 });
@@ -39,7 +48,7 @@ it("keeps the API server's connection to the webhook through a crowd, and takes 
   const review = reviewOf(plainPod({}));
   await webhook.post('/mutate', review, { agent });
 
-  const open = await crowd(stage, webhook.port, 2 * most + 10, '');
+  const open = await crowd(stage, { port: webhook.port }, 2 * most + 10, '');
   expect((await webhook.post('/mutate', review)).code).toBe(200);
   await expect.poll(() => open().length).toBeLessThan(most);
   const { sending, reply } = webhook.open('/mutate', { agent });

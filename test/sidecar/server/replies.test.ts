@@ -2,13 +2,12 @@ import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { WorkQueue } from '../../../src/sidecar/work-queue.ts';
-import { ReplyStreamer } from '../../../src/sidecar/server/stream.ts';
-import { Turns } from '../../../src/sidecar/server/turns.ts';
+import { ReplyScheduler, ReplyStreamer } from '../../../src/sidecar/server/long-replies.ts';
 import { ownTurn } from '../../../src/sidecar/sources/turn.ts';
 import { virtualClock } from '../../support/virtual-clock.ts';
 
 it('makes no more of a reply than a client has room for, and drops the clients that have stalled longest', async () => {
-  const streamer = new ReplyStreamer(new Turns(virtualClock()));
+  const streamer = new ReplyStreamer(new ReplyScheduler(virtualClock()));
   let made = 0;
   function* endless() {
     for (;;) yield 'x'.repeat((made++, 50_000));
@@ -29,12 +28,12 @@ it('makes no more of a reply than a client has room for, and drops the clients t
 it('rests after a slow step of a reply, also one that fails, and after no other', async () => {
   const clock = virtualClock();
   let [spent, steps] = [0, 0];
-  const turns = new Turns({ ...clock, elapsed: () => clock.elapsed() + spent });
+  const scheduler = new ReplyScheduler({ ...clock, elapsed: () => clock.elapsed() + spent });
   const step = (cost) => () => {
     [spent, steps] = [spent + cost, steps + 1];
     if (cost > 100) throw new Error('a bug');
   };
-  const results = Promise.allSettled([1, 400, 1].map((cost) => turns.take(step(cost))));
+  const results = Promise.allSettled([1, 400, 1].map((cost) => scheduler.run(step(cost))));
   for (let turn = 0; turn < 10; turn++) await setImmediate();
   expect(steps).toBe(2);
   await clock.advance(50);

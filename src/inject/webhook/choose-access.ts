@@ -6,7 +6,6 @@ import { annotationOf } from '../annotations.ts';
 import { injectPod } from '../inject-pod.ts';
 import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import type { InjectOptions, Injection, Pod } from '../pod-types.ts';
-import { checkAnnotationLimits } from './annotation-limits.ts';
 import type { Cluster } from './cluster.ts';
 import { findMissing, keyOf, missingPermissionWarnings, needsOf, type Need } from './permissions.ts';
 import type { AdmissionRequest } from './review.ts';
@@ -42,9 +41,8 @@ export async function injectWithBestAccess(
   pod: Pod,
   { namespace, object = {} }: AdmissionRequest,
   { sidecar, cluster, metrics, log }: Dependencies,
-  { remember }: { remember: boolean },
+  { useCache }: { useCache: boolean },
 ): Promise<Omit<Injection, 'rules'> | undefined> {
-  checkAnnotationLimits(pod.metadata?.annotations);
   const platformIds = pod.metadata?.annotations?.[SCC_ANNOTATION] !== undefined || (await cluster.isOpenShift());
   const minorVersion = pod.metadata?.annotations?.[annotationOf('env')] ? await cluster.minorVersion() : undefined;
   const names = { namespace, podName: podNamesOf(object)[0], workload: workloadOf(object) };
@@ -55,7 +53,7 @@ export async function injectWithBestAccess(
   const account = { namespace, name: pod.spec.serviceAccountName || 'default' };
   const needs = needsOf(rulesForReplicas(watched.rules, [], watched.warnings), namespace);
   let failure: string | undefined;
-  const missing = await findMissing(needs, (permission) => cluster.allows(account, permission, remember)).catch(
+  const missing = await findMissing(needs, (permission) => cluster.allows(account, permission, useCache)).catch(
     (error: unknown): Need[] => {
       failure = `cannot check the permissions of the service account ${namespace}/${account.name}: ${explain(error)}`;
       metrics.accessCheckFailed();
