@@ -88,6 +88,14 @@ export const ACCEPTED_REASONS = {
     means: "`PUBLISH_CA` is set, and the leaf leads to none of the bundle's CAs by a path that the API server takes.",
     fix: 'Add its CA to `ca.crt` or `CA`, and any intermediate to `tls.crt`. If the message names a fault in an issuer, reissue the leaf under a sound one.',
   },
+  LeafNotForServers: {
+    means: 'The application serves the present leaf, and the new one may not be used by a server. The set is held.',
+    fix: 'Reissue it for servers (`server auth` in cert-manager). If nothing serves it any more, use `fleet --force`.',
+  },
+  LeafNotTrusted: {
+    means: "The present leaf leads to the pod's CAs, and the new one does not. The set is held.",
+    fix: "Add its CA to the pod's CAs, store its whole chain, or reissue it. If peers trust its CA some other way, name that CA in `EXPECT_ISSUER`, or use `fleet --force`.",
+  },
   ExpectedNameMissing: {
     means: 'The leaf is not valid for a name in `EXPECT_NAMES`.',
     fix: 'Reissue it with that subject alternative name, or change the setting.',

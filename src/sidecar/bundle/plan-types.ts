@@ -5,15 +5,47 @@ import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { Retiring } from '../../lib/data.ts';
 import type { PlannedFile } from './files.ts';
 
-/** The last good set. Before the first one, it has no files. The functions parse, so call them only when needed. */
-export interface VolumeContents {
-  /** Their names, after RENAME. */
+/** A certificate that the application can present, in however many forms the set holds it. */
+export interface Leaf {
+  readonly certificate: X509Certificate;
+  /** The leaf first, and then its issuers. */
+  readonly chain: readonly X509Certificate[];
+  /** Every file that holds the leaf or its key. */
+  readonly files: readonly string[];
+  /** PEM files to hand to a client. They may be one file, and are unset if only DER or a keystore has the leaf. */
+  readonly certFile?: string;
+  readonly keyFile?: string;
+  /** The private key as PEM, unless it is encrypted with a password that is not at hand. */
+  key(): Buffer | undefined;
+}
+
+/** What a set of files holds. Names are those in the volume. The functions parse, so call them only when needed. */
+export interface SetContents {
   readonly files: readonly string[];
   /** Nothing for a file that is missing or damaged. */
   read(name: string): Buffer | undefined;
-  /** The leaf first. */
+  /** The leaf of tls.crt comes first, and servers' leaves come before clients'. */
+  leaves(): readonly Leaf[];
+  /** The chain of the first leaf. */
   chain(): readonly X509Certificate[];
-  cas(): readonly X509Certificate[];
+  /** The files that are lists of CAs. */
+  readonly caFiles: readonly string[];
+  /** The CAs in all of those files. One that is among `parsed` is not parsed again. */
+  cas(parsed?: readonly X509Certificate[]): readonly X509Certificate[];
+  casIn(file: string, parsed?: readonly X509Certificate[]): readonly X509Certificate[];
+}
+
+/** The CAs in the pod's other bundles. */
+export interface OtherCas {
+  /** It changes when they do. */
+  readonly digest: string;
+  read(): readonly X509Certificate[];
+}
+
+export const NO_OTHER_CAS: OtherCas = { digest: '', read: () => [] };
+
+/** The last good set. Before the first one, it has no files. */
+export interface VolumeContents extends SetContents {
   readonly retiring: Retiring;
   /** The source whose tls.crt gave the leaf, if one in SOURCE did. */
   readonly leafSource?: string;
@@ -24,8 +56,11 @@ export interface VolumeContents {
 export const EMPTY_VOLUME: VolumeContents = {
   files: [],
   read: () => undefined,
+  leaves: () => [],
   chain: () => [],
+  caFiles: [],
   cas: () => [],
+  casIn: () => [],
   retiring: {},
 };
 
@@ -45,6 +80,8 @@ export interface AcceptedPlan extends PlanNotes {
   readonly provenance?: object;
   /** The certificates of the set, so that nobody parses them again. */
   readonly certificates?: { readonly chain: readonly X509Certificate[]; readonly cas: readonly X509Certificate[] };
+  /** As PEM, by the ID of their leaf: the keys that the files hold only under a password. */
+  readonly openedKeys?: ReadonlyMap<string, Buffer>;
   /** With PUBLISH_CA: the CAs to publish, and those of them that the leaf leads to. */
   readonly trust?: { readonly cas: readonly X509Certificate[]; readonly issuers: readonly X509Certificate[] };
 }

@@ -23,7 +23,7 @@ import { checkIdentity, checkLoneKey } from './leaf-and-key.ts';
 import { warnOfOmissions } from './omissions.ts';
 import { noteOverlapEnds } from './overlap.ts';
 import { storePassword } from './password.ts';
-import type { AcceptedPlan, Plan, VolumeContents } from './plan-types.ts';
+import type { AcceptedPlan, OtherCas, Plan, VolumeContents } from './plan-types.ts';
 import { idOf, readProvenance, type Provenance } from './provenance.ts';
 import { trustToPublish, withValidIssuers } from './publishable-cas.ts';
 import { profileOf, regressionsOf } from './regressions.ts';
@@ -104,6 +104,7 @@ export async function planBundle(
   readings: Readings,
   previous: VolumeContents,
   now: number,
+  _otherCas?: OtherCas,
 ): Promise<Plan> {
   const remarks = new Remarks(now);
   try {

@@ -30,7 +30,24 @@ export interface Regression extends Warning {
   readonly baseline?: readonly string[];
 }
 
+export interface LeafRecord {
+  /** IDs, the leaf's first. */
+  readonly chain: readonly string[];
+  readonly files: readonly string[];
+  readonly certFile?: string;
+  readonly keyFile?: string;
+}
+
+/** Where a set has its certificates, so that nobody has to search its files or open a keystore again. */
+export interface ContentsRecord {
+  readonly leaves: readonly LeafRecord[];
+  readonly cas: readonly { readonly file: string; readonly ids: readonly string[] }[];
+  /** As base64: those of the certificates that none of these files holds as PEM. */
+  readonly embedded: readonly string[];
+}
+
 export interface Provenance {
+  readonly contents?: ContentsRecord;
   /** One for each source in SOURCE that exists. */
   readonly sources: readonly SourceRecord[];
   readonly cas: readonly CaRecord[];

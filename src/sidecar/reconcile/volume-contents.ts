@@ -1,9 +1,11 @@
 // What a volume holds. It is read back from the disk, so that it is known after a restart too.
 import type { X509Certificate } from 'node:crypto';
 import type { BundleSpec } from '../../config/spec.ts';
-import { CA_FILE, CERT_FILE, KEY_FILE } from '../../lib/data.ts';
+import { CA_FILE, CERT_FILE, KEY_FILE, type OutputFile } from '../../lib/data.ts';
 import { certificatesFromPem, isIssuedBy, isSelfSigned } from '../../pki/certificate.ts';
-import type { VolumeContents } from '../bundle/plan-types.ts';
+import type { PlannedFile } from '../bundle/files.ts';
+import { EMPTY_VOLUME, type AcceptedPlan, type SetContents, type VolumeContents } from '../bundle/plan-types.ts';
+import { setContentsOf } from '../bundle/set-contents.ts';
 import type { Revision } from '../volume/ledger.ts';
 import type { FileNames } from '../volume/survey.ts';
 import type { Volume } from '../volume/volume.ts';
@@ -24,23 +26,33 @@ export function certificatesIn(file: Buffer | undefined): X509Certificate[] {
   }
 }
 
-// A verification or a trial asks for the same chain many times. One is kept for all bundles, since it is large.
-let lastChain: { readonly file?: Buffer; readonly chain: readonly X509Certificate[] } = { chain: [] };
-
-function chainIn(file: Buffer | undefined): readonly X509Certificate[] {
-  if (!file || !lastChain.file?.equals(file)) lastChain = { file, chain: certificatesIn(file) };
-  return lastChain.chain;
+function recordedContents(revision: Revision, read: SetContents['read']): VolumeContents {
+  const { files, retiring, leafSource, provenance, certFile, caFile } = revision;
+  const contents = setContentsOf({ files, read, provenance, certFile, caFile });
+  return { ...contents, retiring, leafSource: leafSource ?? undefined, provenance };
 }
 
-export const contentsOf = (volume: Volume): VolumeContents => ({
-  files: volume.current?.files ?? [],
-  read: (name) => volume.read(name),
-  chain: () => chainIn(volume.read(volume.current?.certFile ?? '')),
-  cas: () => certificatesIn(volume.read(volume.current?.caFile ?? '')),
-  retiring: volume.current?.retiring ?? {},
-  leafSource: volume.current?.leafSource ?? undefined,
-  provenance: volume.current?.provenance,
-});
+function readerOf(files: readonly PlannedFile[]): SetContents['read'] {
+  return (name) => {
+    const file = files.find((one) => one.name === name);
+    return file && 'bytes' in file ? file.bytes : undefined;
+  };
+}
+
+export const contentsOf = (volume: Volume): VolumeContents =>
+  volume.current ? recordedContents(volume.current, (name) => volume.read(name)) : EMPTY_VOLUME;
+
+/** For a generation other than the current one, such as the proven one. */
+export const contentsOfRevision = (revision: Revision, files: readonly OutputFile[]): VolumeContents =>
+  recordedContents(revision, readerOf(files));
+
+export function contentsOfPlan(
+  set: Pick<AcceptedPlan, 'files' | 'provenance' | 'openedKeys'> & { readonly spec: BundleSpec },
+): SetContents {
+  const { files, provenance, openedKeys, spec } = set;
+  const names = files.map(({ name }) => name);
+  return setContentsOf({ files: names, read: readerOf(files), provenance, openedKeys, ...fileNamesOf(spec) });
+}
 
 /** As PEM: the issuers of the leaf, and of earlier ones that the application may still serve. */
 export function issuersOf(current: Revision | undefined, files?: Pick<VolumeContents, 'chain' | 'cas'>): string[] {

@@ -7,7 +7,7 @@ import { explain, isBug, reportBug } from '../../../lib/errors.ts';
 import type { Log } from '../../../lib/logger.ts';
 import type { Readings } from '../../bundle/inputs.ts';
 import { isAnyOverlapOver } from '../../bundle/overlap.ts';
-import type { AcceptedPlan } from '../../bundle/plan-types.ts';
+import { NO_OTHER_CAS, type AcceptedPlan, type OtherCas } from '../../bundle/plan-types.ts';
 import { planBundle } from '../../bundle/plan.ts';
 import { planRetirement } from '../../bundle/retire.ts';
 import { versionOf } from '../../sources/watcher.ts';
@@ -44,6 +44,7 @@ function wantedSet(plan: AcceptedPlan, spec: BundleSpec, readings: Readings, vol
 export class Planner {
   readonly #clock: Clock;
   readonly #log: Log;
+  #otherCas = NO_OTHER_CAS;
   #last?: {
     readonly inputs: readonly unknown[];
     readonly present?: string;
@@ -57,14 +58,15 @@ export class Planner {
   }
 
   /** The same inputs give the same plan until its `requeueAt`, so a resync parses nothing. */
-  async plan(spec: BundleSpec, readings: Readings, volume: Volume): Promise<PlanOutcome> {
+  async plan(spec: BundleSpec, readings: Readings, volume: Volume, otherCas = NO_OTHER_CAS): Promise<PlanOutcome> {
+    this.#otherCas = otherCas;
     if (readings.size < sourcesOf(spec).length) return { result: pending('AwaitingSource'), warnings: [] };
-    const [last, now, inputs] = [this.#last, this.#clock.now(), [spec, volume, ...readings.values()]];
+    const [last, now, inputs] = [this.#last, this.#clock.now(), [spec, volume, otherCas.digest, ...readings.values()]];
     const isInDate = last && now >= last.plannedAt && now < (last.decision.requeueAt ?? Infinity);
     // A refusal may rest on a set that has since been taken back.
     const isForThisSet = last?.decision.newest !== undefined || last?.present === volume.current?.digest;
     if (isInDate && isForThisSet && inputs.every((input, index) => input === last.inputs[index])) return last.decision;
-    const decision = await this.#decide(spec, readings, volume, now);
+    const decision = await this.#decide(spec, readings, volume, now, otherCas);
     this.#last = { inputs, present: volume.current?.digest, plannedAt: now, decision };
     return decision;
   }
@@ -81,7 +83,7 @@ export class Planner {
     if (lastGood) {
       // The leaf is already in use, expired or not.
       const lenient = { ...lastGood.spec, caOverlap: spec.caOverlap, allowExpired: true };
-      const { newest } = await this.#decide(lenient, lastGood.readings, volume, now);
+      const { newest } = await this.#decide(lenient, lastGood.readings, volume, now, this.#otherCas);
       if (newest) return newest;
     }
     const plan = await planRetirement(spec, readings, contentsOf(volume), now);
@@ -89,9 +91,15 @@ export class Planner {
     return plan ? { ...wantedSet(plan, spec, new Map(), volume), name, versions } : lastGood;
   }
 
-  async #decide(spec: BundleSpec, readings: Readings, volume: Volume, now: number): Promise<PlanOutcome> {
+  async #decide(
+    spec: BundleSpec,
+    readings: Readings,
+    volume: Volume,
+    now: number,
+    otherCas: OtherCas,
+  ): Promise<PlanOutcome> {
     try {
-      const plan = await planBundle(spec, readings, contentsOf(volume), now);
+      const plan = await planBundle(spec, readings, contentsOf(volume), now, otherCas);
       const { warnings, requeueAt } = plan;
       if (plan.verdict === 'refused') return { result: failed(plan.reason, plan.message), warnings, requeueAt };
       return { result: passed('SetAccepted'), newest: wantedSet(plan, spec, readings, volume), warnings, requeueAt };
