@@ -1,7 +1,7 @@
 import type { Finding } from '../lib/data.ts';
 import type { Environment } from '../lib/runtime.ts';
 import { withConnection, type Connection } from './connection.ts';
-import type { TargetIn } from './object-reader.ts';
+import type { TargetIn } from './object.ts';
 import { call } from './request.ts';
 import type { Collection } from './watch.ts';
 

@@ -1,17 +1,13 @@
 // Which cluster to talk to: the one in KUBECONFIG, else the pod's own, else the one in ~/.kube/config.
-import { existsSync } from 'node:fs';
-import type { Agent, RequestOptions } from 'node:https';
+import { existsSync, readFileSync } from 'node:fs';
+import { Agent } from 'node:https';
 import { delimiter, join } from 'node:path';
-import { Fault, quote } from '../lib/errors.ts';
+import { Fault, explain, quote } from '../lib/errors.ts';
 import type { Environment } from '../lib/runtime.ts';
-import { TOKEN_FILE, isInPod, ownCluster } from './in-cluster.ts';
+import type { ClusterAccess } from './kubeconfig.ts';
 
-export interface ClusterAccess {
-  readonly server: string;
-  readonly namespace?: string;
-  /** The credentials, the CA, and an agent that nothing else uses. */
-  readonly options: Omit<RequestOptions, 'agent'> & { readonly agent: Agent };
-}
+const FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
+const TOKEN_FILE = `${FOLDER}/token`;
 
 /** The kubeconfig's files, or none for the pod's own cluster. The client library's default would end at localhost:8080. */
 async function kubeconfigFiles(environment: Environment, context?: string): Promise<string[]> {
@@ -42,4 +38,35 @@ export async function findCluster(environment: Environment, context?: string): P
 export async function currentContext(environment: Environment): Promise<string | undefined> {
   const files = await kubeconfigFiles(environment);
   return files.length === 0 ? undefined : (await kubeconfig()).currentContextIn(files);
+}
+
+function read(file: string): string {
+  try {
+    return readFileSync(file, 'utf8').trim();
+  } catch (error) {
+    throw new Fault('failed', `cannot read ${file} (${explain(error)}). Check the service account's volume`);
+  }
+}
+
+export const isInPod = (environment: Environment): boolean =>
+  Boolean(environment.KUBERNETES_SERVICE_HOST?.trim()) && existsSync(TOKEN_FILE);
+
+/** The pod's own cluster, with the token and the CA as the kubelet last wrote them. */
+function ownCluster(environment: Environment): ClusterAccess {
+  const host = environment.KUBERNETES_SERVICE_HOST?.trim() ?? '';
+  const port = environment.KUBERNETES_SERVICE_PORT?.trim() || '443';
+  const server = `https://${host.includes(':') ? `[${host}]` : host}:${port}`;
+  if (!URL.canParse(server))
+    throw new Fault('failed', `KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT give no address: ${quote(server)}`);
+  return {
+    server,
+    namespace: existsSync(`${FOLDER}/namespace`) ? read(`${FOLDER}/namespace`) : undefined,
+    options: {
+      // Unlike Node's global agent, a new one never takes a proxy from the environment.
+      agent: new Agent(),
+      // As bytes: Node would take an empty string to mean its public roots.
+      ca: Buffer.from(read(`${FOLDER}/ca.crt`)),
+      headers: { Authorization: `Bearer ${read(TOKEN_FILE)}` },
+    },
+  };
 }

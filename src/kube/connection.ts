@@ -13,7 +13,7 @@ export interface ApiRequest {
   readonly query?: Readonly<Record<string, string>>;
   readonly method?: 'GET' | 'POST' | 'PATCH';
   /** How a PATCH's body is to be understood. */
-  readonly patchType?: 'merge' | 'json' | 'strategic-merge';
+  readonly patchType?: 'merge' | 'json' | 'strategic-merge' | 'apply';
   readonly accept?: string;
   readonly body?: object;
   readonly signal: AbortSignal;
@@ -43,6 +43,12 @@ function secureContextFor({ ca, cert, key }: RequestOptions): SecureContext {
   }
 }
 
+function contentType(patchType: ApiRequest['patchType']): string {
+  // JSON is YAML too, and server-side apply has no other type.
+  if (patchType === 'apply') return 'application/apply-patch+yaml';
+  return patchType ? `application/${patchType}-patch+json` : 'application/json';
+}
+
 export async function connect(environment: Environment, context?: string): Promise<Connection> {
   const { server, namespace, options: given } = await findCluster(environment, context);
   const options = { ...given, secureContext: secureContextFor(given) };
@@ -60,8 +66,11 @@ export async function connect(environment: Environment, context?: string): Promi
     locate,
     send({ path, query, method = 'GET', patchType, accept, body, signal }) {
       const { url, options: common } = locate(path, query);
-      const type = patchType ? `application/${patchType}-patch+json` : 'application/json';
-      const headers = { ...common.headers, ...(accept && { accept }), ...(body && { 'content-type': type }) };
+      const headers = {
+        ...common.headers,
+        ...(accept && { accept }),
+        ...(body && { 'content-type': contentType(patchType) }),
+      };
       return send(url, { ...common, method, headers, signal }, body && JSON.stringify(body));
     },
     close: () => agent.destroy(),

@@ -1,8 +1,15 @@
-// A kubeconfig's users as kubectl reads them. The library leaves out a few of their fields.
+// A kubeconfig's users and their credential plugins, as kubectl reads them. The client library leaves out some fields.
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { User } from '@kubernetes/client-node/dist/config_types.js';
-import { Fault, explain } from '../lib/errors.ts';
+import type { Cluster, User } from '@kubernetes/client-node/dist/config_types.js';
+import { Fault, codeOf, explain, quote } from '../lib/errors.ts';
+import { readBody } from '../lib/net/http.ts';
+
+export interface FullCluster extends Cluster {
+  /** What the kubeconfig has for a credential plugin that asks about the cluster. */
+  readonly execConfig?: unknown;
+}
 
 export interface FullUser extends User {
   readonly tokenFile?: string;
@@ -89,4 +96,69 @@ export function withFileToken(user: FullUser): FullUser {
 
 export function withoutCredentials({ name, impersonateUser, impersonation }: FullUser): FullUser {
   return { name, impersonateUser, impersonation };
+}
+
+type Credentials = Pick<User, 'token' | 'certData' | 'keyData'>;
+
+interface ExecCredential {
+  readonly status?: {
+    readonly token?: string;
+    readonly clientCertificateData?: string;
+    readonly clientKeyData?: string;
+  };
+}
+
+function clusterInfo({
+  server,
+  tlsServerName,
+  skipTLSVerify,
+  caData,
+  caFile,
+  proxyUrl,
+  execConfig,
+}: FullCluster): object {
+  return {
+    server,
+    'tls-server-name': tlsServerName,
+    'insecure-skip-tls-verify': skipTLSVerify || undefined,
+    'certificate-authority-data': caData ?? (caFile && readFileSync(caFile, 'base64')),
+    'proxy-url': proxyUrl,
+    config: execConfig ?? null,
+  };
+}
+
+/** The client library would hide what a plugin prints, such as a device code. */
+async function runPlugin(plugin: ExecPlugin, cluster: FullCluster): Promise<ExecCredential> {
+  const { command = '', args, env, apiVersion, interactiveMode, provideClusterInfo } = plugin;
+  const interactive = interactiveMode !== 'Never' && process.stdin.isTTY === true;
+  const spec = { interactive, cluster: provideClusterInfo ? clusterInfo(cluster) : undefined };
+  const { spawn } = await import('node:child_process');
+  const child = spawn(command, args ?? [], {
+    env: {
+      ...process.env,
+      ...Object.fromEntries((env ?? []).map(({ name, value }) => [name, value])),
+      KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion, kind: 'ExecCredential', spec }),
+    },
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+  });
+  const [output] = await Promise.all([readBody(child.stdout), once(child, 'close')]);
+  return child.exitCode === 0 ? (JSON.parse(output.toString()) as ExecCredential) : {};
+}
+
+export async function credentialsFromPlugin(plugin: ExecPlugin, cluster: FullCluster): Promise<Credentials> {
+  const failed = (code?: string): Fault =>
+    new Fault(
+      'failed',
+      `the kubeconfig's credential plugin ${quote(plugin.command ?? '')} failed${code ? ` (${code})` : ''}. Run kubectl to see why, or log in again`,
+    );
+  const { status } = await runPlugin(plugin, cluster).catch((error: unknown) => {
+    throw failed(codeOf(error));
+  });
+  if (!status) throw failed();
+  const inBase64 = (pem?: string): string | undefined => pem && Buffer.from(pem).toString('base64');
+  return {
+    token: status.token,
+    certData: inBase64(status.clientCertificateData),
+    keyData: inBase64(status.clientKeyData),
+  };
 }

@@ -1,29 +1,31 @@
+// Reads a kubeconfig as kubectl does, with the Kubernetes client's own parser. The client's modules are imported one by
+// one, because its entry point loads a client for every API in Kubernetes.
 import { existsSync, readFileSync } from 'node:fs';
-import type { RequestOptions } from 'node:https';
+import type { Agent, RequestOptions } from 'node:https';
 import { delimiter, dirname } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { newClusters, newContexts, newUsers, type Cluster } from '@kubernetes/client-node/dist/config_types.js';
 import { load } from 'js-yaml';
 import { Fault, codeOf, quote } from '../lib/errors.ts';
-import type { ClusterAccess } from './config.ts';
 import {
   completeUsers,
+  credentialsFromPlugin,
   withFileToken,
   withOidcToken,
   withoutCredentials,
   type ExecPlugin,
+  type FullCluster,
   type FullUser,
   type WrittenUser,
 } from './kubeconfig-users.ts';
 
-// The package's entry point would load a client for every API in Kubernetes.
-// The library's own parser, so that a kubeconfig means here what it means to the library.
-
 const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 
-export interface FullCluster extends Cluster {
-  /** What the kubeconfig has for a credential plugin that asks about the cluster. */
-  readonly execConfig?: unknown;
+export interface ClusterAccess {
+  readonly server: string;
+  readonly namespace?: string;
+  /** The credentials, the CA, and an agent that nothing else uses. */
+  readonly options: Omit<RequestOptions, 'agent'> & { readonly agent: Agent };
 }
 
 interface WrittenCluster {
@@ -76,7 +78,6 @@ function loadFile(file: string): KubeConfig {
 
 async function withPluginCredentials(user: FullUser, cluster: FullCluster): Promise<FullUser> {
   if (!user.exec) return user;
-  const { credentialsFromPlugin } = await import('./exec-plugin.ts');
   const { token, certData, keyData } = await credentialsFromPlugin(user.exec as ExecPlugin, cluster);
   const certificate = certData && { certData, keyData, certFile: undefined, keyFile: undefined };
   return { ...user, ...certificate, token: user.token ?? token, exec: undefined };

@@ -19,13 +19,11 @@ export function realDependencies(
   return {
     ...runtime,
     pod,
+    environment,
+    resyncInterval,
     disk: realDisk,
     openSource: (origin, role) => openSource(origin, role, context),
     connect: async () => (await import('../kube/connection.ts')).connect(environment),
-    openPublisher: async (targets, onChange) =>
-      (await import('./gates/publish-ca/open-publisher.ts')).openPublisher(targets, context, onChange),
-    openLease: async (name) =>
-      (await import('./gates/canary/lease-api.ts')).openLease(name, { ...context, pod }, environment),
     notifiersFor: (spec) => notifiersFor(spec, environment),
     probe: async (...probe) => (await import('../lib/net/tls-probe.ts')).probeTls(...probe),
     askHealth: async (...request) => (await import('./verify/health-url.ts')).askHealth(...request),

@@ -6,7 +6,7 @@ import { toPod } from '../../src/fleet/judge/listed-pod.ts';
 import { judge } from '../../src/fleet/judge/pod-verdict.ts';
 import { asksForInjection } from '../../src/fleet/judge/sidecar-spec.ts';
 import { OWN_ANNOTATIONS } from '../../src/inject/annotations.ts';
-import { problemsOf } from '../../src/sidecar/discovery/skipped-secrets.ts';
+import { problemsOf } from '../../src/sidecar/discovery/quota.ts';
 import { annotate, injected } from '../support/injection.ts';
 
 const [BEFORE, CHANGE, AFTER] = ['01', '02', '03'].map((hour) => `2030-01-01T${hour}:00:00Z`);

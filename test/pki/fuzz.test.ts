@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Fault } from '../../src/lib/errors.ts';
-import { readEvents } from '../../src/kube/watch-events.ts';
+import { readEvents } from '../../src/kube/watch.ts';
 import { fieldsOf } from '../../src/sidecar/sources/aws/fields.ts';
 import { writeKeystore } from '../../src/pki/pkcs12-write.ts';
 import { certificatesFromPem } from '../../src/pki/certificate.ts';

@@ -2,7 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { systemClock } from '../../src/lib/clock.ts';
-import { checkTargets, openPublisher } from '../../src/sidecar/gates/publish-ca/open-publisher.ts';
+import { checkTargets, openPublisher } from '../../src/sidecar/gates/publish-ca/publisher.ts';
 import { startApiServer } from './api-server.ts';
 import { allowPublishing, installProviderCrd } from './ca-targets.ts';
 import { newNamespace, uniqueName, writeKubeconfig } from './kube.ts';

@@ -3,7 +3,7 @@ import { parseConfig } from '../../src/config/file.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
 import { parseTemplate } from '../../src/config/template.ts';
 import { Budget } from '../../src/lib/limits.ts';
-import { readEvents } from '../../src/kube/watch-events.ts';
+import { readEvents } from '../../src/kube/watch.ts';
 import { decodeMaterial } from '../../src/pki/decode.ts';
 import { fieldsOf } from '../../src/sidecar/sources/aws/fields.ts';
 import { issue } from './certs.ts';

@@ -1,5 +1,5 @@
 import { garbled } from '../../kube/request.ts';
-import type { KubeObject } from '../../kube/watch-events.ts';
+import type { KubeObject } from '../../kube/watch.ts';
 
 // Neither part can hold "_", so a bundle's name has one reading.
 const BUNDLE_NAME = /^[a-z0-9][a-z0-9-]{0,62}_[a-z0-9][a-z0-9.-]{0,252}$/;

@@ -9,12 +9,16 @@ import type { Sources } from '../sources/registry.ts';
 import type { SourceWatcher } from '../sources/watcher.ts';
 import type { Sweeper } from '../volume/bundle-folders.ts';
 import type { WorkQueue } from '../work-queue.ts';
-import type { DiscoveredSecret } from './discovered-secret.ts';
-import { adoptFolders, openScopes, specFor, type DiscoverySettings } from './discovery-setup.ts';
-import { Quota } from './quota.ts';
+import { Quota, problemsOf } from './quota.ts';
 import { RemovalNotification } from './removal-notification.ts';
-import type { Scope } from './scope.ts';
-import { problemsOf } from './skipped-secrets.ts';
+import {
+  adoptFolders,
+  openScopes,
+  specFor,
+  type DiscoveredSecret,
+  type DiscoverySettings,
+  type Scope,
+} from './scope.ts';
 import { TeamQueues } from './team-queues.ts';
 
 export interface DiscoveryHost {

@@ -4,10 +4,8 @@ import type { Finding } from '../../lib/data.ts';
 import { Fault } from '../../lib/errors.ts';
 import type { Dependencies } from '../reconcile/dependencies.ts';
 import { versionOf, type WatchedSource } from '../sources/watcher.ts';
-import { adoptFolders, openScopes, specFor, type DiscoverySettings } from './discovery-setup.ts';
-import { Quota } from './quota.ts';
-import type { Scope } from './scope.ts';
-import { problemsOf } from './skipped-secrets.ts';
+import { Quota, problemsOf } from './quota.ts';
+import { adoptFolders, openScopes, specFor, type DiscoverySettings, type Scope } from './scope.ts';
 
 type Attempt = (check: string, work: (signal: AbortSignal) => Promise<Finding[]>) => Promise<Finding[]>;
 

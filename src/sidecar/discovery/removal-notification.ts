@@ -8,7 +8,7 @@ import type { Notifier } from '../notify/notifier.ts';
 import type { ReconcileContext } from '../reconcile/dependencies.ts';
 import { DATA_LINK } from '../volume/layout.ts';
 import { isDiscoveredName } from './bundle-names.ts';
-import type { DiscoverySettings } from './discovery-setup.ts';
+import type { DiscoverySettings } from './scope.ts';
 
 /** In DIR, for as long as the application has yet to hear of a removal. It names the pod. */
 const RECORD = '..removal-pending';

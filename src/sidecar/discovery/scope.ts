@@ -1,13 +1,22 @@
+import { join } from 'node:path';
 import type { Warning } from '../../api/conditions.ts';
-import type { KubeObject } from '../../kube/watch-events.ts';
+import type { SourceStatus } from '../../api/status-schema.ts';
+import type { DiscoveryOptions } from '../../config/discovery-options.ts';
+import type { Options } from '../../config/options.ts';
+import type { BundleSpec, Reference } from '../../config/spec.ts';
+import type { KubeObject } from '../../kube/watch.ts';
 import type { Reading } from '../../lib/data.ts';
-import { toReading } from '../sources/kubernetes-reading.ts';
-import { SourceWatcher, versionOf } from '../sources/watcher.ts';
-import { LONGEST_NAME, namespaceOf } from './bundle-names.ts';
-import { DiscoveredSecret } from './discovered-secret.ts';
+import type { Dependencies } from '../reconcile/dependencies.ts';
+import { toReading } from '../sources/kubernetes.ts';
+import type { Subscription } from '../sources/registry.ts';
+import { SourceWatcher, versionOf, type SourceListener, type WatchedSource } from '../sources/watcher.ts';
+import { bundlesIn } from '../volume/bundle-folders.ts';
+import type { Disk } from '../volume/disk.ts';
+import { DATA_LINK } from '../volume/layout.ts';
+import { readFile } from '../volume/survey.ts';
+import { LONGEST_NAME, isDiscoveredName, namespaceOf, secretOf } from './bundle-names.ts';
 import { SecretInformer, describeNamespace, type InformerContext, type InformerListener } from './informer.ts';
-import { describeLimit, sizeOf, type Quota } from './quota.ts';
-import { describeSkipped, type SkipCause } from './skipped-secrets.ts';
+import { describeLimit, describeSkipped, sizeOf, type Quota, type SkipCause } from './quota.ts';
 
 // A routine list may fall between a deletion and the re-creation, so one that comes sooner than this does not count.
 const GRACE = 60_000;
@@ -156,5 +165,109 @@ export class Scope implements InformerListener {
     this.secrets.delete(name);
     this.#oversized.delete(name);
     this.#quota.charge(name, undefined);
+  }
+}
+
+/** One Secret that has a bundle. It has no connection: it stands and falls with the watch of its namespace. */
+export class DiscoveredSecret implements WatchedSource {
+  /** Its bundle's name. */
+  readonly name: string;
+  readonly label: string;
+  readonly #watch: WatchedSource;
+  /** While it is missing: a list that starts at this time or later, and lacks it, removes it. */
+  removableFrom?: number;
+  #reading?: Reading;
+  #listener?: SourceListener;
+
+  constructor(name: string, watch: WatchedSource) {
+    this.name = name;
+    this.label = `secret://${secretOf(name)}`;
+    this.#watch = watch;
+  }
+
+  get reading(): Reading | undefined {
+    return this.#reading;
+  }
+
+  get failure(): Warning | undefined {
+    return this.#watch.failure;
+  }
+
+  get refreshing(): boolean {
+    return this.#watch.refreshing;
+  }
+
+  status(): SourceStatus {
+    return { ...this.#watch.status(), reference: this.label, version: versionOf(this.#reading) };
+  }
+
+  subscribe(listener: SourceListener): Subscription {
+    this.#listener = listener;
+    return { watcher: this, end: () => (this.#listener = undefined) };
+  }
+
+  read(reading: Reading): void {
+    this.#reading = reading;
+    this.#listener?.('changed');
+  }
+}
+
+// What the agent and `check` both need to turn discovered Secrets into bundles.
+
+export type DiscoverySettings = DiscoveryOptions & Pick<Options, 'dir' | 'resyncInterval'>;
+
+const NO_TEMPLATES: BundleSpec['templates'] = new Map();
+
+/** Only the source comes from the Secret. It is never required: one team's mistake must not stop the pod. */
+export function specFor({ name, label }: DiscoveredSecret, { defaults, dir }: DiscoverySettings): BundleSpec {
+  const namespace = namespaceOf(name);
+  const origin = { kind: 'secret', namespace, name: name.slice(namespace.length + 1) } as const;
+  const source: Reference = { origin, label, optional: false, base64: false };
+  return {
+    ...defaults,
+    source: [source],
+    required: false,
+    name,
+    dir: join(dir, name),
+    templates: NO_TEMPLATES,
+    inheritsVerifyAddress: true,
+    discovered: true,
+  };
+}
+
+/** Starts a list and watch for each namespace. */
+export function openScopes(
+  settings: DiscoverySettings,
+  dependencies: Dependencies,
+  quota: Quota,
+  hooks: ScopeHooks,
+): Scope[] {
+  const { namespaces, selector, resyncInterval } = settings;
+  const context = { ...dependencies, selector, resyncInterval };
+  return (namespaces.length > 0 ? namespaces : [undefined]).map(
+    (namespace) => new Scope(namespace, context, quota, hooks),
+  );
+}
+
+function sizeOnDisk(disk: Disk, dir: string): number {
+  const folder = join(dir, DATA_LINK);
+  try {
+    return sizeOf(disk.list(folder).flatMap((name) => readFile(disk, folder, name)?.bytes ?? []));
+  } catch {
+    // The bundle's reconcile says why its folder cannot be read.
+    return 0;
+  }
+}
+
+/** Makes bundles of the folders that an earlier process left, before any list can give their room to others. */
+export function adoptFolders(
+  scopes: readonly Scope[],
+  disk: Disk,
+  root: string,
+  isReserved: ScopeHooks['isReserved'],
+): void {
+  for (const name of bundlesIn(disk, root)) {
+    if (!isDiscoveredName(name) || isReserved(name)) continue;
+    scopes.find((scope) => scope.covers(name))?.adopt(name, sizeOnDisk(disk, join(root, name)));
   }
 }

@@ -1,18 +1,28 @@
-// A gate can keep an accepted set out of the volume. To add one, write a file here that exports `openGate`, and give
-// it a line in gate-list.ts.
+// A gate can keep an accepted set out of the volume. To add one:
+//
+// 1. Write a file in this folder that exports `openGate(context: GateContext): Gate`. upstream-gate.ts is an example.
+// 2. Give it an entry in `GATES`, in open-gates.ts.
+// 3. Add the reasons that it reports to src/api/reasons/gate-reasons.ts.
+//
+// The reconcile then asks the gate about each set, and shows its answer in the status, the log, Events and metrics.
 import type { X509Certificate } from 'node:crypto';
 import type { StepResult, Warning } from '../../api/conditions.ts';
 import type { BundleSpec } from '../../config/spec.ts';
+import type { PodIdentity } from '../../lib/pod-identity.ts';
+import type { Environment, Runtime } from '../../lib/runtime.ts';
+import type { Readings } from '../bundle/inputs.ts';
 import type { AcceptedPlan } from '../bundle/plan-types.ts';
-import type { Dependencies } from '../reconcile/dependencies.ts';
+import type { OpenSource } from '../sources/registry.ts';
 import type { Ledger } from '../volume/ledger.ts';
 
-/** A set of files. The functions parse, so call them only when needed. */
+/** A set of files. Its functions parse, so call them only when needed. */
 export interface FileSet {
   /** The same in every replica, and safe to publish. A source's new version changes it, even with the same content. */
   readonly name: string;
   /** Equal for equal content, but only within this pod. Never publish it. */
   readonly digest: string;
+  /** What the set was made from. Unset for files that an earlier process wrote and the sources no longer give. */
+  readonly readings?: Readings;
   /** The leaf first. Empty if the set has none. */
   chain(): readonly X509Certificate[];
   /** As PEM. */
@@ -21,47 +31,66 @@ export interface FileSet {
 }
 
 export interface GateInput {
+  /** What each source last said, whether or not that makes an acceptable set. */
+  readonly readings?: Readings;
   /** The newest acceptable set, if there is one. The volume may hold it already. */
   readonly candidate?: FileSet & Pick<AcceptedPlan, 'trust'>;
   /** The set in the volume, unless there is none or it is damaged. */
   readonly present?: FileSet;
   readonly ledger: Ledger;
-  /** The volume holds the proven set, and the application passed its checks at the last look. */
+  /** The volume holds the proven set, and the application passed its last checks. */
   readonly isHealthyOnProven: boolean;
-  /** The volume holds the proven set, and the application failed them. With neither, it is not known yet. */
+  /** The volume holds the proven set, and the application failed them. With neither, its health is not known yet. */
   readonly isFailingOnProven: boolean;
   /** A failed trial or an earlier gate keeps the candidate out, whatever this gate says. */
   readonly isBlocked: boolean;
 }
 
 /** The gate's condition, and whether the candidate may be written now. */
-export interface Verdict extends StepResult {
+export interface GateDecision extends StepResult {
   readonly mayWrite: boolean;
   readonly warnings?: readonly Warning[];
   /** While the candidate waits, the present set keeps even those CAs whose overlap is over. */
   readonly keepsRetiringCas?: boolean;
+  /** For a pod that has no files yet: the readings to start on in place of the newest, or that it must wait to hear. */
+  readonly firstSet?: Readings | 'undecided';
 }
+
+export type Verdict = GateDecision;
 
 export interface Gate {
   /** Called in every reconcile. It answers at once from what it has seen, and does any I/O in the background. */
-  admit(input: GateInput): Verdict;
-  /** Somebody asked for a refresh: look again now, and claim nothing from before. */
+  admit(input: GateInput): GateDecision;
+  /** Somebody asked for a refresh. The gate reads again, and relies on nothing that it saw before. */
   refresh?(): void;
   /** The bundle or its settings are going. At shutdown, the process waits a moment for the promise. */
   stop(): Promise<void> | void;
 }
 
+/** What a gate may use of the process. It opens its own connections. */
+export interface GateDependencies extends Runtime {
+  readonly pod: PodIdentity;
+  readonly environment: Environment;
+  readonly resyncInterval: number;
+  readonly openSource: OpenSource;
+}
+
 export interface GateContext {
   readonly spec: BundleSpec;
-  readonly dependencies: Dependencies;
+  readonly dependencies: GateDependencies;
   /** Asks for a reconcile, because `admit` may now answer differently. */
   readonly wake: () => void;
 }
 
 export interface GateEntry {
-  /** A wait under `Cleared` ends before the leaf expires, or by force. It never holds a pod's first files. */
+  /**
+   * The condition that shows the gate's answer. Most gates use `Cleared`, under which a wait ends before the leaf
+   * expires, or by force, and does not hold a pod's first files. A wait under `Published` has no such exceptions.
+   */
   readonly condition: 'Published' | 'Cleared';
-  /** The settings that the gate reads, or something falsy if it is off. When they change, it is opened anew. */
+  /** Whether the gate has a say in a pod's first files, and so runs under `init` too. */
+  readonly runsInInit?: boolean;
+  /** The settings that the gate reads, or something falsy if it is off. When they change, the gate is opened again. */
   readonly settings: (spec: BundleSpec) => unknown;
   readonly load: () => Promise<{ openGate(context: GateContext): Gate | Promise<Gate> }>;
 }

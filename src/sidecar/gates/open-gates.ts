@@ -1,11 +1,38 @@
+// The list of gates, and the ones that a bundle's settings turn on.
 import { isDeepStrictEqual } from 'node:util';
-import { failed, pending } from '../../api/conditions.ts';
+import { failed, pending, type StepResult } from '../../api/conditions.ts';
 import type { BundleSpec } from '../../config/spec.ts';
 import { reportBug } from '../../lib/errors.ts';
-import type { Observation } from '../reconcile/bundle-state.ts';
-import type { Host } from '../reconcile/effects/host.ts';
-import { GATES } from './gate-list.ts';
-import type { Gate, GateEntry, GateInput, Verdict } from './gate.ts';
+import type { Log } from '../../lib/logger.ts';
+import type { Gate, GateDecision, GateDependencies, GateEntry, GateInput } from './gate.ts';
+
+/** In the order in which they are asked. The canary is last, so that no pod claims a set which another gate holds. */
+const GATES: readonly GateEntry[] = [
+  {
+    condition: 'Published',
+    runsInInit: true,
+    settings: ({ publishCa, publishDelay, caOverlap }) => publishCa.length > 0 && [publishCa, publishDelay, caOverlap],
+    load: () => import('./publish-ca/publish-ca-gate.ts'),
+  },
+  {
+    condition: 'Cleared',
+    settings: ({ tryUpstream }) => tryUpstream.length > 0 && tryUpstream,
+    load: () => import('./upstream-gate.ts'),
+  },
+  {
+    condition: 'Cleared',
+    settings: (spec) => spec.canary && spec,
+    load: () => import('./canary/canary-gate.ts'),
+  },
+];
+
+/** What the gates need of a bundle's reconcile. */
+interface GateHost {
+  readonly mode: 'run' | 'init' | 'follow';
+  readonly dependencies: GateDependencies & { readonly gates?: readonly GateEntry[] };
+  readonly reporter: { readonly log: Log };
+  emit(event: { type: 'gateWoke' }): void;
+}
 
 interface Slot {
   readonly entry: GateEntry;
@@ -13,46 +40,48 @@ interface Slot {
   gate: Gate;
 }
 
-const shut = (verdict: Omit<Verdict, 'mayWrite'>): Gate => ({
-  admit: () => ({ ...verdict, mayWrite: false }),
+/** Stands in for a gate while it loads, and when it has a bug. */
+const closedGate = (result: StepResult, firstSet?: 'undecided'): Gate => ({
+  admit: () => ({ ...result, mayWrite: false, firstSet }),
   stop: () => undefined,
 });
 
-/** The gates that one bundle's settings turn on. A gate is shut while it loads, and when it has a bug. */
 export class OpenGates {
-  readonly #host: Host;
+  readonly #host: GateHost;
   #slots: readonly Slot[] = [];
 
-  constructor(host: Host) {
+  constructor(host: GateHost) {
     this.#host = host;
   }
 
+  /** Opens and stops gates to match the settings, and gives the conditions of those that are now on. */
   configure(spec: BundleSpec): GateEntry['condition'][] {
     const { mode, dependencies } = this.#host;
     const before = this.#slots;
     this.#slots = (dependencies.gates ?? GATES).flatMap((entry) => {
-      const applies = mode === 'run' || (mode === 'init' && entry.condition === 'Published');
+      const applies = mode === 'run' || (mode === 'init' && entry.runsInInit);
       const settings = applies && entry.settings(spec);
       if (!settings) return [];
-      const kept = before.find((slot) => slot.entry === entry && isDeepStrictEqual(slot.settings, settings));
-      return kept ?? this.#open({ entry, settings, gate: shut(pending('Reconciling')) }, spec);
+      const unchanged = before.find((slot) => slot.entry === entry && isDeepStrictEqual(slot.settings, settings));
+      return unchanged ?? this.#open(entry, settings, spec);
     });
     for (const slot of before) if (!this.#slots.includes(slot)) void slot.gate.stop();
     return this.#slots.map(({ entry }) => entry.condition);
   }
 
-  admit(inputOf: () => GateInput): Observation['verdicts'] {
+  /** `inputOf` is called only if a gate is on. */
+  admit(inputOf: () => GateInput): (GateDecision & Pick<GateEntry, 'condition'>)[] {
     let input: GateInput | undefined;
     return this.#slots.map(({ entry, gate }) => {
-      let verdict: Verdict;
+      let decision: GateDecision;
       input ??= inputOf();
       try {
-        verdict = gate.admit(input);
+        decision = gate.admit(input);
       } catch (error) {
-        verdict = this.#broken(error).admit(input);
+        decision = this.#broken(error).admit(input);
       }
-      if (!verdict.mayWrite) input = { ...input, isBlocked: true };
-      return { ...verdict, condition: entry.condition };
+      if (!decision.mayWrite) input = { ...input, isBlocked: true };
+      return { ...decision, condition: entry.condition };
     });
   }
 
@@ -67,12 +96,14 @@ export class OpenGates {
   }
 
   #broken(error: unknown): Gate {
-    return shut(failed('InternalError', reportBug(error, this.#host.reporter.log).message));
+    return closedGate(failed('InternalError', reportBug(error, this.#host.reporter.log).message));
   }
 
-  #open(slot: Slot, spec: BundleSpec): Slot {
+  #open(entry: GateEntry, settings: unknown, spec: BundleSpec): Slot {
+    const loading = closedGate(pending('Reconciling'), entry.runsInInit ? 'undecided' : undefined);
+    const slot = { entry, settings, gate: loading };
     const wake = (): void => this.#host.emit({ type: 'gateWoke' });
-    void slot.entry
+    void entry
       .load()
       .then((file) => file.openGate({ spec, dependencies: this.#host.dependencies, wake }))
       .catch((error: unknown) => this.#broken(error))

@@ -4,7 +4,7 @@ import { showAddress, type Upstream } from '../../config/spec.ts';
 import { Backoff } from '../../lib/backoff.ts';
 import { sleep } from '../../lib/clock.ts';
 import { reportBug } from '../../lib/errors.ts';
-import type { FileSet, Gate, GateContext, GateInput, Verdict } from './gate.ts';
+import type { FileSet, Gate, GateContext, GateInput, GateDecision } from './gate.ts';
 import { tryUpstream, type Credentials, type Failure, type TryUpstream } from './upstream-client.ts';
 
 /** An address may stand for several replicas, which come to trust a CA one after the other. */
@@ -13,8 +13,8 @@ const LONGEST_RETRY = 30_000;
 /** MySQL blocks a client after 100 connections in a row that do not log in, so there the pauses go on doubling. */
 const LONGEST_MYSQL_RETRY = 86_400_000;
 
-const CLEARED: Verdict = { ...passed('UpstreamsCleared'), mayWrite: true };
-const held = (result: StepResult): Verdict => ({ ...result, mayWrite: false, keepsRetiringCas: true });
+const CLEARED: GateDecision = { ...passed('UpstreamsCleared'), mayWrite: true };
+const held = (result: StepResult): GateDecision => ({ ...result, mayWrite: false, keepsRetiringCas: true });
 
 function credentialsOf(set: FileSet): Credentials {
   const key = set.key();
@@ -31,7 +31,7 @@ interface Attempt {
   readonly candidate: string;
   readonly present: string;
   readonly over: AbortController;
-  verdict: Verdict;
+  decision: GateDecision;
 }
 
 class UpstreamGate implements Gate {
@@ -46,18 +46,18 @@ class UpstreamGate implements Gate {
     this.#connect = connect;
   }
 
-  admit({ candidate, present }: GateInput): Verdict {
+  admit({ candidate, present }: GateInput): GateDecision {
     const last = this.#attempt;
-    if (last?.verdict.mayWrite && last.candidate === present?.digest)
-      this.#unproven = { digest: last.candidate, warnings: last.verdict.warnings };
+    if (last?.decision.mayWrite && last.candidate === present?.digest)
+      this.#unproven = { digest: last.candidate, warnings: last.decision.warnings };
     if (!candidate || !present || candidate.digest === present.digest) {
       this.stop();
       return { ...CLEARED, warnings: this.#unproven?.digest === present?.digest ? this.#unproven?.warnings : [] };
     }
-    if (last?.candidate === candidate.digest && last.present === present.digest) return last.verdict;
+    if (last?.candidate === candidate.digest && last.present === present.digest) return last.decision;
     this.stop();
     this.#attempt = this.#start(candidate, present);
-    return this.#attempt.verdict;
+    return this.#attempt.decision;
   }
 
   refresh(): void {
@@ -74,8 +74,8 @@ class UpstreamGate implements Gate {
     const next = credentialsOf(candidate);
     const now = credentialsOf(present);
     // A new password beside the same certificates is nothing that a handshake could show.
-    if (next.cert === now.cert && next.ca === now.ca) return { ...attempt, verdict: CLEARED };
-    const started = { ...attempt, verdict: held(pending('TryingUpstream')) };
+    if (next.cert === now.cert && next.ca === now.ca) return { ...attempt, decision: CLEARED };
+    const started = { ...attempt, decision: held(pending('TryingUpstream')) };
     void this.#keepTrying(started, next, now);
     return started;
   }
@@ -88,11 +88,11 @@ class UpstreamGate implements Gate {
     const backoff = new Backoff(1000, hasMysql ? LONGEST_MYSQL_RETRY : LONGEST_RETRY, dependencies.random);
     while (!signal.aborted) {
       try {
-        const verdicts = await Promise.all(spec.tryUpstream.map((one) => this.#judge(one, next, now, signal)));
-        const warnings = verdicts.flatMap((verdict) => verdict.warnings ?? []);
-        attempt.verdict = verdicts.find(({ mayWrite }) => !mayWrite) ?? { ...CLEARED, warnings };
+        const decisions = await Promise.all(spec.tryUpstream.map((one) => this.#judge(one, next, now, signal)));
+        const warnings = decisions.flatMap((decision) => decision.warnings ?? []);
+        attempt.decision = decisions.find(({ mayWrite }) => !mayWrite) ?? { ...CLEARED, warnings };
       } catch (error) {
-        attempt.verdict = held(failed('InternalError', reportBug(error, dependencies.log).message));
+        attempt.decision = held(failed('InternalError', reportBug(error, dependencies.log).message));
       }
       if (!signal.aborted) wake();
       await sleep(dependencies.clock, backoff.next(), signal);
@@ -112,7 +112,7 @@ class UpstreamGate implements Gate {
     }
   }
 
-  async #judge(upstream: Upstream, next: Credentials, now: Credentials, signal: AbortSignal): Promise<Verdict> {
+  async #judge(upstream: Upstream, next: Credentials, now: Credentials, signal: AbortSignal): Promise<GateDecision> {
     // A URL's path or query may hold a token.
     const server = showAddress(upstream);
     const failure = await this.#sample(upstream, next, signal, (one) => one !== undefined);

@@ -144,9 +144,9 @@ class Checker {
     }
   }
 
-  async #lease({ canary }: BundleSpec, signal: AbortSignal): Promise<Finding[]> {
-    if (canary === undefined) return [];
-    return (await import('../gates/canary/lease-api.ts')).checkLease(canary, this.#environment, signal);
+  async #lease(spec: BundleSpec, signal: AbortSignal): Promise<Finding[]> {
+    if (spec.canary === undefined) return [];
+    return (await import('../gates/canary/canary-gate.ts')).checkCanary(spec, this.#environment, signal);
   }
 
   async #targets(spec: BundleSpec, signal: AbortSignal): Promise<Finding[]> {
@@ -156,7 +156,7 @@ class Checker {
       environment: this.#environment,
       resyncInterval: this.#options.resyncInterval,
     };
-    return (await import('../gates/publish-ca/open-publisher.ts')).checkTargets(spec, context, signal);
+    return (await import('../gates/publish-ca/publisher.ts')).checkTargets(spec, context, signal);
   }
 
   async #served(spec: BundleSpec, signal: AbortSignal): Promise<Finding[]> {

@@ -2,33 +2,24 @@ import type { StepResult, Warning } from '../../api/conditions.ts';
 import type { BundleSettings, BundleSpec } from '../../config/spec.ts';
 import type { Connection } from '../../kube/connection.ts';
 import type { Probe } from '../../lib/net/tls-probe.ts';
-import type { PodIdentity } from '../../lib/pod-identity.ts';
-import type { Runtime } from '../../lib/runtime.ts';
-import type { SharedLease } from '../gates/canary/lease.ts';
-import type { GateEntry } from '../gates/gate.ts';
-import type { CaPublisher, PublisherSettings } from '../gates/publish-ca/publisher-types.ts';
+import type { GateDependencies, GateEntry } from '../gates/gate.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { NotifyQueue } from '../notify/queue.ts';
-import type { OpenSource, Sources } from '../sources/registry.ts';
+import type { Sources } from '../sources/registry.ts';
 import type { AskHealth } from '../verify/health-url.ts';
 import type { Disk } from '../volume/disk.ts';
 import type { WorkQueue } from '../work-queue.ts';
 
 /** Everything outside the process that a reconcile touches. The simulation replaces all of it. */
-export interface Dependencies extends Runtime {
-  readonly pod: PodIdentity;
+export interface Dependencies extends GateDependencies {
   readonly disk: Disk;
-  readonly openSource: OpenSource;
   /** To the cluster in which SELECTOR looks. */
   readonly connect: () => Promise<Connection>;
-  readonly openPublisher: (settings: PublisherSettings, onChange: () => void) => Promise<CaPublisher>;
-  /** The Lease of CANARY. Bundles that name the same one share it. */
-  readonly openLease: (name: string) => Promise<SharedLease>;
   readonly notifiersFor: (spec: BundleSettings & Partial<Pick<BundleSpec, 'dir'>>) => Promise<Notifier[]>;
   readonly probe: Probe;
   readonly askHealth: AskHealth;
   readonly ticksSinceBoot: () => number;
-  /** In place of those in gate-list.ts. */
+  /** In place of those in open-gates.ts. */
   readonly gates?: readonly GateEntry[];
   /** Only with EVENTS. */
   readonly recordEvent?: (type: 'Normal' | 'Warning', event: Warning) => void;

@@ -1,13 +1,15 @@
+// A secret:// or configmap:// source.
 import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { KubernetesOrigin } from '../../config/spec.ts';
 import { LIST_DEADLINE, ListWatch, type Watchable } from '../../kube/list-watch.ts';
-import { objectReader, type TargetIn } from '../../kube/object-reader.ts';
-import { explainRequest, hasStatus } from '../../kube/request.ts';
+import { objectReader, type TargetIn } from '../../kube/object.ts';
+import { explainRequest, garbled, hasStatus } from '../../kube/request.ts';
+import type { KubeObject } from '../../kube/watch.ts';
+import { fromBase64 } from '../../lib/base64.ts';
 import { withDeadline } from '../../lib/clock.ts';
+import type { Reading } from '../../lib/data.ts';
 import { isBug } from '../../lib/errors.ts';
-import { toReading } from './kubernetes-reading.ts';
-import type { Observer, Source, SourceContext } from './source.ts';
-import { ownTurn } from './turn.ts';
+import { ownTurn, readingOf, type Observer, type Source, type SourceContext } from './source.ts';
 
 function reasonFor(error: unknown): Reason {
   if (hasStatus(error, 403)) return 'SourceForbidden';
@@ -63,4 +65,22 @@ export function kubernetesSource(origin: KubernetesOrigin, context: SourceContex
       return [await checkObjectAccess(environment, targetIn, ['get', 'list', 'watch'], signal)];
     },
   };
+}
+
+function decodeFields(data: unknown, decode: (text: string) => Buffer | undefined): [string, Buffer][] {
+  if (data !== undefined && (typeof data !== 'object' || Array.isArray(data))) throw garbled();
+  return Object.entries(data ?? {}).map(([name, text]) => {
+    const bytes = typeof text === 'string' ? decode(text) : text === null ? Buffer.alloc(0) : undefined;
+    if (!bytes) throw garbled();
+    return [name, bytes];
+  });
+}
+
+export function toReading(kind: KubernetesOrigin['kind'], object: KubeObject | undefined): Reading {
+  if (!object) return { state: 'absent' };
+  const data = decodeFields(object.data, kind === 'secret' ? fromBase64 : (text) => Buffer.from(text));
+  return readingOf(
+    object.metadata.resourceVersion,
+    () => new Map([...data, ...decodeFields(object.binaryData, fromBase64)]),
+  );
 }

@@ -1,5 +1,6 @@
 import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { ProcessSettings } from '../../config/spec.ts';
+import { yieldToEventLoop } from '../../lib/clock.ts';
 import type { Fields, Finding, Reading } from '../../lib/data.ts';
 import { isFault } from '../../lib/errors.ts';
 import { enforce } from '../../lib/limits.ts';
@@ -40,4 +41,17 @@ export function readingOf(version: string, parse: () => Fields): Reading {
     if (isFault(error, 'refused')) return { state: 'unusable', version, reason: error.message };
     throw error;
   }
+}
+
+const STARTS_PER_TURN = 32;
+let lastTurn = Promise.resolve();
+let starts = 0;
+
+/**
+ * Lets a few sources connect in each turn of the event loop. Thousands at once would hold all their handshakes in
+ * memory and run into deadlines. None waits for another's answer, so a stalled source holds nobody back.
+ */
+export function ownTurn(): Promise<void> {
+  if (++starts % STARTS_PER_TURN === 0) lastTurn = lastTurn.then(yieldToEventLoop);
+  return lastTurn;
 }

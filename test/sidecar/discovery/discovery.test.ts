@@ -1,8 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { readOptions } from '../../../src/config/options.ts';
 import { LIMITS } from '../../../src/lib/limits.ts';
-import { Quota } from '../../../src/sidecar/discovery/quota.ts';
-import { problemsOf } from '../../../src/sidecar/discovery/skipped-secrets.ts';
+import { Quota, problemsOf } from '../../../src/sidecar/discovery/quota.ts';
 import { Gateway } from '../../simulation/discovery/gateway.ts';
 
 const MIB = 2 ** 20;

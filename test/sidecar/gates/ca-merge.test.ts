@@ -1,9 +1,13 @@
 import { X509Certificate } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { patchFor, readContents } from '../../../src/sidecar/gates/publish-ca/target-contents.ts';
-import { LEASES_ANNOTATION, parseLeases } from '../../../src/sidecar/gates/publish-ca/ca-leases.ts';
 import { merge } from '../../../src/sidecar/gates/publish-ca/merge.ts';
+import {
+  LEASES_ANNOTATION,
+  parseLeases,
+  patchFor,
+  readContents,
+} from '../../../src/sidecar/gates/publish-ca/target-contents.ts';
 import { base64, fromBase64, namesIn } from '../../support/ca-targets.ts';
 import { newCa } from '../../support/certs.ts';
 

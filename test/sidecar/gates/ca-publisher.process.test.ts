@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { systemClock } from '../../../src/lib/clock.ts';
-import { LEASES_ANNOTATION } from '../../../src/sidecar/gates/publish-ca/ca-leases.ts';
+import { LEASES_ANNOTATION } from '../../../src/sidecar/gates/publish-ca/target-contents.ts';
 import { ownApiServer, publishing } from '../../support/ca-publishers.ts';
 import { TARGETS, allowPublishing, caTarget } from '../../support/ca-targets.ts';
 import { HOUR, newCa } from '../../support/certs.ts';

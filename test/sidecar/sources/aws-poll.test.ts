@@ -4,10 +4,10 @@ import { describe, expect, it } from 'vitest';
 import { planBundle } from '../../../src/sidecar/bundle/plan.ts';
 import { EMPTY_VOLUME } from '../../../src/sidecar/bundle/plan-types.ts';
 import { failure } from '../../../src/sidecar/sources/aws/aws-errors.ts';
-import { isExempt } from '../../../src/sidecar/sources/aws/no-proxy.ts';
+import { isExempt } from '../../../src/sidecar/sources/aws/proxy.ts';
 import { Poller } from '../../../src/sidecar/sources/aws/poll.ts';
-import { regionsOf } from '../../../src/sidecar/sources/aws/regions.ts';
-import { inRounds } from '../../../src/sidecar/sources/aws/rounds.ts';
+import { regionsOf } from '../../../src/sidecar/sources/aws/endpoint.ts';
+import { inRounds } from '../../../src/sidecar/sources/aws/aws-source.ts';
 import { present, specOf } from '../../support/specs.ts';
 import { recordingLog, virtualClock } from '../../support/virtual-clock.ts';
 
@@ -26,7 +26,7 @@ function regions() {
       const id = String(this.gives);
       return { reading: present({ db: id }, id), revision: { id, createdAt: this.gives } };
     },
-    async standing() {
+    async revisionState() {
       return this.knows;
     },
   });

@@ -45,10 +45,12 @@ export class ModelPod {
     });
     const context = { clock, random, log: SILENT, pod: { name: this.name }, resyncInterval: 300_000 };
     const lease = new SharedLease('web', tamper.api(server.client(this.link, clock)), context);
-    const dependencies = { ...context, openLease: async () => lease };
     for (const bundle of this.bundles) {
       Object.assign(bundle, { isQueued: false, isRead: false, health: 'unknown', holdTimer: undefined });
-      sidecar.gates.set(bundle, await openGate({ spec: bundle.spec, dependencies, wake: () => this.#wake(bundle) }));
+      sidecar.gates.set(
+        bundle,
+        await openGate({ spec: bundle.spec, dependencies: context, wake: () => this.#wake(bundle) }, lease),
+      );
       if (bundle.ledger.isOnTrial) this.#runTrial(bundle);
       else this.#lookAtApplication(bundle);
     }

@@ -1,10 +1,9 @@
 // Plays a transcript of the canary's protocol. A line at the margin is an event, and what is indented under it is the
 // protocol's answer. The trial is 10 s, and the Lease is read and written as text, as in a cluster.
-import { describeStanding } from '../../../src/sidecar/gates/canary/describe.ts';
 import { decide } from '../../../src/sidecar/gates/canary/protocol.ts';
 import { formatRecords, parseRecords } from '../../../src/sidecar/gates/canary/records.ts';
-import { admits } from '../../../src/sidecar/gates/canary/standing.ts';
-import { ReplicaTracker } from '../../../src/sidecar/gates/canary/canary-replica.ts';
+import { ReplicaTracker } from '../../../src/sidecar/gates/canary/replica.ts';
+import { admits, describeStanding } from '../../../src/sidecar/gates/canary/standing.ts';
 import { ModelLedger, canarySpec } from './ledger.ts';
 
 const START = Date.parse('2030-01-01T00:00:00Z');

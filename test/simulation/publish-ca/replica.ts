@@ -4,6 +4,7 @@ import { Agent } from '../../../src/sidecar/agent.ts';
 import { sleep } from '../../../src/lib/clock.ts';
 import { Fault } from '../../../src/lib/errors.ts';
 import { SENT } from '../../../src/sidecar/notify/notifier.ts';
+import { openGate } from '../../../src/sidecar/gates/publish-ca/publish-ca-gate.ts';
 import { startPublisher } from '../../../src/sidecar/gates/publish-ca/publisher.ts';
 import { tlsFields } from '../../support/certs.ts';
 import { diskError, interruptible, memoryDisk } from '../../support/memory-disk.ts';
@@ -72,7 +73,6 @@ export class Replica {
     const clock = {
       now: () => shared.now() + this.#skew,
       elapsed: shared.elapsed,
-      cpuTime: shared.cpuTime,
       after: (delay, callback) => shared.after(delay, () => isAlive() && callback()),
     };
     const runtime = { clock, random, log: recordingLog() };
@@ -93,6 +93,9 @@ export class Replica {
       observer.working();
       await sleep(clock, 300_000, changed.signal);
     };
+    const openPublisher = (settings, _, onChange) =>
+      tamper.publisher(startPublisher(settings, context, onChange, () => tamper.api(api.client(clock))));
+    const openModelGate = (gateContext) => openGate(gateContext, openPublisher);
     return {
       ...runtime,
       pod: {},
@@ -101,8 +104,7 @@ export class Replica {
       }),
       ticksSinceBoot: () => Math.floor(clock.elapsed() / 10),
       openSource: async () => ({ round }),
-      openPublisher: async (settings, onChange) =>
-        tamper.publisher(startPublisher(settings, context, onChange, () => tamper.api(api.client(clock)))),
+      gates: [{ condition: 'Published', settings: () => true, load: async () => ({ openGate: openModelGate }) }],
       notifiersFor: async () => [{ kind: 'signal', key: 'app', target: 'app', repeatable: true, deliver, confirm }],
       probe: async () => (await confirm(), [new X509Certificate(this.served.der)]),
     };

@@ -1,16 +1,14 @@
 // One Lease, as this pod last saw it. The bundles that name it share one watch.
-import type { StepResult } from '../../../api/conditions.ts';
+import { failed, type StepResult } from '../../../api/conditions.ts';
 import type { ListWatchContext } from '../../../kube/list-watch.ts';
-import type { ObjectApi } from '../../../kube/object-api.ts';
-import { ObjectWatcher } from '../../../kube/object-watcher.ts';
-import { hasStatus } from '../../../kube/request.ts';
+import { ObjectWatcher, type ObjectApi } from '../../../kube/object.ts';
+import { explainRequest, hasStatus } from '../../../kube/request.ts';
 import { ServerClock } from '../../../kube/server-clock.ts';
-import type { KubeObject } from '../../../kube/watch-events.ts';
+import type { KubeObject } from '../../../kube/watch.ts';
 import { Backoff } from '../../../lib/backoff.ts';
 import { withDeadline, type Cancel } from '../../../lib/clock.ts';
 import { explainNetwork } from '../../../lib/net/network-errors.ts';
 import type { PodIdentity } from '../../../lib/pod-identity.ts';
-import { leaseFailure, missingLease } from './describe.ts';
 import type { Time, Write } from './protocol.ts';
 import { CANARY_ANNOTATION, formatRecords, parseRecords, type SetRecord } from './records.ts';
 
@@ -29,6 +27,22 @@ interface Seen {
   /** Unset if there is no such Lease. */
   readonly version?: string;
   readonly records: readonly SetRecord[];
+}
+
+export function missingLease(name: string, namespace: string | undefined): StepResult {
+  const manifest = JSON.stringify({
+    apiVersion: 'coordination.k8s.io/v1',
+    kind: 'Lease',
+    metadata: { name, namespace },
+  });
+  const fix = `Create it in the pod's namespace: echo '${manifest}' | kubectl apply -f -`;
+  return failed('CanaryLeaseMissing', `the Lease ${name} does not exist. ${fix}`);
+}
+
+export function leaseFailure(name: string, verb: 'list' | 'watch' | 'patch', error: unknown): StepResult {
+  const fix = 'Grant get, list, watch and patch on that name, in the resource leases of the group coordination.k8s.io';
+  const message = `cannot ${verb === 'patch' ? 'patch' : 'read'} the Lease ${name}: ${explainRequest(error, verb, fix)}`;
+  return failed(hasStatus(error, 403) ? 'CanaryLeaseForbidden' : 'CanaryLeaseUnreachable', message);
 }
 
 function recordsIn(lease: KubeObject | undefined): SetRecord[] {

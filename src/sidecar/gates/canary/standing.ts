@@ -1,4 +1,6 @@
 // The protocol's first half: whether a pod may take its newest set.
+import { failed, passed, pending, type StepResult } from '../../../api/conditions.ts';
+import { isoTime } from '../../../lib/clock.ts';
 import type { CanaryVerdict, Claim, SetRecord } from './records.ts';
 import type { Names, Replica } from './replica.ts';
 
@@ -69,4 +71,35 @@ export function standingOf(records: readonly SetRecord[], replica: Replica, now:
   // must not hand it a set that is known to fail.
   const isKnownBad = standing.is === 'failed' || standing.is === 'lapsed';
   return isKnownBad && replica.failingFor < replica.trial ? standing : { is: 'failingAlready' };
+}
+
+export function describeStanding(standing: Standing): StepResult {
+  switch (standing.is) {
+    case 'needless':
+      return passed('CanaryNotNeeded');
+    case 'failingAlready':
+      return passed('CanaryNotNeeded', 'the application fails on the files that it has, so it takes the newest set');
+    case 'mine':
+      return passed('CanaryClaimed');
+    case 'passed':
+      return passed('CanaryPassed', `the newest set passed its trial in the pod ${standing.verdict.pod}`);
+    case 'unclaimed':
+      return pending('AwaitingCanary', 'the newest set waits for a pod that is healthy on proven files to claim it');
+    case 'claimed': {
+      const { pod, until } = standing.claim;
+      const set = standing.forThisSet ? 'the newest set' : 'another set';
+      return pending('AwaitingCanary', `the pod ${pod} is trying ${set}; its claim lapses at ${isoTime(until)}`);
+    }
+    case 'failed': {
+      const { pod, cause = 'it gave no cause' } = standing.verdict;
+      return failed('CanaryFailed', `the newest set failed its trial in the pod ${pod}: ${cause}`);
+    }
+    case 'lapsed': {
+      const pods = standing.claims.map(({ pod }) => pod).join(' and ');
+      return failed(
+        'CanaryFailed',
+        `the pods ${pods} tried the newest set and gave no verdict, so it counts as failed`,
+      );
+    }
+  }
 }

@@ -1,8 +1,7 @@
 // What a target should hold next. Pure; all times are on the API server's clock.
 import type { X509Certificate } from 'node:crypto';
 import { editCaBundle } from './ca-bundle-field.ts';
-import { casIn, isHeld, sameBundles, type Contents } from './target-contents.ts';
-import type { Lease, Leases } from './ca-leases.ts';
+import { casIn, isHeld, sameBundles, type Contents, type Lease, type Leases } from './target-contents.ts';
 import type { Timing } from './timing.ts';
 
 /** What a replica saw in the target before, in case that has been reset since. */

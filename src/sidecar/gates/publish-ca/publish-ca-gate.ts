@@ -3,10 +3,10 @@ import type { X509Certificate } from 'node:crypto';
 import { certificatesFromPem } from '../../../pki/certificate.ts';
 import { issuersOf } from '../../reconcile/volume-contents.ts';
 import type { Gate, GateContext } from '../gate.ts';
+import { openPublisher } from './publisher.ts';
 
-export async function openGate({ spec, dependencies, wake }: GateContext): Promise<Gate> {
-  const { publishCa, publishDelay, caOverlap } = spec;
-  const publisher = await dependencies.openPublisher({ publishCa, publishDelay, caOverlap }, wake);
+export function openGate({ spec, dependencies, wake }: GateContext, open = openPublisher): Gate {
+  const publisher = open(spec, dependencies, wake);
   let inUse: { readonly pem: string; readonly issuers: X509Certificate[] } | undefined;
   return {
     admit({ candidate, present, ledger }) {

@@ -3,9 +3,21 @@ import type { X509Certificate } from 'node:crypto';
 import { failed, passed, pending, type StepResult } from '../../../api/conditions.ts';
 import { quote, type Fault } from '../../../lib/errors.ts';
 import { distinct, nameOf } from '../../../pki/certificate.ts';
-import type { CaNeeds, Publication } from './publisher-types.ts';
 import type { TargetView } from './target-view.ts';
 import type { Timing } from './timing.ts';
+
+/** What one replica asks of the targets. */
+export interface CaNeeds {
+  /** Of the newest good set: its CAs, and those of them that its leaf leads to. Absent while there is none. */
+  readonly wanted?: { readonly cas: readonly X509Certificate[]; readonly issuers: readonly X509Certificate[] };
+  /** The issuers of the leaf in the volume, and of each earlier leaf that the application may still serve. */
+  readonly inUse: readonly X509Certificate[];
+}
+
+/** The Published condition, and whether the wanted leaf may be written now. */
+export interface Publication extends StepResult {
+  readonly mayWrite: boolean;
+}
 
 export interface TargetReport {
   readonly label: string;
@@ -76,7 +88,7 @@ function summarise(conditions: readonly { readonly message?: string; readonly la
   return firstFew(messages, '; ');
 }
 
-export function verdictOf(reports: readonly TargetReport[], needs: CaNeeds, timing: Timing): Publication {
+export function publicationOf(reports: readonly TargetReport[], needs: CaNeeds, timing: Timing): Publication {
   const conditions = reports.map((report) => ({ ...conditionOf(report, needs, timing), label: report.label }));
   if (neededCas(needs).length === 0) {
     const message = 'the bundle has no CA to publish';

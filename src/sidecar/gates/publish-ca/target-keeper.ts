@@ -1,21 +1,18 @@
 import type { X509Certificate } from 'node:crypto';
 import type { CaTarget } from '../../../config/spec.ts';
-import type { ObjectApi } from '../../../kube/object-api.ts';
-import { ObjectWatcher, type ObjectObserver } from '../../../kube/object-watcher.ts';
+import { ObjectWatcher, type ObjectApi, type ObjectObserver } from '../../../kube/object.ts';
 import { ApiError, hasStatus } from '../../../kube/request.ts';
 import { Backoff } from '../../../lib/backoff.ts';
 import { withDeadline, type Cancel } from '../../../lib/clock.ts';
 import { Fault } from '../../../lib/errors.ts';
 import type { Runtime } from '../../../lib/runtime.ts';
 import { nameOf } from '../../../pki/certificate.ts';
-import { Contest } from './contest.ts';
 import { merge, type Merge } from './merge.ts';
 import type { TargetReport } from './published-condition.ts';
-import { requestFailure } from './target-api.ts';
 import { casIn, isHeld, patchFor, sameBundles, type Contents } from './target-contents.ts';
-import { labelOf, type TargetObject } from './target-kinds.ts';
+import { labelOf, requestFailure, type TargetObject } from './target-kinds.ts';
 import { TargetView, stateOf } from './target-view.ts';
-import type { Timing } from './timing.ts';
+import { Contest, type Timing } from './timing.ts';
 
 /** How long the watch may take to show a patch, this replica's or the one that beat it, before the target is listed. */
 const WATCH_LAG = 1000;

@@ -1,7 +1,10 @@
-// Where each kind of target keeps its caBundle.
+// The kinds of target: where each is in the API, and where it keeps its caBundle.
 import type { CaTarget } from '../../../config/spec.ts';
-import type { KubeObject } from '../../../kube/watch-events.ts';
+import { objectApi, type ObjectApi } from '../../../kube/object.ts';
+import { explainRequest, hasStatus } from '../../../kube/request.ts';
+import type { KubeObject, Target } from '../../../kube/watch.ts';
 import { Fault, quote } from '../../../lib/errors.ts';
+import type { Environment } from '../../../lib/runtime.ts';
 
 interface ClientConfig {
   readonly caBundle?: unknown;
@@ -110,3 +113,30 @@ export const KINDS: Readonly<Record<CaTarget['kind'], TargetKind>> = {
 };
 
 export const labelOf = ({ kind, name }: CaTarget): string => `${kind}/${name}`;
+
+export function addressOf({ kind, name }: CaTarget): Target {
+  const { group, version, resource } = KINDS[kind];
+  return { group, version, resource, name };
+}
+
+export function targetApi(target: CaTarget, environment: Environment): ObjectApi {
+  const api = objectApi(environment, () => addressOf(target));
+  return {
+    ...api,
+    list: (signal) =>
+      api.list(signal).catch((error: unknown) => {
+        // The cluster does not have the kind, as before Gatekeeper is installed.
+        if (hasStatus(error, 404)) return {};
+        throw error;
+      }),
+  };
+}
+
+export function requestFailure(target: CaTarget, verb: 'list' | 'watch' | 'patch', error: unknown): Fault {
+  const isPatch = verb === 'patch';
+  const grant = `Grant get, list, watch and patch on ${KINDS[target.kind].resource} of that name in a ClusterRole`;
+  const fix = isPatch ? `${grant}, and check that no admission policy refuses the patch` : grant;
+  const message = `cannot ${isPatch ? 'patch' : 'read'} ${labelOf(target)}: ${explainRequest(error, verb, fix)}`;
+  if (hasStatus(error, 403)) return new Fault('failed', message, 'CaTargetForbidden');
+  return new Fault('failed', message, isPatch ? 'CaPatchFailed' : 'CaTargetUnreadable');
+}

@@ -78,5 +78,5 @@ export const service: Service<ACMClient> = {
   },
 
   /** ACM never returns to a certificate that it has renewed. */
-  standing: () => Promise.resolve('unseen'),
+  revisionState: () => Promise.resolve('unseen'),
 };

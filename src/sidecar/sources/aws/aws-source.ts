@@ -1,25 +1,30 @@
 // The source of every AWS service: polls under the declared role, backs off, and reports.
 import { isParameterPath } from '../../../config/reference.ts';
-import type { AwsOrigin, AwsService, Role } from '../../../config/spec.ts';
+import type { AwsOrigin, Role } from '../../../config/spec.ts';
 import { Backoff } from '../../../lib/backoff.ts';
+import { sleep, type Clock } from '../../../lib/clock.ts';
 import type { Finding } from '../../../lib/data.ts';
-import type { Observer, Source, SourceContext } from '../source.ts';
-import { ownTurn } from '../turn.ts';
+import { ownTurn, type Observer, type Source, type SourceContext } from '../source.ts';
 import { faultOf } from './aws-errors.ts';
-import { Clients, type Endpoint } from './endpoint.ts';
+import { Clients, inRegion, regionsOf, type Endpoint } from './endpoint.ts';
 import { Poller } from './poll.ts';
-import { inRegion, regionsOf } from './regions.ts';
-import { inRounds } from './rounds.ts';
 import type { Service } from './service.ts';
 
 const ASK_AGAIN_IN_DOUBT = 2000;
 
-/** Each service's SDK is a chunk of its own. */
-const SERVICES: Readonly<Record<AwsService, () => Promise<{ service: Service }>>> = {
-  'aws-sm': () => import('./secrets-manager.ts'),
-  'aws-ssm': () => import('./parameter-store.ts'),
-  'aws-acm': () => import('./acm.ts'),
-};
+/** Each service's SDK is loaded only if a source needs it. */
+async function loadService(origin: AwsOrigin): Promise<Service> {
+  switch (origin.service) {
+    case 'aws-sm':
+      return (await import('./secrets-manager.ts')).service;
+    case 'aws-acm':
+      return (await import('./acm.ts')).service;
+    case 'aws-ssm': {
+      const { service, pathService } = await import('./parameter-store.ts');
+      return isParameterPath(origin) ? pathService : service;
+    }
+  }
+}
 
 interface Access {
   readonly own: Endpoint;
@@ -60,7 +65,7 @@ async function checkReplica(replica: Endpoint, { id }: AwsOrigin): Promise<Findi
 }
 
 export async function awsSource(origin: AwsOrigin, role: Role, context: SourceContext): Promise<Source> {
-  const { service } = await (isParameterPath(origin) ? import('./parameter-path.ts') : SERVICES[origin.service]());
+  const service = await loadService(origin);
   const { clock, random } = context;
   const interval = context.pollInterval * service.intervals;
   const backoff = new Backoff(1000, Math.max(interval, 10_000), random);
@@ -106,5 +111,22 @@ export async function awsSource(origin: AwsOrigin, role: Role, context: SourceCo
         return [{ result: 'fail', check: 'identity', detail: faultOf(error).message }];
       }
     },
+  };
+}
+
+/**
+ * Turns a poll, which gives the time until the next one, into rounds. A wait is spread over rounds of `longest` each,
+ * since the liveness probe takes a round that outlasts the poll interval for a stuck one.
+ */
+export function inRounds(
+  clock: Clock,
+  longest: number,
+  poll: (observer: Observer) => Promise<number>,
+): Source['round'] {
+  let left = 0;
+  return async (observer, interrupt) => {
+    if (left <= 0) left = await poll(observer);
+    await sleep(clock, Math.min(left, longest), interrupt);
+    left = interrupt.aborted ? 0 : left - longest;
   };
 }

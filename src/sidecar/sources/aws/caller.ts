@@ -1,7 +1,6 @@
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import { garbled, isIdentityArn } from './aws-errors.ts';
-import type { Credentials } from './session.ts';
-import type { ClientConfig } from './transport.ts';
+import type { ClientConfig, Credentials } from './transport.ts';
 
 /** Asks STS whose credentials these are. That needs no permission. */
 export async function callerArn(credentials: Credentials, config: ClientConfig): Promise<string> {

@@ -1,10 +1,12 @@
 // The one place where a service's client is made, and so the one place that decides whose credentials it signs with.
 import type { AwsOrigin, Role } from '../../../config/spec.ts';
-import type { Fault } from '../../../lib/errors.ts';
+import { quote, type Fault } from '../../../lib/errors.ts';
+import type { Environment } from '../../../lib/runtime.ts';
 import type { SourceContext } from '../source.ts';
 import { failure, faultOf, isRefusedByKms, refusedIdentity } from './aws-errors.ts';
+import { readProfile } from './pod-credentials.ts';
 import { RoleCredentials } from './role-credentials.ts';
-import type { Answer, Revision, SdkClient, Service, Standing } from './service.ts';
+import type { Answer, Revision, SdkClient, Service, RevisionState } from './service.ts';
 import { Transport } from './transport.ts';
 
 /** What all AWS sources of a process share, so that each does not cost a client and a call to STS. */
@@ -72,9 +74,9 @@ export class Endpoint {
   }
 
   /** A policy may allow only the read itself, so any failure leaves this unknown. */
-  async standing(revision: Revision): Promise<Standing> {
-    const ask = async (): Promise<Standing | undefined> =>
-      this.#service.standing?.(this.#client, this.#origin, revision);
+  async revisionState(revision: Revision): Promise<RevisionState> {
+    const ask = async (): Promise<RevisionState | undefined> =>
+      this.#service.revisionState?.(this.#client, this.#origin, revision);
     return (await this.#call(ask).catch(() => undefined)) ?? 'unknown';
   }
 
@@ -101,4 +103,28 @@ export class Endpoint {
     ];
     return failure('AwsAccessDenied', sentences.filter(Boolean).join('. '));
   }
+}
+
+/** Credentials from one partition, such as China or GovCloud, mean nothing in another. */
+const partitionOf = (region: string): string | undefined => /^(cn|eusc|\w+-gov|\w+-iso\w*)-/.exec(region)?.[1];
+
+/** Where a value is read, and where STS is asked: in the pod's region, the only one that a private cluster may reach. */
+export async function regionsOf(origin: AwsOrigin, environment: Environment): Promise<{ own: string; sts: string }> {
+  const given = environment.AWS_REGION || environment.AWS_DEFAULT_REGION || (await readProfile(environment)).region;
+  const pod = given !== undefined && /^[a-z0-9-]{1,40}$/i.test(given) ? given.toLowerCase() : undefined;
+  const own = origin.region ?? pod;
+  if (own === undefined) {
+    const problem = given ? `${quote(given)} is not a region` : 'no region is set';
+    throw failure('AwsSettingsWrong', `${problem}. Set AWS_REGION, add ?region=, or use the ARN`);
+  }
+  if (own === origin.failover) {
+    const fix = "Add ?region= for the secret's own, or give ?failover that of its replica";
+    throw failure('AwsSettingsWrong', `?failover names ${own}, where the secret is read anyway. ${fix}`);
+  }
+  return { own, sts: pod !== undefined && partitionOf(pod) === partitionOf(own) ? pod : own };
+}
+
+/** The same value in another region. A replica's ARN differs in nothing else. */
+export function inRegion(origin: AwsOrigin, region: string): AwsOrigin & { region: string } {
+  return { ...origin, region, id: origin.id.replace(/^(arn:[^:]+:[^:]+:)[^:]+/, `$1${region}`) };
 }

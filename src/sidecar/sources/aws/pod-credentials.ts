@@ -1,15 +1,13 @@
 // The pod's own AWS identity is the first one that is configured. Its failure never selects the next.
 import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { fromEnv, fromIni, fromInstanceMetadata, fromWebToken } from '@aws-sdk/credential-providers';
+import { fromEnv, fromHttp, fromIni, fromInstanceMetadata, fromWebToken } from '@aws-sdk/credential-providers';
+import { parseKnownFiles } from '@smithy/core/config';
 import { explain, quote, type Fault } from '../../../lib/errors.ts';
 import type { Environment } from '../../../lib/runtime.ts';
 import type { SourceContext } from '../source.ts';
 import { failure, isError } from './aws-errors.ts';
-import { containerCredentials } from './container.ts';
-import { readProfile, type Profile } from './profile.ts';
-import type { Credentials } from './session.ts';
-import type { ClientConfig } from './transport.ts';
+import type { ClientConfig, Credentials } from './transport.ts';
 
 export interface OwnIdentity {
   readonly kind: 'keys' | 'profile' | 'web identity' | 'container credentials' | 'node role';
@@ -140,5 +138,77 @@ export async function chooseOwnIdentity(context: SourceContext, stsConfig: StsCo
     kind: 'node role',
     origin: "the node's instance role",
     fetch: () => fromInstanceMetadata({ timeout: 2000 })(),
+  };
+}
+
+/** The provider gives every failure one name, and keeps the cause only in its message. */
+function faultOfEndpoint(error: unknown): Fault {
+  const message = error instanceof Error ? error.message : '';
+  if (/^(URL not accepted|Invalid URL)/.test(message)) {
+    const allowed = "an HTTPS URL, or an HTTP one on loopback or at the agent's address";
+    return failure('AwsSettingsWrong', `AWS_CONTAINER_CREDENTIALS_FULL_URI must be ${allowed}`);
+  }
+  const [, status] = /^Server responded with status: (\d{3})$/.exec(message) ?? [];
+  if (status) {
+    const fix = "Check the Pod Identity association, the role's trust in pods.eks.amazonaws.com, and the agent's log";
+    return failure('AwsIdentityMissing', `it answered ${status}. ${fix}`);
+  }
+  const [cause] =
+    /\bE(CONNREFUSED|CONNRESET|HOSTUNREACH|NETUNREACH|TIMEDOUT)\b|TimeoutError|socket hang up/.exec(message) ?? [];
+  if (!cause) return failure('AwsIdentityMissing', 'it gave no credentials');
+  return failure(
+    'AwsIdentityAgentDown',
+    `it does not answer (${cause}). On EKS, check that the Pod Identity agent (eks-pod-identity-agent) runs on this node`,
+  );
+}
+
+/**
+ * Asks the container credentials endpoint, which on EKS is the Pod Identity agent, and never through a proxy.
+ * The token is passed as text, because the provider would also send the line end of its file.
+ */
+async function containerCredentials(token: string | undefined): Promise<Credentials> {
+  const authorization = { awsContainerAuthorizationToken: token, awsContainerAuthorizationTokenFile: '' };
+  try {
+    return await fromHttp({ ...authorization, maxRetries: 0, timeout: 5000 })();
+  } catch (error) {
+    throw faultOfEndpoint(error);
+  }
+}
+
+interface Profile {
+  readonly name: string;
+  readonly region?: string;
+  /** Whether it is meant to give credentials. A default profile that only sets a region is not. */
+  readonly isIdentity: boolean;
+  /** Whether its chain of source profiles ends at the node's instance role. */
+  readonly usesNodeRole: boolean;
+  /** Whether that chain runs a `credential_process`. */
+  readonly usesProcess: boolean;
+}
+
+const CREDENTIAL_KEYS = [
+  'aws_access_key_id',
+  'role_arn',
+  'credential_process',
+  'credential_source',
+  'sso_session',
+  'sso_start_url',
+  'login_session',
+];
+
+export async function readProfile(environment: Environment): Promise<Profile> {
+  const profiles = await parseKnownFiles({ ignoreCache: true });
+  const name = environment.AWS_PROFILE || 'default';
+  const chain = new Set([name]);
+  for (const link of chain) {
+    const next = profiles[link]?.source_profile;
+    if (next) chain.add(next);
+  }
+  return {
+    name,
+    region: profiles[name]?.region,
+    isIdentity: Boolean(environment.AWS_PROFILE) || CREDENTIAL_KEYS.some((key) => profiles[name]?.[key]),
+    usesNodeRole: [...chain].some((link) => profiles[link]?.credential_source === 'Ec2InstanceMetadata'),
+    usesProcess: [...chain].some((link) => profiles[link]?.credential_process),
   };
 }

@@ -1,11 +1,10 @@
 // One poll of a value: which region to ask, and whether to believe an answer that goes back in time.
 import { withDeadline } from '../../../lib/clock.ts';
-import type { Reading } from '../../../lib/data.ts';
+import type { Reading, Replicated } from '../../../lib/data.ts';
 import { within, type Fault } from '../../../lib/errors.ts';
 import type { Runtime } from '../../../lib/runtime.ts';
 import { failure, faultOf, isOutage } from './aws-errors.ts';
-import { History } from './history.ts';
-import type { Answer, Revision, Standing } from './service.ts';
+import type { Answer, Revision, RevisionState } from './service.ts';
 
 /** How long the own region has to answer when there is a replica to turn to. */
 const FAILOVER_AFTER = 5000;
@@ -17,7 +16,7 @@ const UNSEEN_ROLLBACK_AFTER = 10 * 60_000;
 export interface Region {
   readonly region: string;
   read(last?: Answer): Promise<Answer>;
-  standing(revision: Revision): Promise<Standing>;
+  revisionState(revision: Revision): Promise<RevisionState>;
 }
 
 export interface Regions {
@@ -62,7 +61,7 @@ export class Poller {
     this.#refused = !answer.revision;
     if (this.#failedOver) this.#runtime.log.info({ region: own.region }, `${own.region} answers again`);
     this.#failedOver = false;
-    if (!(await this.#isBelieved(answer))) return undefined;
+    if (!(await this.#isTrusted(answer))) return undefined;
     this.#doubt = undefined;
     return this.#take(answer, false);
   }
@@ -89,23 +88,28 @@ export class Poller {
   }
 
   /** Reads are eventually consistent, so one that goes back may be stale, and may be a rollback. */
-  async #isBelieved({ revision }: Answer): Promise<boolean> {
+  async #isTrusted({ revision }: Answer): Promise<boolean> {
     const { held, fromReplica } = this.#history;
     if (!held) return true;
-    if (!revision) return this.#regions.now() - held.createdAt > ROLLBACK_AFTER || this.#lasted('') >= ROLLBACK_AFTER;
+    if (!revision)
+      return this.#regions.now() - held.createdAt > ROLLBACK_AFTER || this.#doubtDuration('') >= ROLLBACK_AFTER;
     if (!this.#history.isStepBack(revision)) return true;
-    const lasted = this.#lasted(revision.id);
-    if (lasted < ROLLBACK_AFTER) return false;
+    const doubtDuration = this.#doubtDuration(revision.id);
+    if (doubtDuration < ROLLBACK_AFTER) return false;
     const { own } = this.#regions;
-    const standing = await own.standing(held);
-    if (standing === 'replaced') return true;
-    if (fromReplica ? await this.#replicaGives(revision) : standing === 'unknown' || lasted >= UNSEEN_ROLLBACK_AFTER)
+    const revisionState = await own.revisionState(held);
+    if (revisionState === 'replaced') return true;
+    if (
+      fromReplica
+        ? await this.#replicaGives(revision)
+        : revisionState === 'unknown' || doubtDuration >= UNSEEN_ROLLBACK_AFTER
+    )
       return true;
     const behind = `${own.region} gives the earlier version ${revision.id} and has not caught up with ${held.id}`;
     throw failure('AwsVersionBehind', `${behind}, so the files stay as they are`);
   }
 
-  #lasted(id: string): number {
+  #doubtDuration(id: string): number {
     const now = this.#runtime.clock.elapsed();
     if (this.#doubt?.id !== id) this.#doubt = { id, since: now };
     return now - this.#doubt.since;
@@ -117,5 +121,48 @@ export class Poller {
       .read()
       .catch(() => undefined);
     return answer?.revision?.id === id;
+  }
+}
+
+const REMEMBERED = 100;
+
+/** The revisions that one source has taken, to tell a step forward from a step back. */
+class History {
+  #last?: Answer;
+  #held?: Revision;
+  #fromReplica = false;
+  #isRollback = false;
+  #left: readonly string[] = [];
+
+  get last(): Answer | undefined {
+    return this.#last;
+  }
+
+  /** The revision that was last taken. It outlasts a deletion. */
+  get held(): Revision | undefined {
+    return this.#held;
+  }
+
+  /** Whether only the replica has given the revision that is held. */
+  get fromReplica(): boolean {
+    return this.#fromReplica;
+  }
+
+  /** After a rollback, the revision that was left is the newer one, and a stale read still gives it. */
+  isStepBack({ id, createdAt }: Revision): boolean {
+    const held = this.#held;
+    return held !== undefined && id !== held.id && (createdAt < held.createdAt || this.#left.includes(id));
+  }
+
+  /** Gives how the revision came to be held, if the answer has one. */
+  take(answer: Answer, fromReplica: boolean): Replicated | undefined {
+    const { revision } = (this.#last = answer);
+    if (!revision) return undefined;
+    const isNew = revision.id !== this.#held?.id;
+    if (isNew) this.#isRollback = this.isStepBack(revision);
+    if (isNew && this.#held) this.#left = [this.#held.id, ...this.#left].slice(0, REMEMBERED);
+    this.#fromReplica = fromReplica && (isNew || this.#fromReplica);
+    this.#held = revision;
+    return { createdAt: revision.createdAt, fromReplica: this.#fromReplica, isRollback: this.#isRollback };
   }
 }

@@ -1,12 +1,12 @@
 // HTTPS_PROXY. Its value may hold a password, so only its host and port are ever shown.
 import type { IncomingMessage } from 'node:http';
 import type { RequestOptions } from 'node:https';
+import { BlockList, isIP } from 'node:net';
 import { checkServerIdentity, type PeerCertificate, type SecureContext } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { explain, type Fault } from '../../../lib/errors.ts';
 import { send } from '../../../lib/net/http.ts';
 import { failure } from './aws-errors.ts';
-import { bareHost } from './no-proxy.ts';
 
 function parseProxy(text: string): URL {
   try {
@@ -66,4 +66,28 @@ export async function sendThrough(
     if (status === undefined) throw unreachable(proxy, error);
   }
   throw refusal(proxy.host, url.host, status ?? 0);
+}
+
+export const bareHost = ({ hostname }: URL): string => hostname.replace(/^\[|\]$/g, '');
+
+function inRange(host: string, range: string): boolean {
+  const [address = '', bits] = range.split('/');
+  const version = isIP(address);
+  const [family, most] = version === 4 ? (['ipv4', 32] as const) : (['ipv6', 128] as const);
+  if (version !== isIP(host) || !/^\d*$/.test(bits ?? '') || Number(bits) > most) return false;
+  const list = new BlockList();
+  list.addSubnet(address, bits ? Number(bits) : most, family);
+  return list.check(host, family);
+}
+
+/** Whether NO_PROXY names a host: by `*`, a domain with all below it, an address or a CIDR range, and perhaps a port. */
+export function isExempt(url: URL, noProxy: string): boolean {
+  const host = bareHost(url).replace(/\.$/, '');
+  return (noProxy.toLowerCase().match(/[^\s,]+/g) ?? []).some((entry) => {
+    if (entry === '*') return true;
+    const [, name = entry, port] = /^\[(.*)\](?::(\d+))?$/.exec(entry) ?? /^([^:]*):(\d+)$/.exec(entry) ?? [];
+    if (port && port !== (url.port || '443')) return false;
+    if (isIP(host)) return inRange(host, name);
+    return `.${host}`.endsWith(`.${name.replace(/^\*?\.|\.$/g, '')}`);
+  });
 }

@@ -1,3 +1,4 @@
+// The credentials with which AWS sources sign: how the declared role is reached, and how its session is renewed.
 import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
 import type { Role } from '../../../config/spec.ts';
 import { withDeadline } from '../../../lib/clock.ts';
@@ -5,8 +6,7 @@ import { within, type Fault } from '../../../lib/errors.ts';
 import type { SourceContext } from '../source.ts';
 import { failure, faultOf, isError, isOutage } from './aws-errors.ts';
 import { chooseOwnIdentity, sessionName, type OwnIdentity } from './pod-credentials.ts';
-import { Session, type Credentials } from './session.ts';
-import { AWS_DEADLINE, type ClientConfig, type Transport } from './transport.ts';
+import { AWS_DEADLINE, type ClientConfig, type Credentials, type Transport } from './transport.ts';
 
 const NAME_WAIT = 3000;
 // Past one request's deadline, so that a silent server is reported by the request that met it.
@@ -139,5 +139,41 @@ export class RoleCredentials {
     const condition = externalId ? ', with this external ID' : '';
     const fix = `The role's trust policy must allow that identity ${actions ?? 'sts:AssumeRole'}${condition}`;
     return failure('AwsRoleRefused', `${fault.message}. ${fix}`);
+  }
+}
+
+const RENEW_BEFORE = 5 * 60_000;
+
+/**
+ * Credentials that are fetched once for all callers and renewed before they expire. The SDK's own cache is not used:
+ * it hides a failed renewal behind expired credentials.
+ */
+export class Session {
+  readonly #fetch: () => Promise<Credentials>;
+  readonly #now: () => number;
+  #held?: Credentials;
+  #fetching?: Promise<Credentials>;
+
+  /** `now` is the time by AWS's clock, which set the expiry. */
+  constructor(fetch: () => Promise<Credentials>, now: () => number) {
+    this.#fetch = fetch;
+    this.#now = now;
+  }
+
+  /** The credentials, if they need no renewal. */
+  get fresh(): Credentials | undefined {
+    const expiry = this.#held?.expiration?.getTime() ?? Infinity;
+    return expiry - this.#now() > RENEW_BEFORE ? this.#held : undefined;
+  }
+
+  async credentials(): Promise<Credentials> {
+    const { fresh } = this;
+    if (fresh) return fresh;
+    this.#fetching ??= this.#fetch().finally(() => (this.#fetching = undefined));
+    return (this.#held = await this.#fetching);
+  }
+
+  forget(): void {
+    this.#held = undefined;
   }
 }

@@ -55,7 +55,7 @@ export const service: Service<SecretsManagerClient> = {
     }
   },
 
-  async standing(client, origin, { id }) {
+  async revisionState(client, origin, { id }) {
     try {
       const reply = await client.send(new GetSecretValueCommand({ SecretId: origin.id, VersionId: id }));
       const has = (stage = ''): boolean => reply.VersionStages?.includes(stage) === true;

@@ -2,8 +2,7 @@
 import type { AwsOrigin } from '../../../config/spec.ts';
 import type { Reading } from '../../../lib/data.ts';
 import type { Fault } from '../../../lib/errors.ts';
-import type { Credentials } from './session.ts';
-import type { ClientConfig } from './transport.ts';
+import type { ClientConfig, Credentials } from './transport.ts';
 
 export interface SdkClient {
   readonly config: { systemClockOffset: number };
@@ -23,7 +22,7 @@ export interface Answer {
 }
 
 /** What a region knows of a revision that it no longer gives: that it was replaced, or too little to have it yet. */
-export type Standing = 'replaced' | 'unseen' | 'unknown';
+export type RevisionState = 'replaced' | 'unseen' | 'unknown';
 
 export interface Service<Client extends SdkClient = SdkClient> {
   readonly noun: string;
@@ -34,7 +33,7 @@ export interface Service<Client extends SdkClient = SdkClient> {
   readonly intervals: number;
   /** `last` is the answer that was last taken. */
   read(client: Client, origin: AwsOrigin, last?: Answer): Promise<Answer>;
-  standing?(client: Client, origin: AwsOrigin, revision: Revision): Promise<Standing>;
+  revisionState?(client: Client, origin: AwsOrigin, revision: Revision): Promise<RevisionState>;
   /** Advice for an error that only this service gives. */
   explain?(error: unknown): Fault | undefined;
   /** Why a name that looks right may not be found. */

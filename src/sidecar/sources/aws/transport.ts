@@ -1,11 +1,14 @@
 // How every request reaches AWS: under a deadline, by the configured route, and signed with AWS's time.
+import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
-import type { RequestOptions } from 'node:https';
+import { Agent, type RequestOptions } from 'node:https';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import { withDeadline } from '../../../lib/clock.ts';
-import { within } from '../../../lib/errors.ts';
+import { explain, quote, within } from '../../../lib/errors.ts';
 import { readReply, send } from '../../../lib/net/http.ts';
 import type { SourceContext } from '../source.ts';
-import { faultOf, isOutage } from './aws-errors.ts';
+import { failure, faultOf, isOutage } from './aws-errors.ts';
 
 export const AWS_DEADLINE = 15_000;
 // AWS refuses a signature that is five minutes off.
@@ -22,6 +25,13 @@ interface SdkRequest {
   readonly method: string;
   readonly headers: Record<string, string>;
   readonly body?: Body;
+}
+
+export interface Credentials {
+  readonly accessKeyId: string;
+  readonly secretAccessKey: string;
+  readonly sessionToken?: string;
+  readonly expiration?: Date;
 }
 
 export interface ClientConfig {
@@ -95,13 +105,13 @@ export class Transport {
     const { environment } = this.#context;
     const proxy = environment.HTTPS_PROXY || environment.https_proxy;
     if (!proxy || url.protocol !== 'https:') return undefined;
-    const { isExempt } = await import('./no-proxy.ts');
+    const { isExempt } = await import('./proxy.ts');
     return isExempt(url, environment.NO_PROXY || environment.no_proxy || '') ? undefined : proxy;
   }
 
   async #send(url: URL, proxy: string | undefined, options: RequestOptions, body?: Body): Promise<IncomingMessage> {
     const { AWS_CA_BUNDLE: caFile } = this.#context.environment;
-    const trust = caFile && url.protocol === 'https:' ? (await import('./ca-bundle.ts')).trustIn(caFile) : undefined;
+    const trust = caFile && url.protocol === 'https:' ? trustIn(caFile) : undefined;
     if (!proxy) return send(url, { ...options, agent: trust?.agent }, body);
     return (await import('./proxy.ts')).sendThrough(proxy, trust?.secureContext, url, options, body);
   }
@@ -114,4 +124,46 @@ export class Transport {
     }
     this.#clockOffset = offset;
   }
+}
+
+/** From AWS_CA_BUNDLE. As in the AWS CLI, its CAs replace the public roots. */
+interface Trust {
+  readonly secureContext: SecureContext;
+  /** For direct connections. A shared agent would reuse a connection that other CAs have vouched for. */
+  readonly agent: Agent;
+}
+
+let lastTrust: { readonly text: string; readonly trust: Trust } | undefined;
+
+function readCaBundle(file: string): string {
+  if (file.includes('-----BEGIN')) throw failure('AwsSettingsWrong', "AWS_CA_BUNDLE holds PEM. Give it a file's path");
+  try {
+    return readFileSync(file, 'utf8');
+  } catch (error) {
+    throw failure('AwsSettingsWrong', `cannot read AWS_CA_BUNDLE ${quote(file)} (${explain(error)}). Check its mount`);
+  }
+}
+
+/** Each block is decoded on its own, since OpenSSL silently passes over one that is indented or follows a BOM. */
+function certificatesIn(text: string, file: string): string[] {
+  const blocks = [...text.matchAll(/-----BEGIN CERTIFICATE-----([^-]*)/g)];
+  if (blocks.length === 0) throw failure('AwsSettingsWrong', `AWS_CA_BUNDLE ${quote(file)} holds no PEM certificate`);
+  return blocks.map(([, body = ''], index) => {
+    try {
+      return new X509Certificate(Buffer.from(body.replace(/\\[rn]/g, ''), 'base64')).toString();
+    } catch {
+      throw failure('AwsSettingsWrong', `certificate ${index + 1} in AWS_CA_BUNDLE ${quote(file)} is damaged`);
+    }
+  });
+}
+
+/** The file is read for each request, so that a mounted bundle can be rotated. */
+function trustIn(file: string): Trust {
+  const text = readCaBundle(file);
+  if (text !== lastTrust?.text) {
+    // A proxy's CA is often an intermediate of the company's root.
+    const secureContext = createSecureContext({ ca: certificatesIn(text, file), allowPartialTrustChain: true });
+    lastTrust = { text, trust: { secureContext, agent: new Agent({ secureContext, keepAlive: true, timeout: 5000 }) } };
+  }
+  return lastTrust.trust;
 }
