@@ -18,7 +18,7 @@ export const LIMITS = {
   chain: { most: 16, of: 'certificates in one chain' },
   rounds: { most: 10_000_000, of: 'key-derivation rounds to open the encrypted values of one bundle' },
   discoveredRounds: {
-    most: 200_000,
+    most: 600_000,
     of: 'key-derivation rounds to open the encrypted values of a Secret that SELECTOR found',
   },
   bundles: { most: 2000, of: 'bundles' },
@@ -43,6 +43,7 @@ export const LIMITS = {
     of: 'connections to a port that have sent no request, and as many that have; the oldest is closed',
   },
   injectedBytes: { most: 64 * MIB, of: 'bytes in the documents that inject rewrites' },
+  rewrittenValues: { most: 500_000, of: 'values in one document that inject rewrites' },
   manifestBytes: { most: 16 * MIB, of: 'bytes in the manifests given to inject' },
   requestBytes: { most: 16 * KIB, of: 'bytes in the headers or the body of a request to certferry' },
 } as const;
