@@ -10,7 +10,7 @@ export const WRITTEN_REASONS = {
   NoFiles: { means: 'The bundle has no usable files yet.', fix: 'An earlier condition says why.' },
   FilesDamaged: {
     means: 'Something deleted or changed a file, and certferry has no good set to put back.',
-    fix: 'Mend the source. The files are then written again.',
+    fix: 'Fix the source. The files are then written again.',
   },
   ServedLeafExpired: {
     means: 'The leaf in the volume has expired. It stays there until it has a successor.',
@@ -41,18 +41,19 @@ export const WRITTEN_REASONS = {
 
 export const TRIAL_REASONS = {
   SetProven: { means: 'The application has passed its checks on these files.' },
-  AwaitingProof: {
-    means:
-      'The application has yet to pass its checks on these files, for a whole trial if they went in untried. There are none to go back to.',
-  },
+  AwaitingProof: { means: 'The application has yet to pass its checks on these files.' },
   OnTrial: { means: 'The files are on trial. The proven set stays in the volume until they pass.' },
+  Comparing: {
+    means:
+      'A check failed on the newest set, so the proven files are back to show whether it passes on them. The newest set then gets another try.',
+  },
   ProofUnsaved: {
     means: 'The files passed, but the volume cannot be written. Until it can, a crash would put them on trial again.',
   },
   KeptForRollout: { means: 'The new pods are the trial of the newest set. This pod keeps its proven files.' },
   RolledBack: {
     means: 'The newest set failed its trial, and the proven files are back.',
-    fix: 'Correct the source: a new pod still starts on the set that failed. If that set is good after all, use `certferry fleet --force`.',
+    fix: 'Correct the source: without `CANARY`, a new pod still starts on the set that failed. If that set is good after all, use `certferry fleet --force`.',
   },
   Unhealthy: {
     means: '`HEALTH_URL` does not answer 200 to 399.',
@@ -61,24 +62,23 @@ export const TRIAL_REASONS = {
   },
   TrialSkipped: {
     means:
-      'A warning: a set gets no trial, since the application had not passed its checks on the one before, or that one is damaged.',
+      'A warning: a set cannot be taken back, since the application never passed its checks on an earlier one, or that one is damaged.',
     fix: 'If the application works, check `VERIFY_ADDRESS` and `HEALTH_URL`. Until it passes, nothing can be taken back.',
   },
   TrialInconclusive: {
-    means:
-      'A warning: the application failed in the same way on the proven files, so the newest set went in after all.',
+    means: 'A warning: the application fails in the same way on the proven files, so the newest set stays, unproven.',
     fix: 'Look for another cause, or for a wrong `HEALTH_URL`, `VERIFY_ADDRESS` or notifier.',
   },
   NoWayBack: {
     means:
-      'A set failed its trial and stays. The proven one is damaged, has expired or breaks an expectation, or the volume cannot be written.',
+      'A set failed a check and stays. The proven one is damaged, has expired or breaks an expectation, or the volume cannot be written.',
     fix: 'Store a set that the application can use. A trial needs room for three sets.',
   },
   HoldEnded: {
-    means: 'A warning: a set that was held went in with no trial, because the leaf before it was about to expire.',
+    means: 'A warning: a set that was held went in for good, because the leaf before it was about to expire.',
     fix: 'If the application cannot use it, store one that it can.',
   },
-  HoldForced: { means: 'A warning: a set that was held went in with no trial, because of `certferry fleet --force`.' },
+  HoldForced: { means: 'A warning: a set that was held went in for good, because of `certferry fleet --force`.' },
 } as const satisfies ReasonTable;
 
 /** What concerns the whole process, or any step. */

@@ -2,6 +2,7 @@
 import { failed, passed, type StepResult, type Warning } from '../../api/conditions.ts';
 import { showAddress } from '../../config/spec.ts';
 import { backoff } from '../../lib/backoff.ts';
+import type { Verification } from '../verify/verification.ts';
 import type { Ledger } from '../volume/ledger.ts';
 import { conditions, notified } from './bundle-conditions.ts';
 import {
@@ -12,13 +13,25 @@ import {
   type HealthSample,
   type Handshakes,
   type Observation,
+  type Observed,
   type Generations,
   type NotifierInfo,
   type NotificationState,
   type Time,
   type WantedSet,
 } from './bundle-state.ts';
-import { checkupAfter, hasHadItsChance, isJudged, isTrialEnding } from './trial-rules.ts';
+import {
+  ENDING_WINDOW,
+  hasChecks,
+  hasTriedToNotify,
+  historyAfter,
+  isOnTrial,
+  isTrialEnding,
+  isUnhealthy,
+} from './health-history.ts';
+
+// A process that ends this soon after a reload signal ended because of it.
+const CERTAIN_WITHIN = 2000;
 
 // Old and new workers share a port for a moment after a reload, so one good answer proves little.
 const MATCHES_NEEDED = 3;
@@ -33,7 +46,7 @@ export interface Handshake extends Pick<Handshakes, 'warnings' | 'served'> {
 export type Event =
   | ({ type: 'configured' } & Pick<BundleState, 'spec' | 'gates'>)
   | { type: 'read'; result: StepResult; isChange?: boolean }
-  | { type: 'resync' | 'refresh' | 'clockSet' | 'gateWoke' | 'timePassed' | 'ended' }
+  | { type: 'resync' | 'refresh' | 'clockSet' | 'podChanged' | 'gateWoke' | 'timePassed' | 'ended' }
   | { type: 'observed'; at: Generations; observation: Observation; ledger: Ledger; disk: VolumeState }
   | { type: 'written'; ledger: Ledger; disk: VolumeState; set?: WantedSet; isSwap?: boolean }
   | { type: 'amended'; ledger: Ledger }
@@ -43,13 +56,18 @@ export type Event =
   | { type: 'told'; id: string; receipt: string; sent: boolean }
   | { type: 'confirmed'; at: Generations; id: string; result: StepResult }
   | { type: 'probed'; at: Generations; handshake: Handshake }
+  | { type: 'verified'; at: Generations; verification: Verification }
   | { type: 'restarted'; id: string }
   | { type: 'restartFailed'; cause: string }
   | { type: 'examined'; at: Generations; examination: HealthSample }
   | { type: 'noLeaf'; at: Generations; result?: StepResult };
 
-/** `jitter` is a random number from 0 up to 1. */
-export type Moment = Time & { readonly jitter: number };
+export interface Moment extends Time {
+  /** A random number from 0 up to 1. */
+  readonly jitter: number;
+  /** Another bundle's newest set may be what the application fails on. */
+  readonly hasOtherSuspect: boolean;
+}
 
 function countUp(state: BundleState, ...counters: (keyof Generations)[]): BundleState {
   const now = { ...state.now };
@@ -64,15 +82,17 @@ const withApplication = (state: BundleState, change: Partial<ApplicationState>):
   application: { ...state.application, ...change },
 });
 
-function withTelling(state: BundleState, id: string, change: NotificationState): BundleState {
-  const { notifications: tellings } = state.application;
-  return withApplication(state, { notifications: { ...tellings, [id]: { ...tellings[id], ...change } } });
+function withNotification(state: BundleState, id: string, change: NotificationState): BundleState {
+  const { notifications } = state.application;
+  return withApplication(state, { notifications: { ...notifications, [id]: { ...notifications[id], ...change } } });
 }
 
 function withDisk(state: BundleState, ledger: Ledger, disk: VolumeState, haveFilesChanged = false): BundleState {
   const next = { ...state, ledger, disk: { ...state.disk, ...disk } };
   if (!haveFilesChanged && disk.hasFiles === state.disk.hasFiles) return next;
-  return { ...countUp(next, 'files'), application: NEW_APPLICATION };
+  const { health, exit } = state.application;
+  const hasRun = health?.value.isRunning === true && !exit;
+  return { ...countUp(next, 'files'), application: { ...NEW_APPLICATION, hasRun } };
 }
 
 function written(state: BundleState, event: Event & { type: 'written' }, { elapsed }: Time): BundleState {
@@ -144,7 +164,43 @@ function probed(
   const endedIt = (target: NotifierInfo): boolean => target.isProcess && state.ledger.current?.restarted === true;
   return (state.targets ?? [])
     .filter((target) => mustReload && target.repeatable && !endedIt(target))
-    .reduce((next, { id }) => withTelling(next, id, { mustRepeat: true }), withApplication(state, { handshakes }));
+    .reduce((next, { id }) => withNotification(next, id, { mustRepeat: true }), withApplication(state, { handshakes }));
+}
+
+/** For as long as an earlier leaf is served, the reloads that can do no harm are repeated. */
+function verified(state: BundleState, { at, verification }: Event & { type: 'verified' }, time: Time): BundleState {
+  const next = withApplication(state, { verification: { at, value: verification } });
+  // Deliveries are spaced, so one at the end of a trial would hold up the way back.
+  if (!verification.isReloadDue || isTrialEnding(state, time)) return next;
+  const endedIt = (target: NotifierInfo): boolean => target.isProcess && state.ledger.current?.restarted === true;
+  return (state.targets ?? [])
+    .filter((target) => target.repeatable && !endedIt(target))
+    .reduce((repeating, { id }) => withNotification(repeating, id, { mustRepeat: true }), next);
+}
+
+/** The process that got a reload signal has ended. */
+function ended(state: BundleState, { elapsed }: Time): BundleState {
+  const processes = (state.targets ?? []).filter(({ isProcess }) => isProcess);
+  const sentAt = Math.max(...processes.map(({ id }) => state.application.notifications[id]?.sentAt ?? -Infinity));
+  const isCertain = elapsed - sentAt <= CERTAIN_WITHIN;
+  const cause = `the application ended ${isCertain ? 'when it should have reloaded' : 'during the trial'}`;
+  const next = withApplication(state, {
+    signalledProcessEnded: elapsed - sentAt <= ENDING_WINDOW ? 'soon' : 'later',
+    hasRun: false,
+    // That process has had the new set too, so its end says nothing against the proven one.
+    exit: isOnTrial(state) ? { symptom: 'ended', cause, isCertain } : undefined,
+  });
+  return processes.reduce((unconfirmed, { id }) => withNotification(unconfirmed, id, { result: undefined }), next);
+}
+
+function sampled(state: BundleState, sample: Observed<HealthSample>, time: Moment): BundleState {
+  const next = withApplication(newsForGates(state), {
+    health: historyAfter(state, sample, notified(state), time),
+    ...(sample.value.isRunning && { hasRun: true, exit: undefined }),
+  });
+  return isUnhealthy(next) && next.application.notifiedAt === undefined
+    ? withApplication(next, { skipsSplay: true })
+    : next;
 }
 
 function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
@@ -160,6 +216,7 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'refresh':
       return countUp(state, 'resync', 'refresh');
     case 'clockSet':
+    case 'podChanged':
       return countUp(state, 'inputs');
     case 'gateWoke':
       return countUp(state, 'gates');
@@ -180,7 +237,7 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'told': {
       const { result, sentAt, mustRepeat } = state.application.notifications[event.id] ?? {};
       // After tries that failed, the application gets the whole of its trial.
-      return withTelling(mustRepeat ? state : withApplication(state, { notifiedAt: undefined }), event.id, {
+      return withNotification(mustRepeat ? state : withApplication(state, { notifiedAt: undefined }), event.id, {
         deliveryId: event.receipt,
         sentAt: event.sent ? time.elapsed : sentAt,
         result: result?.value.status === 'False' ? result : undefined,
@@ -188,20 +245,17 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
       });
     }
     case 'confirmed':
-      return withTelling(state, event.id, { result: { at: event.at, value: event.result } });
+      return withNotification(state, event.id, { result: { at: event.at, value: event.result } });
     case 'ended':
-      return (state.targets ?? [])
-        .filter(({ isProcess }) => isProcess)
-        .reduce(
-          (next, { id }) => withTelling(next, id, { result: undefined }),
-          withApplication(state, { hasEnded: true }),
-        );
+      return ended(state, time);
     case 'restarted':
-      return withTelling(state, event.id, { hasRestarted: true });
+      return withNotification(withApplication(state, { hasRun: true }), event.id, { hasRestarted: true });
     case 'restartFailed':
-      return withApplication(state, { restartFailure: event.cause });
+      return withApplication(state, { hasRun: true, exit: { symptom: 'ended', cause: event.cause } });
     case 'examined':
-      return withApplication(newsForGates(state), { health: checkupAfter(state, event, notified(state), time) });
+      return sampled(state, { at: event.at, value: event.examination }, time);
+    case 'verified':
+      return verified(state, event, time);
     case 'probed':
       return probed(state, event.at, event.handshake, time);
     case 'noLeaf': {
@@ -223,13 +277,16 @@ function withArrival(state: BundleState, time: Time): BundleState {
   return failures.length === 0 ? state : { ...state, arrival: isRefused ? undefined : 'late' };
 }
 
-function withToldAt(state: BundleState, { elapsed }: Time): BundleState {
+/** The samples from before that moment concern the earlier files. */
+function withNotifiedAt(state: BundleState, { elapsed }: Time): BundleState {
   const { application, targets, disk } = state;
-  if (!isJudged(state) || application.notifiedAt !== undefined || !disk.hasFiles) return state;
-  return targets?.every((target) => hasHadItsChance(state, target))
-    ? withApplication(state, { notifiedAt: elapsed })
+  if (!hasChecks(state) || application.notifiedAt !== undefined || !disk.hasFiles) return state;
+  return targets?.every((target) => hasTriedToNotify(state, target))
+    ? withApplication(state, { notifiedAt: elapsed, health: undefined })
     : state;
 }
 
-export const applyEvent = (state: BundleState, event: Event, time: Moment): BundleState =>
-  withToldAt(withArrival(changeBy(state, event, time), time), time);
+export function applyEvent(state: BundleState, event: Event, time: Moment): BundleState {
+  const next = withNotifiedAt(withArrival(changeBy(state, event, time), time), time);
+  return time.hasOtherSuspect ? withApplication(next, { sharesTrial: true }) : next;
+}

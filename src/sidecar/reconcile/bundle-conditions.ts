@@ -1,4 +1,4 @@
-// What a bundle's state says of each step. It is pure, so no step has a claim to withdraw.
+// A bundle's conditions and warnings. They are computed from its state, so they cannot go stale.
 import {
   CONDITION_TYPES,
   failed,
@@ -12,11 +12,20 @@ import { REASONS } from '../../api/reasons/reason-table.ts';
 import { hasNotifier } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
 import type { GateEntry } from '../gates/gate.ts';
-import { bugOf, isCurrent, presentSet, type BundleState, type Observed, type Time } from './bundle-state.ts';
+import { isBeingCompared, isInconclusive, mustGoBack } from '../volume/ledger.ts';
+import {
+  bugOf,
+  hasListenersToVerify,
+  isCurrent,
+  presentSet,
+  type BundleState,
+  type Observed,
+  type Time,
+} from './bundle-state.ts';
 import { judgeExpiry } from './expiry.ts';
+import { awaitsOwnReload, hasChecks, isOnTrial } from './health-history.ts';
 import { choose, isFollowed, needsSwap } from './holds.ts';
 import type { Step } from './settled.ts';
-import { hasFailedTrial, isJudged, isOnProbation, isOnTrial } from './trial-rules.ts';
 
 const RECONCILING = pending('Reconciling');
 const IN_USE =
@@ -26,6 +35,12 @@ const RESTARTED: Warning = {
   message:
     'the application ended within seconds of the reload signal. Either the signal ends it, and you need one on which it reloads, or something else ended it',
 };
+
+const INCONCLUSIVE: Warning = {
+  reason: 'TrialInconclusive',
+  message: 'the application fails in the same way on the proven files, so the newest set stays, unproven',
+};
+const AWAITS_OWN_RELOAD = 'the trial starts when the application, which nothing tells to reload, presents the new leaf';
 
 /** The failure that says most: one that needs a person, then one that may pass, then work under way. */
 function worstOf(results: readonly StepResult[]): StepResult | undefined {
@@ -93,35 +108,47 @@ export function notified(state: BundleState): StepResult | undefined {
 }
 
 function verified(state: BundleState): StepResult | undefined {
-  const { result } = state.application.handshakes;
-  if (state.mode !== 'run' || !state.spec.verifyAddress) return undefined;
+  const { handshakes, verification } = state.application;
+  const result = verification ? { at: verification.at, value: verification.value.result } : handshakes.result;
+  if (state.mode !== 'run' || !hasListenersToVerify(state)) return undefined;
   if (!state.disk.hasFiles) return pending('NoFiles');
   return result ? sinceRefresh(result, state) : RECONCILING;
 }
 
+/** What the trial says, if the newest set is on trial or has failed one. */
+function trialResult(state: BundleState): StepResult | undefined {
+  const { ledger, observed, application } = state;
+  const { current, comparison, rejected } = ledger;
+  const cause = (rejected ?? comparison?.failure)?.cause;
+  const isNewest = (digest: string): boolean => (observed?.value.newest?.digest ?? digest) === digest;
+  if (mustGoBack(ledger) && state.failure)
+    return failed('NoWayBack', `the files failed a check (${cause}), but stay until the volume can be written`);
+  if (isOnTrial(state)) {
+    if (current?.waiver || isInconclusive(ledger)) return undefined;
+    return pending('OnTrial', awaitsOwnReload(state, application.health?.value) ? AWAITS_OWN_RELOAD : undefined);
+  }
+  if (rejected && isNewest(rejected.digest))
+    return failed('RolledBack', `the set ${rejected.set} failed its trial, and the proven files are back: ${cause}`);
+  if (!comparison || !isNewest(comparison.digest) || !isBeingCompared(ledger)) return undefined;
+  return pending(
+    'Comparing',
+    cause && `the proven files are back to compare, since a check failed on the new set: ${cause}`,
+  );
+}
+
 function proven(state: BundleState, time: Time): StepResult | undefined {
-  const { spec, now, ledger, observed } = state;
-  const { health: checkup } = state.application;
-  if (!isJudged(state)) return undefined;
+  const { spec, now, ledger, application } = state;
+  const { health } = application;
+  if (!hasChecks(state)) return undefined;
   if (!state.disk.hasFiles) return pending('NoFiles');
-  const { rejected, current } = ledger;
-  if (hasFailedTrial(state) && state.failure)
-    return failed(
-      'NoWayBack',
-      `the files failed their trial (${rejected?.cause}), but stay until the volume can be written`,
-    );
-  if (isOnTrial(state)) return pending('OnTrial');
-  if (rejected && (observed?.value.newest ?? rejected).digest === rejected.digest)
-    return failed(
-      'RolledBack',
-      `the set ${rejected.set} failed its trial, and the proven files are back: ${rejected.cause}`,
-    );
+  const result = trialResult(state);
+  if (result) return result;
   if (choose(state, time).hold?.by === 'rollout') return pending('KeptForRollout');
-  if (checkup?.value.unhealthy !== undefined) return failed('Unhealthy', checkup.value.unhealthy);
-  if ((spec.trial > 0 && !current?.proof) || isOnProbation(state)) return pending('AwaitingProof');
-  if (current?.proof && state.failure?.isProofUnsaved) return pending('ProofUnsaved');
-  if (!checkup) return RECONCILING;
-  return isCurrent(checkup, now, 'refresh') ? passed('SetProven') : pending('Refreshing');
+  if (health?.value.unhealthy !== undefined) return failed('Unhealthy', health.value.unhealthy);
+  if (spec.trial > 0 && !ledger.current?.proof) return pending('AwaitingProof');
+  if (ledger.current?.proof && state.failure?.isProofUnsaved) return pending('ProofUnsaved');
+  if (!health) return RECONCILING;
+  return isCurrent(health, now, 'refresh') ? passed('SetProven') : pending('Refreshing');
 }
 
 const STEPS: Record<ConditionType, (state: BundleState, time: Time) => StepResult | undefined> = {
@@ -155,6 +182,8 @@ export function warnings(state: BundleState, time: Time): Warning[] {
     ...judgeExpiry(disk.leaf, time.now, spec.allowExpired).warnings,
     ...(state.mode === 'run' && disk.hasFiles && ledger.current?.restarted ? [RESTARTED] : []),
     ...(application.handshakes.warnings ?? []),
+    ...(application.verification?.value.warnings ?? []),
+    ...(isInconclusive(ledger) ? [INCONCLUSIVE] : []),
     ...(ledger.current?.waiver ? [ledger.current.waiver] : []),
   ];
   return all.length < 2 ? all : [...new Map(all.map((warning) => [warning.message, warning])).values()];

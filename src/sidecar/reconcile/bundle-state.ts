@@ -1,12 +1,13 @@
 // All that is known of one bundle, as a value. `apply-event.ts` gives the next one, and only `loop.ts` keeps it.
 import { pending, type StepResult, type Warning } from '../../api/conditions.ts';
 import type { CertificateStatus } from '../../api/status-schema.ts';
-import type { BundleSpec } from '../../config/spec.ts';
+import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
 import type { Readings } from '../bundle/inputs.ts';
 import type { AcceptedPlan } from '../bundle/plan-types.ts';
 import type { GateEntry, Verdict } from '../gates/gate.ts';
 import type { Notifier } from '../notify/notifier.ts';
-import type { Ledger, Rejection, Revision } from '../volume/ledger.ts';
+import type { Verification } from '../verify/verification.ts';
+import type { Failure, Ledger, Revision } from '../volume/ledger.ts';
 import type { Mode } from './dependencies.ts';
 import type { Lifetime } from './expiry.ts';
 
@@ -110,38 +111,47 @@ export interface Handshakes {
   readonly reloadAt?: number;
 }
 
-/** One look at the application, for a trial. `unserved` and `unhealthy` say what is wrong, if anything. */
+/** One run of the checks. `unserved` and `unhealthy` say what is wrong, if anything. */
 export interface HealthSample {
   readonly startedAt: number;
   readonly wasTold: boolean;
   readonly isRunning: boolean;
-  /** Another bundle's set is on trial, or was taken back and the application has not recovered. */
-  readonly hasOtherSuspect: boolean;
+  readonly hasOtherSuspect?: boolean;
   readonly unserved?: string;
+  /** All that `unserved` means is that a leaf from before the last swap is still presented. */
+  readonly servesEarlierLeaf?: boolean;
   readonly unhealthy?: string;
 }
 
-/** The last examination, and what those before it add. */
+/** The last sample, and what those before it add. */
 export interface HealthHistory extends Observed<HealthSample> {
   readonly endedAt: number;
-  readonly failure?: Pick<Rejection, 'symptom' | 'cause'>;
-  readonly failures: number;
-  /** Failed health checks in a row since the application took the set. */
-  readonly strikes: number;
+  readonly failure?: Failure;
+  readonly consecutiveFailures: number;
+  /** Samples in a row that failed the health check, but for those of a process that is still starting or reloading. */
+  readonly consecutiveUnhealthy: number;
   readonly wasHealthy: boolean;
-  readonly passingSince?: number;
-  /** Since when it has failed as it did on the rejected set. */
-  readonly sameAgainSince?: number;
+  /** Absent until the application has had the chance to read the files. */
+  readonly trialStartedAt?: number;
+  readonly failingSince?: number;
 }
 
 /** It concerns one set of files under one version of the settings, and starts afresh when either changes. */
 export interface ApplicationState {
   readonly notifications: Readonly<Record<string, NotificationState>>;
   readonly handshakes: Handshakes;
-  /** A reload signal ended it. */
-  readonly hasEnded?: boolean;
-  readonly restartFailure?: string;
-  /** The start of a trial's time. */
+  readonly verification?: Observed<Verification>;
+  /** It was running when these files went in, or has run since. Until then the kubelet may be holding it back. */
+  readonly hasRun?: boolean;
+  /** The process that got a reload signal has ended: within seconds of that signal, or later. */
+  readonly signalledProcessEnded?: 'soon' | 'later';
+  /** A process that had these files has ended, and none has run since. */
+  readonly exit?: Failure;
+  /** It was failing before it was told, so SPLAY protects nothing. */
+  readonly skipsSplay?: boolean;
+  /** Another bundle has been on trial at the same time as these files. */
+  readonly sharesTrial?: boolean;
+  /** When every notifier had done what it could. */
   readonly notifiedAt?: number;
   readonly health?: HealthHistory;
   readonly bug?: Observed<StepResult>;
@@ -188,6 +198,11 @@ export const initialState = (given: Pick<BundleState, 'spec' | 'mode' | 'arrival
   failures: 0,
   application: NEW_APPLICATION,
 });
+
+export function hasListenersToVerify({ spec }: BundleState): boolean {
+  const addresses = addressesToVerify(spec);
+  return addresses === 'auto' || addresses.length > 0;
+}
 
 export const presentSet = ({ planned, ledger }: BundleState): WantedSet | undefined =>
   planned.find(({ digest }) => digest === ledger.current?.digest);

@@ -3,11 +3,12 @@
 import type { Warning } from '../../api/conditions.ts';
 import { earliest } from '../../lib/clock.ts';
 import { REPLACEMENT, type Change } from '../notify/notifier.ts';
-import type { Revision } from '../volume/ledger.ts';
+import { mustGoBack, type Revision } from '../volume/ledger.ts';
 import type { Amendment } from '../volume/volume.ts';
 import { conditions } from './bundle-conditions.ts';
 import {
   bugOf,
+  hasListenersToVerify,
   isCurrent,
   presentSet,
   type BundleState,
@@ -16,28 +17,20 @@ import {
   type WantedSet,
 } from './bundle-state.ts';
 import { judgeExpiry } from './expiry.ts';
+import { ENDING_WINDOW, isOnTrial, isUnderTest, nextSampleAt, restarts } from './health-history.ts';
 import { choose, isFollowed, needsSwap, type Choice } from './holds.ts';
 import { receiptFrom, swapTicksOf, unrecorded } from './notification-record.ts';
 import { isTaken } from './settled.ts';
-import {
-  hasFailedTrial,
-  isOnTrial,
-  mustExamineFirst,
-  nextExamination,
-  restarts,
-  standingOf,
-  verdictOn,
-} from './trial-rules.ts';
+import { nextTrialStep, trialRecordFor } from './trial-rules.ts';
 
 const SWAP_SPACING = 1000;
 const FOLLOW_INTERVAL = 250;
 const FORCE_INTERVAL = 1000;
-// A program can catch a reload signal and still end on it.
-const ENDING_WINDOW = 5300;
+const SAMPLE_IS_FRESH_FOR = 2000;
 
 /** These take turns with those of other bundles, one at a time. */
 export type VolumeAction =
-  { type: 'observe' | 'repair' | 'rollBack' } | { type: 'write'; set: WantedSet; waiver?: Warning };
+  { type: 'observe' | 'repair' | 'rollBack' } | { type: 'write'; set: WantedSet; bypass?: Warning };
 
 /** These go on in the background, so that a slow application never delays a newer set. A new `round` starts one again. */
 export type ApplicationAction = { round?: string | number } & (
@@ -53,14 +46,22 @@ const wake = (at: number): ReconcileAction => ({ type: 'wake', at });
 const notBefore = (at: number, { elapsed }: Time, action: ReconcileAction): ReconcileAction =>
   elapsed < at ? wake(at) : action;
 
+/** An application that is down after a swap has failed on the new set only if it was running before. */
+function mustSampleFirst(state: BundleState, set: WantedSet, { elapsed }: Time): boolean {
+  const { mode, spec, application } = state;
+  const startsTrial = mode === 'run' && spec.trial > 0 && !isOnTrial(state) && trialRecordFor(state, set).proven;
+  if (!startsTrial || bugOf(state)) return false;
+  return elapsed - (application.health?.endedAt ?? -Infinity) > SAMPLE_IS_FRESH_FOR;
+}
+
 /** How the volume must change, given what was observed of it. */
-function nextWrite(state: BundleState, { set, waiver }: Choice, time: Time): ReconcileAction | undefined {
+function nextWrite(state: BundleState, { set, bypass }: Choice, time: Time): ReconcileAction | undefined {
   if (state.disk.needsRepair) return { type: 'repair' };
-  if (hasFailedTrial(state)) return { type: 'rollBack' };
+  if (mustGoBack(state.ledger)) return { type: 'rollBack' };
   if (!set) return undefined;
   if (!needsSwap(state, set)) return set === presentSet(state) ? undefined : { type: 'write', set };
-  if (mustExamineFirst(state, standingOf(state, set, waiver), time)) return { type: 'examine' };
-  return notBefore((state.swappedAt ?? -Infinity) + SWAP_SPACING, time, { type: 'write', set, waiver });
+  if (mustSampleFirst(state, set, time)) return { type: 'examine' };
+  return notBefore((state.swappedAt ?? -Infinity) + SWAP_SPACING, time, { type: 'write', set, bypass });
 }
 
 function forVolume(state: BundleState, choice: Choice, time: Time): ReconcileAction | undefined {
@@ -76,31 +77,48 @@ function forVolume(state: BundleState, choice: Choice, time: Time): ReconcileAct
   return nextWrite(state, choice, time) ?? (choice.hold && observed.value.forced && lookAgainAfter(FORCE_INTERVAL));
 }
 
-const restartWatch = (state: BundleState, id: string, receipt: string): ReconcileAction[] =>
-  isOnTrial(state) && !state.application.restartFailure ? [{ type: 'watchRestart', id, receipt, round: receipt }] : [];
+/** Watches for a process that starts on the present files. `receipt` names one that must end first, if any. */
+const watchStart = (state: BundleState, id: string, receipt: string): ReconcileAction[] =>
+  isUnderTest(state) && !state.application.exit ? [{ type: 'watchRestart', id, receipt, round: receipt }] : [];
+
+/** SPLAY spreads a change over the replicas. The swaps of a comparison follow from that change, and are spread already. */
+function splayOf({ spec, ledger, application }: BundleState): number {
+  const isUrgent = ledger.current?.first ?? ledger.comparison ?? ledger.rejected ?? application.skipsSplay;
+  return isUrgent ? 0 : spec.splay;
+}
+
+function tell(state: BundleState, target: NotifierInfo): ReconcileAction[] {
+  const { id } = target;
+  const { result, mustRepeat } = state.application.notifications[id] ?? {};
+  const change = { first: mustRepeat ? undefined : state.ledger.current?.first, swapTicks: swapTicksOf(state) };
+  const splay = mustRepeat ? 0 : splayOf(state);
+  const action: ReconcileAction = { type: 'tell', id, change, splay, round: splay };
+  // In the kubelet's back-off there is nobody to signal, and a process that refuses its files ends between two tries.
+  const isAbsent = target.isProcess && ['ProcessGone', 'ProcessNotFound'].includes(result?.value.reason ?? '');
+  return isAbsent ? [action, ...watchStart(state, id, '')] : [action];
+}
+
+function watchProcess(state: BundleState, target: NotifierInfo, receipt: string, time: Time): ReconcileAction[] {
+  const { id } = target;
+  const { notifications, signalledProcessEnded } = state.application;
+  if (restarts(target)) return watchStart(state, id, receipt);
+  if (!receipt || signalledProcessEnded) return watchStart(state, id, '');
+  const watch: ReconcileAction = { type: 'watch', id, receipt };
+  if (isUnderTest(state)) return [watch];
+  const watchUntil = (notifications[id]?.sentAt ?? -Infinity) + ENDING_WINDOW;
+  return time.elapsed < watchUntil ? [watch, wake(watchUntil)] : [];
+}
 
 function forTarget(state: BundleState, target: NotifierInfo, { hold }: Choice, time: Time): ReconcileAction[] {
   const { id, kind, isProcess } = target;
-  const { spec, ledger, application } = state;
-  const { result, mustRepeat, sentAt = -Infinity } = application.notifications[id] ?? {};
+  const { result, mustRepeat } = state.application.notifications[id] ?? {};
   const receipt = receiptFrom(state, target);
   if (hold?.by === 'rollout' && kind === 'rollout' && receipt !== REPLACEMENT)
-    return [{ type: 'tell', id, round: hold.set.name, change: {}, splay: spec.splay }];
-  if (receipt === undefined || mustRepeat) {
-    const first = mustRepeat ? undefined : ledger.current?.first;
-    const splay = first || mustRepeat || (ledger.rejected && !isOnTrial(state)) ? 0 : spec.splay;
-    const tell: ReconcileAction = { type: 'tell', id, change: { first, swapTicks: swapTicksOf(state) }, splay };
-    // In the kubelet's back-off there is nobody to signal, and a process that refuses its files ends between two tries.
-    const isAbsent = restarts(target) && result?.value.status === 'False';
-    return isAbsent ? [tell, ...restartWatch(state, id, '')] : [tell];
-  }
+    return [{ type: 'tell', id, round: hold.set.name, change: {}, splay: state.spec.splay }];
+  if (receipt === undefined || mustRepeat) return tell(state, target);
   const isConfirmed = result?.value.status === 'True' && isCurrent(result, state.now, 'resync');
   const actions: ReconcileAction[] = isConfirmed ? [] : [{ type: 'confirm', id, receipt }];
-  if (restarts(target)) return [...actions, ...restartWatch(state, id, receipt)];
-  if (!isProcess || application.hasEnded || application.restartFailure) return actions;
-  if (isOnTrial(state) && receipt) return [...actions, { type: 'watch', id, receipt }];
-  const watchUntil = sentAt + ENDING_WINDOW;
-  return time.elapsed < watchUntil ? [...actions, { type: 'watch', id, receipt }, wake(watchUntil)] : actions;
+  return isProcess ? [...actions, ...watchProcess(state, target, receipt, time)] : actions;
 }
 
 function amendmentOf(
@@ -110,14 +128,14 @@ function amendmentOf(
   time: Time,
 ): Amendment | undefined {
   // The receipts are saved before anyone is told, so that after a crash an application that was restarted is spared.
-  const change = unrecorded(state, current, targets) ?? verdictOn(state, current);
+  const change = unrecorded(state, current, targets) ?? nextTrialStep(state, current);
   if (change || !(current.earlierIssuers?.length || current.waiver)) return change;
   // Once the application has these files for good, nothing of those before them matters.
   return isTaken(conditions(state, time)) ? { earlierIssuers: [], waiver: undefined } : undefined;
 }
 
 function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boolean, time: Time): ReconcileAction[] {
-  const { now, spec, targets, application } = state;
+  const { now, targets, application } = state;
   const { current } = state.ledger;
   if (state.mode !== 'run' || !state.isOpen || !state.disk.hasFiles || !current) return [];
   if (bugOf(state)) return [];
@@ -126,13 +144,15 @@ function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boole
   if (change) return [{ type: 'amend', change }];
 
   const actions = targets.flatMap((target) => forTarget(state, target, choice, time));
-  const { result, nextAt } = application.handshakes;
+  const { verification, handshakes } = application;
+  const { result, nextAt } = verification ? { result: verification, nextAt: verification.value.nextAt } : handshakes;
   const isVerified = nextAt === undefined && isCurrent(result, now, 'resync');
-  if (spec.verifyAddress && !isVerified && !actions.some(({ type }) => type === 'tell'))
+  if (hasListenersToVerify(state) && !isVerified && !actions.some(({ type }) => type === 'tell'))
     actions.push(notBefore(nextAt ?? -Infinity, time, { type: 'probe' }));
-  const examineAt = nextExamination(state, isSwapWaiting);
-  if (examineAt !== undefined)
-    actions.push(notBefore(examineAt, time, { type: 'examine', round: application.notifiedAt }));
+  const isSplayed = actions.some((action) => action.type === 'tell' && action.splay > 0);
+  const sampleAt = isSwapWaiting ? -Infinity : nextSampleAt(state, isSplayed);
+  if (sampleAt !== undefined)
+    actions.push(notBefore(sampleAt, time, { type: 'examine', round: application.notifiedAt }));
   return actions;
 }
 

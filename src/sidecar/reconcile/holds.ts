@@ -1,15 +1,15 @@
 // Which set the volume should hold, what keeps the newest one out, and when that ends.
 import type { Warning } from '../../api/conditions.ts';
 import { isoTime } from '../../lib/clock.ts';
+import type { Ledger } from '../volume/ledger.ts';
 import { presentSet, type BundleState, type Time, type WantedSet } from './bundle-state.ts';
 import type { Lifetime } from './expiry.ts';
-import { failsEitherWay } from './trial-rules.ts';
 
 const LAST_SHARE = 1 / 20;
 const LAST_HOUR = 3_600_000;
 
 export interface Hold {
-  readonly by: 'rejection' | 'gate' | 'rollout';
+  readonly by: 'trial' | 'gate' | 'rollout';
   readonly set: WantedSet;
   /** By the wall clock. */
   readonly until?: number;
@@ -21,7 +21,7 @@ export interface Choice {
   readonly awaitsPublishing?: boolean;
   readonly hold?: Hold;
   /** Why a set that was held goes in after all. */
-  readonly waiver?: Warning;
+  readonly bypass?: Warning;
 }
 
 /** When a hold that protects this leaf ends. `jitter` is from 0 up to 1; the last quarter is left for the swap. */
@@ -40,34 +40,35 @@ export const endedByExpiry = (end: number): Warning => ({
   message: `the leaf before this one expires at ${isoTime(end)}, so the newest set is in use for good`,
 });
 
+/** The set is rejected, or waits while the proven one has its turn. */
+export const isKeptOutByTrial = ({ rejected, comparison }: Ledger, digest: string): boolean =>
+  rejected?.digest === digest || (comparison?.digest === digest && comparison.failure !== undefined);
+
 function holdOn(state: BundleState, set: WantedSet | undefined): Hold | undefined {
   const { spec, mode, ledger, disk, observed } = state;
   if (!set || set.digest === ledger.current?.digest || !(disk.hasFiles || presentSet(state))) return undefined;
   const until = holdEndFor(disk.leaf, set.leaf, state.jitter);
-  if (set.digest === ledger.rejected?.digest) return { by: 'rejection', set, until };
+  if (isKeptOutByTrial(ledger, set.digest)) return { by: 'trial', set, until };
   if (observed?.value.verdicts.some(({ mayWrite, condition }) => !mayWrite && condition === 'Cleared'))
     return { by: 'gate', set, until };
   const isTriedByNewPods = spec.rollout && spec.trial > 0 && mode === 'run' && set === observed?.value.newest;
   return isTriedByNewPods && ledger.current?.proof ? { by: 'rollout', set, until } : undefined;
 }
 
-function waiverOf(state: BundleState, { by, set, until = Infinity }: Hold, time: Time): Warning | undefined {
+function bypassOf(state: BundleState, { set, until = Infinity }: Hold, time: Time): Warning | undefined {
   if (state.observed?.value.forced?.includes(set.exactName))
     return { reason: 'HoldForced', message: `the set ${set.name} was held, and is in use for good by force` };
-  if (state.disk.leaf && time.now >= until) return endedByExpiry(state.disk.leaf.end);
-  if (by !== 'rejection' || !failsEitherWay(state)) return undefined;
-  const message = `the application fails on the proven files too, so the newest set is in use after all: ${state.ledger.rejected?.cause}`;
-  return { reason: 'TrialInconclusive', message };
+  return state.disk.leaf && time.now >= until ? endedByExpiry(state.disk.leaf.end) : undefined;
 }
 
 export function choose(state: BundleState, time: Time): Choice {
   const { newest, fallback, verdicts = [] } = state.observed?.value ?? {};
   const candidate = newest ?? fallback;
   const found = holdOn(state, candidate);
-  const waiver = found && waiverOf(state, found, time);
-  const hold = waiver ? undefined : found;
+  const bypass = found && bypassOf(state, found, time);
+  const hold = bypass ? undefined : found;
   const awaitsPublishing = newest && verdicts.some(({ mayWrite, condition }) => !mayWrite && condition === 'Published');
-  if (!hold && !awaitsPublishing) return { set: candidate, waiver };
+  if (!hold && !awaitsPublishing) return { set: candidate, bypass };
   const mayRetire = newest && !verdicts.some(({ keepsRetiringCas }) => keepsRetiringCas);
   return { set: mayRetire ? fallback : presentSet(state), awaitsPublishing, hold };
 }

@@ -3,6 +3,7 @@
 import type { BundleStatus } from '../../api/status-schema.ts';
 import { sourcesOf, type BundleSpec } from '../../config/spec.ts';
 import type { Cancel } from '../../lib/clock.ts';
+import type { VolumeContents } from '../bundle/plan-types.ts';
 import type { Subscription } from '../sources/registry.ts';
 import { applyEvent, type Event } from './apply-event.ts';
 import { conditions, warnings } from './bundle-conditions.ts';
@@ -17,6 +18,7 @@ import { statusOf } from './report/bundle-status.ts';
 import { Reporter } from './report/reporter.ts';
 import type { Step } from './settled.ts';
 import { isSuspect } from './trial-rules.ts';
+import { contentsOf } from './volume-contents.ts';
 
 const isForVolume = (action: ReconcileAction): action is VolumeAction =>
   ['observe', 'repair', 'write', 'rollBack'].includes(action.type);
@@ -52,10 +54,12 @@ export class Reconciler {
 
   #dispatch(...events: Event[]): void {
     if (this.#isStopped) return;
-    const time = { ...this.#time, jitter: this.#host.dependencies.random() };
+    const { dependencies, suspects } = this.#host;
+    const hasOtherSuspect = suspects.size > Number(suspects.has(this.name));
+    const time = { ...this.#time, jitter: dependencies.random(), hasOtherSuspect };
     for (const event of events) this.#state = applyEvent(this.#state, event, time);
-    if (isSuspect(this.#state)) this.#host.suspects.add(this.name);
-    else this.#host.suspects.delete(this.name);
+    if (isSuspect(this.#state)) suspects.add(this.name);
+    else suspects.delete(this.name);
     this.#host.reporter.show(conditions(this.#state, time), warnings(this.#state, time));
 
     const actions = decide(this.#state, time);
@@ -148,6 +152,12 @@ export class Reconciler {
     return this.#writer.volumeWithFiles !== undefined;
   }
 
+  /** Nothing while the volume has no usable files. */
+  get contents(): VolumeContents | undefined {
+    const volume = this.#writer.volumeWithFiles;
+    return volume && contentsOf(volume);
+  }
+
   /** Puts back files that have gone, without waiting for a resync. */
   checkFiles(): void {
     if (this.#state.disk.hasFiles && !this.hasFiles) this.#dispatch({ type: 'refresh' });
@@ -171,7 +181,7 @@ export class Reconciler {
   }
 
   /** Looks at the disk, the gates and the application again. */
-  recheck(type: 'resync' | 'refresh' | 'clockSet'): void {
+  recheck(type: 'resync' | 'refresh' | 'clockSet' | 'podChanged'): void {
     if (type === 'refresh') this.#observer.gates.refresh();
     this.#dispatch({ type });
   }

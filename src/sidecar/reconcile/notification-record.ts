@@ -68,7 +68,7 @@ export function unrecorded(
     told,
     first: current.first,
     swapTicks: isDue ? swapTicksOf(state) : current.swapTicks,
-    restarted: state.application.hasEnded ?? current.restarted,
+    restarted: state.application.signalledProcessEnded === 'soon' ? true : current.restarted,
   };
   return isDeepStrictEqual(wanted, receiptsOf(current)) ? undefined : wanted;
 }

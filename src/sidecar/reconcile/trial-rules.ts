@@ -1,198 +1,151 @@
-// Judges the application on the files that it has. It is pure.
-import type { StepResult, Warning } from '../../api/conditions.ts';
-import { REASONS } from '../../api/reasons/reason-table.ts';
+// A trial compares the application on a new set with the application on the proven one. These functions are pure.
+//
+// 1. The proven set leaves the volume only when its successor is proven.
+// 2. A set is rejected when a check fails on it, passes on the proven set, and fails on it again. A failure that is
+//    certain needs no second try.
+// 3. A check that fails on both sets shows nothing. The new set stays, unproven, and is compared again when a check
+//    changes or a pause has passed.
+// 4. A rejection ends when the application fails on the proven set for a trial's length. The pauses between tries grow.
+import type { Warning } from '../../api/conditions.ts';
 import { backoff } from '../../lib/backoff.ts';
-import { PROVEN_FILES_LOST, type Rejection, type Revision } from '../volume/ledger.ts';
-import type { Amendment } from '../volume/volume.ts';
 import {
-  bugOf,
-  isCurrent,
-  type BundleState,
-  type HealthHistory,
-  type HealthSample,
-  type Generations,
-  type NotifierInfo,
-  type Time,
-  type WantedSet,
-} from './bundle-state.ts';
+  PROVEN_FILES_LOST,
+  SYMPTOMS,
+  isBeingCompared,
+  mustGoBack,
+  type Comparison,
+  type Failure,
+  type Revision,
+} from '../volume/ledger.ts';
+import type { Amendment } from '../volume/volume.ts';
+import type { BundleState, WantedSet } from './bundle-state.ts';
+import {
+  awaitsOwnReload,
+  failureOnPresentFiles,
+  hasFailedForWholeTrial,
+  isOnTrial,
+  isPassing,
+  isTrialOver,
+} from './health-history.ts';
 
-const INTERVAL = 1000;
-const FAILURES_NEEDED = 3;
-const FRESH_FOR = 5000;
+const FIRST_PAUSE = 30_000;
+// Long enough for the kubelet to forget the restarts of the last comparison.
+const LONGEST_PAUSE = 900_000;
 
-const TRIAL_SKIPPED: Warning = {
+export { isOnTrial };
+
+const NOTHING_PROVEN: Warning = {
   reason: 'TrialSkipped',
   message:
-    'the new set went in with no trial, since the application did not pass its checks on the one before. If it works, check VERIFY_ADDRESS and HEALTH_URL',
+    'the new set cannot be taken back, since the application never passed its checks on an earlier one. If it works, check VERIFY_ADDRESS and HEALTH_URL',
 };
 
-export type TrialRecord = Pick<Revision, 'proof' | 'proven' | 'rejected' | 'waiver'>;
+export type TrialRecord = Pick<Revision, 'proof' | 'proven' | 'comparison' | 'rejected' | 'waiver'>;
+
 export const NO_TRIAL_RECORD: TrialRecord = {
   proof: undefined,
   proven: undefined,
+  comparison: undefined,
   rejected: undefined,
   waiver: undefined,
 };
 
-export const isJudged = ({ mode, spec }: BundleState): boolean =>
-  mode === 'run' && (spec.trial > 0 || spec.healthUrl !== undefined);
-
-export const isOnTrial = ({ ledger }: BundleState): boolean => ledger.current?.proven !== undefined;
-
-/** An application may need a trial's length to fail on a set that went in untried, so it is not called proven sooner. */
-export function isOnProbation({ spec, ledger, application: { health: checkup } }: BundleState): boolean {
-  if (spec.trial === 0 || !ledger.current?.waiver) return false;
-  return checkup?.passingSince === undefined || checkup.value.startedAt - checkup.passingSince < spec.trial;
-}
-
-export const hasFailedTrial = (state: BundleState): boolean =>
-  isOnTrial(state) && state.ledger.rejected?.digest === state.ledger.current?.digest;
-
-export const isTrialEnding = (state: BundleState, { elapsed }: Time): boolean =>
-  isOnTrial(state) && elapsed > (state.application.notifiedAt ?? Infinity) + state.spec.trial - INTERVAL;
-
-export const restarts = ({ isProcess, repeatable }: NotifierInfo): boolean => isProcess && !repeatable;
-
-/**
- * Whether the trial's time runs. A try that fails counts, since some servers refuse a set by failing to reload.
- * After a restart, time counts from the new process, so that the kubelet's back-off decides nothing.
- */
-export function hasHadItsChance(state: BundleState, target: NotifierInfo): boolean {
-  const { result, hasRestarted = false } = state.application.notifications[target.id] ?? {};
-  if (!restarts(target) || !isOnTrial(state)) return result !== undefined;
-  return hasRestarted || (result?.value.status === 'False' && !REASONS[result.value.reason].transient);
-}
-
-/** Adds one examination to what is known. `notified` is that condition now. */
-export function checkupAfter(
-  state: BundleState,
-  { at, examination }: { at: Generations; examination: HealthSample },
-  notified: StepResult | undefined,
-  { elapsed }: Time,
-): HealthHistory {
-  const { health: before, notifiedAt: toldAt } = state.application;
-  const { unserved, unhealthy, isRunning, wasTold, startedAt } = examination;
-  const causes = [
-    ['untold', notified?.status === 'False' ? notified.message : undefined],
-    ['unserved', unserved],
-    ['unhealthy', unhealthy],
-  ] as const;
-  const [symptom, cause = ''] = causes.find(([, found]) => found !== undefined) ?? [];
-  const wasHealthy = before?.wasHealthy === true || unhealthy === undefined;
-  // A process that has just started needs time to become healthy.
-  const hasTakenSet = wasTold && unserved === undefined && (wasHealthy || !state.targets?.some(restarts));
-  const isSameAgain =
-    symptom !== undefined && symptom === state.ledger.rejected?.symptom && isRunning && toldAt !== undefined;
-  return {
-    at,
-    value: examination,
-    endedAt: elapsed,
-    failure: symptom && { symptom, cause },
-    failures: symptom ? (before?.failures ?? 0) + 1 : 0,
-    strikes: hasTakenSet && unhealthy !== undefined ? (before?.strikes ?? 0) + 1 : 0,
-    wasHealthy,
-    passingSince: symptom || !wasTold ? undefined : (before?.passingSince ?? startedAt),
-    sameAgainSince: isSameAgain ? (before?.sameAgainSince ?? startedAt) : undefined,
-  };
-}
-
-const hasPassed = (checkup?: HealthHistory): boolean =>
-  checkup !== undefined && !checkup.failure && checkup.value.wasTold;
-
-/** Nothing until the application has been seen on the proven files since the sources last changed. */
-export function healthOnProven({ ledger, application, now }: BundleState): 'healthy' | 'failing' | undefined {
-  const { health: checkup } = application;
-  if (!ledger.current?.proof || !checkup || !isCurrent(checkup, now, 'inputs')) return undefined;
-  return checkup.failures >= FAILURES_NEEDED ? 'failing' : checkup.failure ? undefined : 'healthy';
-}
-
-/** A running application fails on the proven files as it did on the rejected ones, so they were not the cause. */
-export function failsEitherWay({ spec, application, ledger }: BundleState): boolean {
-  const { sameAgainSince = Infinity, value } = application.health ?? {};
-  return ledger.current?.proof !== undefined && value !== undefined && value.startedAt - sameAgainSince >= spec.trial;
-}
-
-/** This bundle's newest set may be what the application fails on. */
-export const isSuspect = (state: BundleState): boolean =>
-  isOnTrial(state) || (state.ledger.rejected !== undefined && !state.application.health?.wasHealthy);
-
-function isFailingAlready(state: BundleState): boolean {
-  if (healthOnProven(state) !== 'failing') return false;
-  // A rejected set can leave the application in the kubelet's back-off, which says nothing against the proven one.
-  if (state.ledger.rejected && state.targets?.some(restarts)) return false;
-  // Only for one that runs: two bundles could otherwise each keep out the set that it needs to start.
-  const { hasOtherSuspect, isRunning } = state.application.health?.value ?? {};
-  return !(hasOtherSuspect && isRunning);
-}
-
-/** How a set that is about to be written stands to the proven one. */
-export function standingOf(state: BundleState, set: WantedSet, waiver?: Warning): TrialRecord {
-  const { spec, disk, ledger, observed } = state;
+/** Rule 1: what is recorded with a set that is about to be written. `bypass` says why it may not be taken back. */
+export function trialRecordFor(state: BundleState, set: WantedSet, bypass?: Warning): TrialRecord {
+  const { spec, mode, disk, ledger, observed } = state;
   const { current, proven, rejected } = ledger;
-  const isNewest = set === observed?.value.newest;
-  // The end of a CA's overlap behind a hold, or a repair, leaves things as they stand.
-  if (!isNewest || set.digest === current?.digest)
-    return {
-      proof: current?.proof,
-      proven: current?.proven,
-      waiver: current?.waiver,
-      rejected: isNewest ? undefined : rejected,
-    };
+  const kept = { proof: current?.proof, proven: current?.proven, waiver: current?.waiver };
+  // A repair, or the end of a CA's overlap behind a hold, leaves the trial where it is.
+  if (set !== observed?.value.newest) return { ...kept, comparison: ledger.comparison, rejected };
+  const comparison = ledger.comparison?.digest === set.digest ? ledger.comparison : undefined;
+  if (set.digest === current?.digest) return { ...kept, comparison, rejected: undefined };
   if (set.digest === proven?.digest) return { ...NO_TRIAL_RECORD, proof: proven.proof };
-  const isLost = proven === current && !disk.hasFiles;
-  if (waiver || spec.rollout) return { ...NO_TRIAL_RECORD, waiver };
-  if (!proven || isLost || isFailingAlready(state)) {
-    const wasWanted = state.mode === 'run' && spec.trial > 0;
-    const why = disk.hasFiles ? TRIAL_SKIPPED : proven && PROVEN_FILES_LOST;
-    return { ...NO_TRIAL_RECORD, waiver: wasWanted ? why : undefined };
+  // With ROLLOUT, the new pods are the trial.
+  if (spec.rollout) return { ...NO_TRIAL_RECORD, waiver: bypass };
+  if (proven && (proven !== current || disk.hasFiles)) {
+    const wayBack = { ...proven, ...NO_TRIAL_RECORD, proof: proven.proof };
+    return { ...NO_TRIAL_RECORD, proven: wayBack, ...(bypass ? { waiver: bypass } : { comparison }) };
   }
-  return { ...NO_TRIAL_RECORD, proven: { ...proven, ...NO_TRIAL_RECORD, proof: proven.proof } };
+  const whyNoWayBack = disk.hasFiles ? NOTHING_PROVEN : proven && PROVEN_FILES_LOST;
+  return { ...NO_TRIAL_RECORD, waiver: bypass ?? (mode === 'run' && spec.trial > 0 ? whyNoWayBack : undefined) };
 }
 
-/** A trial shows something only if the application works when it begins. */
-export function mustExamineFirst(state: BundleState, standing: TrialRecord, { elapsed }: Time): boolean {
-  const { application, spec, mode } = state;
-  if (!standing.proven || isOnTrial(state) || mode !== 'run' || spec.trial === 0 || bugOf(state)) return false;
-  return healthOnProven(state) === undefined || elapsed - (application.health?.endedAt ?? 0) > FRESH_FOR;
-}
-
-/** When the application is next examined, if at all. */
-export function nextExamination(state: BundleState, isSwapWaiting: boolean): number | undefined {
-  const { spec, now, ledger, application } = state;
-  const { health: checkup, notifiedAt: toldAt } = application;
-  if (!isJudged(state) || (toldAt === undefined && !isSwapWaiting)) return undefined;
-  if (!checkup) return -Infinity;
-  const { startedAt } = checkup.value;
+/** Whether this bundle's newest set is being tried, or is about to be, and so may be what the application fails on. */
+export function isSuspect(state: BundleState): boolean {
+  const { current, comparison } = state.ledger;
   if (isOnTrial(state)) {
-    const end = (toldAt ?? 0) + spec.trial;
-    return startedAt < end ? Math.min(startedAt + INTERVAL, end) : startedAt + INTERVAL;
+    const isStuck = current?.waiver !== undefined || (comparison?.failsOnBoth.length ?? 0) > 0;
+    return !isStuck && !awaitsOwnReload(state, state.application.health?.value);
   }
-  if (!isCurrent(checkup, now, 'resync', 'inputs')) return -Infinity;
-  const isUnproven = spec.trial > 0 && !ledger.current?.proof;
-  if (checkup.failure || isUnproven) return checkup.endedAt + backoff(125, INTERVAL, checkup.failures, 0);
-  if (isSwapWaiting) return -Infinity;
-  return isOnProbation(state) ? startedAt + INTERVAL : undefined;
+  const { newest, verdicts = [] } = state.observed?.value ?? {};
+  const isNextIn = newest?.digest === comparison?.digest && verdicts.every(({ mayWrite }) => mayWrite);
+  return isBeingCompared(state.ledger) && !comparison?.failure && isNextIn;
 }
 
-function outcomeOf(state: BundleState): 'passed' | Pick<Rejection, 'symptom' | 'cause'> | undefined {
-  const { health: checkup, notifiedAt: toldAt = Infinity, restartFailure } = state.application;
-  if (restartFailure) return { symptom: 'ended', cause: restartFailure };
-  if (state.ledger.current?.restarted)
-    return { symptom: 'ended', cause: 'the application ended when it should have reloaded' };
-  if (!checkup) return undefined;
-  if (checkup.strikes >= FAILURES_NEEDED) return { symptom: 'unhealthy', cause: checkup.value.unhealthy ?? '' };
-  if (checkup.value.startedAt < toldAt + state.spec.trial) return undefined;
-  return hasPassed(checkup) ? 'passed' : checkup.failure;
+const newComparison = (set: string, digest: string, rounds = 0): Comparison => ({
+  set,
+  digest,
+  passesOnProven: [],
+  failsOnBoth: [],
+  rounds,
+});
+
+function rejection({ set, digest, rounds }: Comparison, { symptom, cause }: Failure): Amendment {
+  return { rejected: { set, digest, symptom, cause }, comparison: newComparison(set, digest, rounds) };
+}
+
+/** The pause counts from when the application was told of the present files. */
+function isPauseOver({ application: { health, notifiedAt = Infinity } }: BundleState, rounds: number): boolean {
+  const pause = rounds === 0 ? 0 : backoff(FIRST_PAUSE, LONGEST_PAUSE, rounds - 1, 0);
+  return health !== undefined && health.value.startedAt - notifiedAt >= pause;
+}
+
+/** Rules 2 and 3, while the volume holds the new set. */
+function judgeNewSet(state: BundleState, current: Revision): Amendment | undefined {
+  const { set = '', digest } = current;
+  const comparison = current.comparison?.digest === digest ? current.comparison : newComparison(set, digest);
+  if (isPassing(state)) {
+    if (isTrialOver(state)) return { ...NO_TRIAL_RECORD, proof: 'trial' };
+    return comparison.failsOnBoth.length > 0 ? { comparison: { ...comparison, failsOnBoth: [] } } : undefined;
+  }
+  const failure = failureOnPresentFiles(state);
+  if (!failure || !current.proven || current.waiver) return undefined;
+  if (comparison.passesOnProven.includes(failure.symptom)) return rejection(comparison, failure);
+  if (comparison.failsOnBoth.includes(failure.symptom) && !isPauseOver(state, comparison.rounds)) return undefined;
+  // With two bundles on trial, nothing says which of them the application refused.
+  const isCertain = failure.isCertain === true && !state.application.sharesTrial;
+  return { comparison: { ...comparison, failure: { ...failure, isCertain } } };
+}
+
+/** Rules 2 and 3, while the proven set has its turn. `failure` is what happened on the new set. */
+function judgeProvenSet(state: BundleState, comparison: Comparison, failure: Failure): Amendment | undefined {
+  const ownFailure = failureOnPresentFiles(state);
+  if (!ownFailure && !isPassing(state)) return undefined;
+  const { symptom } = failure;
+  const { passesOnProven, failsOnBoth, rounds } = comparison;
+  const answered = { ...comparison, failure: undefined };
+  // A failure names the first check that failed, so the checks before that one passed.
+  if (ownFailure && SYMPTOMS.indexOf(ownFailure.symptom) <= SYMPTOMS.indexOf(symptom))
+    return { comparison: { ...answered, failsOnBoth: [...new Set([...failsOnBoth, symptom])], rounds: rounds + 1 } };
+  if (failure.isCertain) return rejection(comparison, failure);
+  return { comparison: { ...answered, passesOnProven: [...passesOnProven, symptom], failsOnBoth: [] } };
+}
+
+/** Rule 4. */
+function endOfRejection(state: BundleState, { rejected, comparison }: Revision): Amendment | undefined {
+  const rounds = comparison?.rounds ?? 0;
+  if (!rejected || !hasFailedForWholeTrial(state) || !isPauseOver(state, rounds)) return undefined;
+  return { rejected: undefined, comparison: newComparison(rejected.set, rejected.digest, rounds + 1) };
 }
 
 /** What the ledger must now record of the present files, if anything. */
-export function verdictOn(state: BundleState, current: Revision): Amendment | undefined {
-  const { proof, proven, rejected, set = '', digest } = current;
-  if (state.spec.trial === 0) return (proof ?? proven ?? rejected) && NO_TRIAL_RECORD;
-  if (proof || hasFailedTrial(state)) return undefined;
-  if (!proven) return hasPassed(state.application.health) ? { proof: 'checks' } : undefined;
-  const outcome = outcomeOf(state);
-  return outcome === 'passed'
-    ? { proof: 'trial', proven: undefined }
-    : outcome && { rejected: { ...outcome, set, digest } };
+export function nextTrialStep(state: BundleState, current: Revision): Amendment | undefined {
+  const { proof, proven, comparison, rejected, waiver } = current;
+  if (state.spec.trial === 0) return (proof ?? proven ?? comparison ?? rejected) && NO_TRIAL_RECORD;
+  if (mustGoBack(state.ledger)) return undefined;
+  if (proof)
+    return comparison?.failure ? judgeProvenSet(state, comparison, comparison.failure) : endOfRejection(state, current);
+  // The application started on a pod's first files, so they need no trial.
+  if (!proven && !waiver) return isPassing(state) ? { proof: 'checks' } : undefined;
+  return judgeNewSet(state, current);
 }

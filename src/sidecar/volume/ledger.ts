@@ -43,12 +43,13 @@ export interface Revision extends ChangeTimes {
   readonly earlierIssuers?: readonly string[];
   /** The name under which these files were last planned. */
   readonly set?: string;
-  /** With a trial: the application passed its checks on these files, at once or for a whole trial. */
+  /** With a trial: the application passed its checks on these files. A pod's first files need no whole trial. */
   readonly proof?: 'checks' | 'trial';
   /** While these files are on trial: the set to go back to. Its generation stays in the volume. */
   readonly proven?: Revision;
+  readonly comparison?: Comparison;
   readonly rejected?: Rejection;
-  /** Why these files are in use although they were held, or failed. It is dropped once the application has them. */
+  /** Why these files will not be taken back. It is dropped once they are proven. */
   readonly waiver?: Warning;
 }
 
@@ -57,21 +58,46 @@ export const PROVEN_FILES_LOST: Warning = {
   message: 'the proven files are damaged or gone, so this set cannot be taken back',
 };
 
-/** A set that failed its trial. */
-export interface Rejection {
+/**
+ * The checks, each by the way in which it fails: the application does not run, does not take the reload, does not
+ * present the leaf, or is unhealthy. Each depends on those before it.
+ */
+export const SYMPTOMS = ['ended', 'untold', 'unserved', 'unhealthy'] as const;
+export type Symptom = (typeof SYMPTOMS)[number];
+
+export interface Failure {
+  readonly symptom: Symptom;
+  /** What the application did, as a clause. */
+  readonly cause: string;
+  /** The server said that it refuses the files, or ended as it read them. */
+  readonly isCertain?: boolean;
+}
+
+interface NamedSet {
   /** Its name when it was tried. */
   readonly set: string;
   readonly digest: string;
-  /** The application could not be told, did not serve the leaf, failed its health check, or ended. */
-  readonly symptom: 'untold' | 'unserved' | 'unhealthy' | 'ended';
-  /** What the application did, as a clause. */
-  readonly cause: string;
+}
+
+/** A set that failed its trial. */
+export type Rejection = NamedSet & Pick<Failure, 'symptom' | 'cause'>;
+
+/** What is known of a new set on which a check has failed. It moves with each swap between that set and the proven one. */
+export interface Comparison extends NamedSet {
+  /** A check that has just failed on the new set, and has yet to be tried on the proven one. */
+  readonly failure?: Failure;
+  /** The checks that failed on the new set, by what they then did on the proven one. */
+  readonly passesOnProven: readonly Symptom[];
+  readonly failsOnBoth: readonly Symptom[];
+  /** How often neither set has worked. The pause before the next try grows with it. */
+  readonly rounds: number;
 }
 
 /** A set is on trial while `proven` is another revision than `current`. */
 export interface Ledger {
   readonly current?: Revision;
   readonly proven?: Revision;
+  readonly comparison?: Comparison;
   readonly rejected?: Rejection;
 }
 
@@ -79,5 +105,22 @@ export interface Ledger {
 export const ledgerOf = (current: Revision | undefined): Ledger => ({
   current,
   proven: current?.proof ? current : current?.proven,
+  comparison: current?.comparison,
   rejected: current?.rejected,
 });
+
+/** The present files have failed a check, and the proven ones are due back. */
+export const mustGoBack = ({ current, comparison, rejected }: Ledger): boolean =>
+  current?.proven !== undefined && (rejected?.digest === current.digest || comparison?.failure !== undefined);
+
+/** The proven files are back, to show whether the check that failed on the new set passes on them. */
+export const isOnProvenSetsTurn = ({ current, comparison }: Ledger): boolean =>
+  current?.proof !== undefined && comparison?.failure !== undefined;
+
+/** A check fails on both sets, so the new one stays, unproven. */
+export const isInconclusive = ({ comparison }: Ledger): boolean =>
+  comparison !== undefined && !comparison.failure && comparison.failsOnBoth.length > 0;
+
+/** A check has failed on the new set, and the verdict is still to come. The volume may hold either set meanwhile. */
+export const isBeingCompared = (ledger: Ledger): boolean =>
+  ledger.comparison !== undefined && !ledger.rejected && !isInconclusive(ledger);

@@ -4,7 +4,7 @@ import { fileNameProblem, type OutputFile } from '../../lib/data.ts';
 import { codeOf } from '../../lib/errors.ts';
 import type { Disk } from './disk.ts';
 import { STATE_FOLDER, isGeneration } from './layout.ts';
-import { PENDING_NOTIFICATIONS, type Revision } from './ledger.ts';
+import { PENDING_NOTIFICATIONS, SYMPTOMS, type Comparison, type Revision } from './ledger.ts';
 
 export const STATE_FORMAT = 1;
 
@@ -26,6 +26,15 @@ const isFileName = (value: unknown): boolean => isText(value) && !fileNameProble
 const isTableOf = (table: unknown, test: (value: unknown) => boolean): boolean =>
   typeof table === 'object' && table !== null && Object.values(table).every(test);
 
+function isValidComparison({ set, digest, failure, passesOnProven, failsOnBoth, rounds }: Comparison): boolean {
+  const symptoms = [...passesOnProven, ...failsOnBoth, ...(failure ? [failure.symptom] : [])];
+  return (
+    [set, digest, failure?.cause ?? ''].every(isText) &&
+    symptoms.every((symptom) => SYMPTOMS.includes(symptom)) &&
+    Number.isInteger(rounds)
+  );
+}
+
 function isValidRevision(record: Revision): boolean {
   return (
     isGeneration(record.name) &&
@@ -41,6 +50,7 @@ function isValidRevision(record: Revision): boolean {
     PENDING_NOTIFICATIONS.includes(record.owed) &&
     [record.set ?? '', record.proof ?? ''].every(isText) &&
     [record.rejected, record.waiver].every((table) => isTableOf(table ?? {}, isText)) &&
+    (record.comparison === undefined || isValidComparison(record.comparison)) &&
     (record.proven === undefined || (record.proven.proven === undefined && isValidRevision(record.proven)))
   );
 }

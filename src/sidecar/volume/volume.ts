@@ -51,7 +51,7 @@ export class Volume {
     this.#current = this.#found.current;
     // The set before is discarded once a trial is passed, even if a full disk keeps that out of the record.
     if (this.#current?.proven && !this.#current.rejected && !this.readProven())
-      this.#current = { ...this.#current, proven: undefined, waiver: PROVEN_FILES_LOST };
+      this.#current = { ...this.#current, proven: undefined, comparison: undefined, waiver: PROVEN_FILES_LOST };
     this.inspect();
   }
 

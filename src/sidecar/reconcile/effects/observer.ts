@@ -8,7 +8,7 @@ import type { WatchedSource } from '../../sources/watcher.ts';
 import { stickyWarning } from '../../volume/layout.ts';
 import type { Volume } from '../../volume/volume.ts';
 import { isCurrent, presentSet, type BundleState, type VolumeState, type WantedSet } from '../bundle-state.ts';
-import { healthOnProven } from '../trial-rules.ts';
+import { healthOnProven } from '../health-history.ts';
 import { certificatesIn, contentsOf, fileNamesOf, keyFileOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import { Planner } from './planner.ts';

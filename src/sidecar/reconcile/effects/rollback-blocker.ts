@@ -49,10 +49,10 @@ export async function rollbackBlocker(
   readings: Readings,
   now: number,
 ): Promise<Warning | undefined> {
-  const { current, proven, rejected } = ledger;
+  const { current, proven, comparison, rejected } = ledger;
   const stays = (why: string): Warning => ({
     reason: 'NoWayBack',
-    message: `the files failed their trial (${rejected?.cause}), but stay, since ${why}`,
+    message: `the files failed a check (${(rejected ?? comparison?.failure)?.cause}), but stay, since ${why}`,
   });
   if (!files) return stays('the proven ones are damaged');
   const fileOf = (field: string): string =>

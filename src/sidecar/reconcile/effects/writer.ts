@@ -13,7 +13,7 @@ import type { VolumeAction } from '../decide.ts';
 import { lifetimeOf, type Lifetime } from '../expiry.ts';
 import { needsSwap } from '../holds.ts';
 import { BEFORE_START, afterRepair, notNotified, receiptsOf, type Receipts } from '../notification-record.ts';
-import { NO_TRIAL_RECORD, standingOf } from '../trial-rules.ts';
+import { NO_TRIAL_RECORD, trialRecordFor } from '../trial-rules.ts';
 import { contentsOf, fileNamesOf, issuersOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import { rollbackBlocker } from './rollback-blocker.ts';
@@ -65,7 +65,7 @@ export class Writer {
   }
 
   async perform(action: VolumeAction): Promise<void> {
-    if (action.type === 'write') await this.#write(action.set, action.waiver);
+    if (action.type === 'write') await this.#write(action.set, action.bypass);
     else if (action.type === 'rollBack') await this.#rollBack();
     else this.#repair();
   }
@@ -122,11 +122,11 @@ export class Writer {
     return { ...facts, issuers, earlierIssuers: [...earlier].filter((pem) => !issuers.includes(pem)) };
   }
 
-  async #write(set: WantedSet, waiver?: Warning): Promise<void> {
+  async #write(set: WantedSet, bypass?: Warning): Promise<void> {
     const state = this.#host.state();
     const volume = this.open();
     if (!needsSwap(state, set)) {
-      const facts = { ...this.#factsOf(set, volume), ...standingOf(state, set) };
+      const facts = { ...this.#factsOf(set, volume), ...trialRecordFor(state, set) };
       if (!isDeepStrictEqual(asStored({ ...volume.current, ...facts }), asStored(volume.current))) volume.amend(facts);
       return this.#host.emit({ type: 'written', set, ...this.describe(volume, {}) });
     }
@@ -142,8 +142,8 @@ export class Writer {
         ? this.#repairReceipts(state, previous)
         : notNotified(state);
     const writtenAt = dependencies.clock.now();
-    const standing = standingOf(this.#host.state(), set, waiver);
-    volume.swap(files, { ...this.#factsOf(set, volume), ...receipts, ...standing, digest: set.digest, writtenAt });
+    const trial = trialRecordFor(this.#host.state(), set, bypass);
+    volume.swap(files, { ...this.#factsOf(set, volume), ...receipts, ...trial, digest: set.digest, writtenAt });
     // It spares reading the leaf back and parsing it again.
     if (set.leaf) this.#leaf = { digest: set.digest, lifetime: set.leaf };
     if (isRepair) reporter.repaired();
@@ -159,11 +159,11 @@ export class Writer {
     const files = volume.readProven();
     const waiver = await rollbackBlocker(state, files, readingsOf(this.#host.watchers()), dependencies.clock.now());
     if (this.#host.isWithdrawn(state)) return;
-    const { current: failed, proven, rejected } = volume.ledger;
-    if (waiver || !files || !proven) return this.amend({ ...NO_TRIAL_RECORD, waiver });
+    const { current: failed, proven, comparison, rejected } = volume.ledger;
+    if (waiver || !files || !proven) return this.amend({ ...NO_TRIAL_RECORD, proven: files && proven, waiver });
     const earlierIssuers = failed?.issuers && issuersOf(failed).filter((pem) => !proven.issuers?.includes(pem));
     const times = { writtenAt: dependencies.clock.now(), unchangedSince: undefined, writtenBeforeStartAt: undefined };
-    volume.swap(files, { ...proven, ...notNotified(state), ...times, earlierIssuers, rejected });
+    volume.swap(files, { ...proven, ...notNotified(state), ...times, earlierIssuers, comparison, rejected });
     reporter.rolledBack(volume.current);
     this.#afterSwap(volume, failed);
   }
