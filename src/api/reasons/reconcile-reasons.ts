@@ -2,6 +2,7 @@ import type { ReasonTable } from './reason-entry.ts';
 
 export const WRITTEN_REASONS = {
   FilesWritten: { means: 'The volume holds the newest good set, whole.' },
+  KeptSetWritten: { means: 'The pod starts on the last set that the canary proved, in place of the newest.' },
   FilesRepaired: {
     means: 'Something deleted or changed the files, and certferry put them back.',
     fix: "Mount the volume `readOnly` in the application's containers.",

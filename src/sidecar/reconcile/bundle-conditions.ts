@@ -60,9 +60,11 @@ function accepted({ observed, now }: BundleState, time: Time): StepResult {
 
 function gated(type: GateEntry['condition'], state: BundleState): StepResult | undefined {
   const { observed, now } = state;
-  if (!state.gates.includes(type)) return undefined;
+  const decisions = observed?.value.verdicts.filter(({ condition }) => condition === type) ?? [];
+  // A leaf that cannot work is held with no gate on.
+  if (!state.gates.includes(type) && decisions.every(({ mayWrite }) => mayWrite)) return undefined;
   if (!observed || !isCurrent(observed, now, 'spec', 'refresh')) return RECONCILING;
-  return worstOf(observed.value.verdicts.filter(({ condition }) => condition === type));
+  return worstOf(decisions);
 }
 
 function written(state: BundleState, time: Time): StepResult {
@@ -83,6 +85,7 @@ function written(state: BundleState, time: Time): StepResult {
   const { failure: expired } = judgeExpiry(disk.leaf, time.now, spec.allowExpired);
   if (expired) return expired;
   if (awaitsPublishing) return pending('Reconciling', 'the newest set waits until its CA is published');
+  if (state.mode === 'init' && presentSet(state)?.isKept) return passed('KeptSetWritten');
   // For `init`, the proven files are all that the application needs.
   if (hold && state.mode === 'run') return pending('SetHeld');
   return passed('FilesWritten');

@@ -4,7 +4,7 @@ import type { CertificateStatus } from '../../api/status-schema.ts';
 import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
 import type { Readings } from '../bundle/inputs.ts';
 import type { AcceptedPlan } from '../bundle/plan-types.ts';
-import type { GateEntry, Verdict } from '../gates/gate.ts';
+import type { GateDecision, GateEntry } from '../gates/gate.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { Verification } from '../verify/verification.ts';
 import type { Failure, Ledger, Revision } from '../volume/ledger.ts';
@@ -51,6 +51,8 @@ export interface WantedSet extends Omit<AcceptedPlan, 'certificates'>, Pick<Revi
   readonly spec: BundleSpec;
   readonly readings: Readings;
   readonly leaf?: Lifetime;
+  /** Another pod of the workload proved it, and kept it for new pods. */
+  readonly isKept?: boolean;
 }
 
 export interface PlanOutcome {
@@ -65,7 +67,9 @@ export interface PlanOutcome {
 export interface Observation extends PlanOutcome {
   /** The present set without the CAs whose overlap is over, for when the newest cannot go in. */
   readonly fallback?: WantedSet;
-  readonly verdicts: readonly (Verdict & Pick<GateEntry, 'condition'>)[];
+  /** For a pod that has no files yet: what a gate has it start on in place of the newest set. */
+  readonly firstSet?: WantedSet | 'undecided';
+  readonly verdicts: readonly (GateDecision & Pick<GateEntry, 'condition'>)[];
   readonly folderWarnings: readonly Warning[];
   /** The sets that FORCE_FILE names. Absent if there is no such file. */
   readonly forced?: readonly string[];

@@ -1,23 +1,21 @@
 import type { StepResult, Warning } from '../../api/conditions.ts';
 import type { BundleSettings, BundleSpec } from '../../config/spec.ts';
 import type { Connection } from '../../kube/connection.ts';
-import type { Probe } from '../../lib/net/tls-probe.ts';
 import type { GateDependencies, GateEntry } from '../gates/gate.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { NotifyQueue } from '../notify/queue.ts';
 import type { Sources } from '../sources/registry.ts';
-import type { AskHealth } from '../verify/health-url.ts';
+import type { VerifyDependencies } from '../verify/dependencies.ts';
+import type { PodContext } from '../verify/pod-bundles.ts';
 import type { Disk } from '../volume/disk.ts';
 import type { WorkQueue } from '../work-queue.ts';
 
 /** Everything outside the process that a reconcile touches. The simulation replaces all of it. */
-export interface Dependencies extends GateDependencies {
+export interface Dependencies extends GateDependencies, VerifyDependencies {
   readonly disk: Disk;
   /** To the cluster in which SELECTOR looks. */
   readonly connect: () => Promise<Connection>;
   readonly notifiersFor: (spec: BundleSettings & Partial<Pick<BundleSpec, 'dir'>>) => Promise<Notifier[]>;
-  readonly probe: Probe;
-  readonly askHealth: AskHealth;
   readonly ticksSinceBoot: () => number;
   /** In place of those in open-gates.ts. */
   readonly gates?: readonly GateEntry[];
@@ -29,7 +27,7 @@ export interface Dependencies extends GateDependencies {
 export type Mode = 'run' | 'init' | 'follow';
 
 /** What the bundles of one process share. */
-export interface ReconcileContext {
+export interface ReconcileContext extends PodContext {
   readonly mode: Mode;
   readonly dependencies: Dependencies;
   readonly forceFile?: string;

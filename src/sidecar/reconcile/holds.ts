@@ -62,7 +62,8 @@ function bypassOf(state: BundleState, { set, until = Infinity }: Hold, time: Tim
 }
 
 export function choose(state: BundleState, time: Time): Choice {
-  const { newest, fallback, verdicts = [] } = state.observed?.value ?? {};
+  const { newest, fallback, firstSet, verdicts = [] } = state.observed?.value ?? {};
+  if (firstSet && !state.ledger.current) return firstSet === 'undecided' ? {} : { set: firstSet };
   const candidate = newest ?? fallback;
   const found = holdOn(state, candidate);
   const bypass = found && bypassOf(state, found, time);

@@ -84,6 +84,7 @@ export class Reconciler {
     const before = this.#state;
     for (let action; !this.#isStopped && (action = decide(this.#state, this.#time).find(isForVolume));) {
       try {
+        if (action.type === 'write' || action.type === 'rollBack') this.#application.rememberFiles();
         await (action.type === 'observe' ? this.#observer.observe() : this.#writer.perform(action));
       } catch (error) {
         this.#writer.fail(error);
@@ -200,6 +201,6 @@ export class Reconciler {
 
   /** It changes nothing. */
   status(): BundleStatus {
-    return statusOf(this.#host, this.#writer.volumeWithFiles, this.#time);
+    return statusOf(this.#host, this.#writer.volumeWithFiles, this.#time, this.#application);
   }
 }

@@ -16,14 +16,17 @@ const TOLD: readonly Reason[] = ['ApplicationNotified', 'AwaitingReplacement', '
 
 export const isSettled = (steps: readonly Step[]): boolean => steps.every(holds);
 
-/** A set on trial may yet be taken back, and the `fleet` of version 0.1 goes by this alone. */
+/** A set on trial does not count, since it may yet be taken back. */
 export const isTaken = (steps: readonly Step[]): boolean =>
   allHold(steps, ['Written', 'Notified', 'Verified', 'Proven']);
 
 /** All that `init` waits for. A patch that fails does not hold it up if the leaf could be written. */
-export const isWritten = (steps: readonly Step[]): boolean =>
-  allHold(steps, ['Accepted', 'Written']) &&
-  !steps.some(({ type, status }) => type === 'Published' && status === 'Unknown');
+export function isWritten(steps: readonly Step[]): boolean {
+  // The kept set is there for when the newest one is bad.
+  if (steps.some(({ reason }) => reason === 'KeptSetWritten')) return true;
+  const isPublishing = steps.some(({ type, status }) => type === 'Published' && status === 'Unknown');
+  return allHold(steps, ['Accepted', 'Written']) && !isPublishing;
+}
 
 /** The earliest step that failed, which is the cause of the later ones. */
 export const failureIn = (steps: readonly Step[]): Step | undefined => steps.find(({ status }) => status === 'False');

@@ -54,11 +54,12 @@ export const NO_TRIAL_RECORD: TrialRecord = {
 export function trialRecordFor(state: BundleState, set: WantedSet, bypass?: Warning): TrialRecord {
   const { spec, mode, disk, ledger, observed } = state;
   const { current, proven, rejected } = ledger;
-  const kept = { proof: current?.proof, proven: current?.proven, waiver: current?.waiver };
+  if (set.isKept && !current) return { ...NO_TRIAL_RECORD, proof: 'checks' };
+  const unchanged = { proof: current?.proof, proven: current?.proven, waiver: current?.waiver };
   // A repair, or the end of a CA's overlap behind a hold, leaves the trial where it is.
-  if (set !== observed?.value.newest) return { ...kept, comparison: ledger.comparison, rejected };
+  if (set !== observed?.value.newest) return { ...unchanged, comparison: ledger.comparison, rejected };
   const comparison = ledger.comparison?.digest === set.digest ? ledger.comparison : undefined;
-  if (set.digest === current?.digest) return { ...kept, comparison, rejected: undefined };
+  if (set.digest === current?.digest) return { ...unchanged, comparison, rejected: undefined };
   if (set.digest === proven?.digest) return { ...NO_TRIAL_RECORD, proof: proven.proof };
   // With ROLLOUT, the new pods are the trial.
   if (spec.rollout) return { ...NO_TRIAL_RECORD, waiver: bypass };

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { CA_FILE, CERT_FILE, type OutputFile } from '../../lib/data.ts';
-import { changeTimesAfter } from './change-times.ts';
+import { changeTimesAfter, type ClockReading } from './change-times.ts';
 import type { Disk } from './disk.ts';
 import {
   DATA_LINK,
@@ -178,12 +178,12 @@ export class Volume {
    *
    * The caller then runs `tidy`, and discards the old generation once readers are done with it.
    */
-  swap(files: readonly OutputFile[], description: Description): void {
+  swap(files: readonly OutputFile[], description: Description, clock?: ClockReading): void {
     const [disk, dir] = [this.#disk, this.#dir];
     const checksums = checksumsOf(this.#state, files);
     const next: Revision = {
       ...description,
-      ...changeTimesAfter(this.#current, checksums),
+      ...changeTimesAfter(this.#current, checksums, clock),
       name: newGeneration(description.writtenAt),
       files: files.map(({ name }) => name),
       checksums,

@@ -1,15 +1,25 @@
 // Looks at the sources, the volume and the gates, and changes none of the files.
 import { failed, passed, pending, type StepResult } from '../../../api/conditions.ts';
+import type { BundleSpec } from '../../../config/spec.ts';
 import { earliest } from '../../../lib/clock.ts';
-import type { FileSet, GateInput } from '../../gates/gate.ts';
+import type { SetContents } from '../../bundle/plan-types.ts';
+import type { FileSet, GateDecision, GateInput } from '../../gates/gate.ts';
 import { OpenGates } from '../../gates/open-gates.ts';
 import { readingsOf } from '../../sources/registry.ts';
 import type { WatchedSource } from '../../sources/watcher.ts';
 import { stickyWarning } from '../../volume/layout.ts';
 import type { Volume } from '../../volume/volume.ts';
-import { isCurrent, presentSet, type BundleState, type VolumeState, type WantedSet } from '../bundle-state.ts';
+import {
+  isCurrent,
+  presentSet,
+  type BundleState,
+  type Observation,
+  type VolumeState,
+  type WantedSet,
+} from '../bundle-state.ts';
 import { healthOnProven } from '../health-history.ts';
-import { certificatesIn, contentsOf, fileNamesOf, keyFileOf } from '../volume-contents.ts';
+import { isKeptOutByTrial } from '../holds.ts';
+import { contentsOf, contentsOfPlan } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import { Planner } from './planner.ts';
 import type { Writer } from './writer.ts';
@@ -25,20 +35,22 @@ export function readResult(watchers: readonly WatchedSource[], settingsState: St
   );
 }
 
-function forGates({ name, digest, trust, files, spec }: WantedSet): NonNullable<GateInput['candidate']> {
-  const { certFile, caFile } = fileNamesOf(spec);
-  const read = (wanted: string): Buffer | undefined =>
-    files.flatMap((file) => (file.name === wanted && 'bytes' in file ? [file.bytes] : []))[0];
-  const [chain, cas] = [() => certificatesIn(read(certFile)), () => certificatesIn(read(caFile))];
-  return { name, digest, trust, chain, cas, key: () => read(keyFileOf(spec)) };
+function forGates(set: WantedSet): NonNullable<GateInput['candidate']> {
+  const { name, digest, trust, readings } = set;
+  return { ...asFileSet(contentsOfPlan(set)), name, digest, trust, readings };
 }
+
+const asFileSet = (contents: SetContents): SetContents & Pick<FileSet, 'key'> => ({
+  ...contents,
+  key: () => contents.leaves()[0]?.key(),
+});
 
 function presentForGates(state: BundleState, volume: Volume): FileSet | undefined {
   const planned = presentSet(state);
   if (planned) return forGates(planned);
   if (!volume.current || !volume.hasFiles) return undefined;
   const { set: name = '', digest } = volume.current;
-  return { ...contentsOf(volume), name, digest, key: () => volume.read(keyFileOf(state.spec)) };
+  return { ...asFileSet(contentsOf(volume)), name, digest };
 }
 
 export class Observer {
@@ -69,6 +81,18 @@ export class Observer {
     }
   }
 
+  async #planFirstSet(
+    decisions: readonly GateDecision[],
+    spec: BundleSpec,
+    volume: Volume,
+  ): Promise<Observation['firstSet']> {
+    if (volume.current) return undefined;
+    const readings = decisions.find(({ firstSet }) => firstSet)?.firstSet;
+    if (readings === undefined || readings === 'undecided') return readings;
+    const { newest } = await this.#planner.plan(spec, readings, volume);
+    return newest && { ...newest, isKept: true };
+  }
+
   async observe(): Promise<void> {
     const { clock, disk, ticksSinceBoot } = this.#host.dependencies;
     const state = this.#host.state();
@@ -78,8 +102,8 @@ export class Observer {
     const volume = this.#writer.open(mode === 'follow');
 
     // Reading the files belongs to a resync, not in front of a swap.
-    const isNewLook = state.observed !== undefined && !isCurrent(state.observed, at, 'resync');
-    if (isNewLook) volume.inspect();
+    const isResync = state.observed !== undefined && !isCurrent(state.observed, at, 'resync');
+    if (isResync) volume.inspect();
     const decision = await this.#planner.plan(spec, readings, volume);
     const isThere = (set?: WantedSet): boolean => set !== undefined && set.digest === volume.current?.digest;
     const present = presentSet(state);
@@ -90,24 +114,28 @@ export class Observer {
     if (isLost) volume.inspect();
     const same = [decision.newest, fallback].find(isThere);
     const found: Partial<VolumeState> = {
-      ...(same && mode !== 'follow' && (isNewLook || !present) && { drift: volume.compare(same.files) }),
-      ...((isNewLook || isLost) && !volume.isInOrder && { needsRepair: true }),
+      ...(same && mode !== 'follow' && (isResync || !present) && { drift: volume.compare(same.files) }),
+      ...((isResync || isLost) && !volume.isInOrder && { needsRepair: true }),
       ...(!state.observed && { swapTicks: ticksSinceBoot() }),
     };
     const candidate = decision.newest ?? fallback;
     const verdicts = this.gates.admit(() => ({
+      readings,
       candidate: candidate && forGates(candidate),
       present: presentForGates(state, volume),
       ledger: volume.ledger,
       isHealthyOnProven: healthOnProven(this.#host.state()) === 'healthy',
       isFailingOnProven: healthOnProven(this.#host.state()) === 'failing',
-      isBlocked: candidate !== undefined && candidate.digest === volume.ledger.rejected?.digest,
+      isBlocked: candidate !== undefined && isKeptOutByTrial(volume.ledger, candidate.digest),
     }));
+    const firstSet = await this.#planFirstSet(verdicts, spec, volume);
+    if (this.#host.isWithdrawn(state)) return;
     const sticky = stickyWarning(disk, spec.dir);
     const overlapEnds = Object.values(volume.current?.retiring ?? {}).map((removedAt) => removedAt + spec.caOverlap);
     const observation = {
       ...decision,
       fallback,
+      firstSet,
       verdicts,
       forced: spec.trial > 0 || state.gates.includes('Cleared') ? this.#readForced() : undefined,
       folderWarnings: sticky ? [{ reason: 'StickyFolder', message: sticky } as const] : [],

@@ -143,7 +143,8 @@ export class Writer {
         : notNotified(state);
     const writtenAt = dependencies.clock.now();
     const trial = trialRecordFor(this.#host.state(), set, bypass);
-    volume.swap(files, { ...this.#factsOf(set, volume), ...receipts, ...trial, digest: set.digest, writtenAt });
+    const description = { ...this.#factsOf(set, volume), ...receipts, ...trial, digest: set.digest, writtenAt };
+    volume.swap(files, description, this.#host.readClock());
     // It spares reading the leaf back and parsing it again.
     if (set.leaf) this.#leaf = { digest: set.digest, lifetime: set.leaf };
     if (isRepair) reporter.repaired();
@@ -163,7 +164,8 @@ export class Writer {
     if (waiver || !files || !proven) return this.amend({ ...NO_TRIAL_RECORD, proven: files && proven, waiver });
     const earlierIssuers = failed?.issuers && issuersOf(failed).filter((pem) => !proven.issuers?.includes(pem));
     const times = { writtenAt: dependencies.clock.now(), unchangedSince: undefined, writtenBeforeStartAt: undefined };
-    volume.swap(files, { ...proven, ...notNotified(state), ...times, earlierIssuers, comparison, rejected });
+    const description = { ...proven, ...notNotified(state), ...times, earlierIssuers, comparison, rejected };
+    volume.swap(files, description, this.#host.readClock());
     reporter.rolledBack(volume.current);
     this.#afterSwap(volume, failed);
   }
