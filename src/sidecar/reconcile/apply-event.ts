@@ -92,7 +92,8 @@ function withDisk(state: BundleState, ledger: Ledger, disk: VolumeState, haveFil
   if (!haveFilesChanged && disk.hasFiles === state.disk.hasFiles) return next;
   const { health, exit } = state.application;
   const hasRun = health?.value.isRunning === true && !exit;
-  return { ...countUp(next, 'files'), application: { ...NEW_APPLICATION, hasRun } };
+  const wasUnhealthyBefore = health?.value.unhealthy !== undefined;
+  return { ...countUp(next, 'files'), application: { ...NEW_APPLICATION, hasRun, wasUnhealthyBefore } };
 }
 
 function written(state: BundleState, event: Event & { type: 'written' }, { elapsed }: Time): BundleState {

@@ -147,6 +147,8 @@ export interface ApplicationState {
   readonly verification?: Observed<Verification>;
   /** It was running when these files went in, or has run since. Until then the kubelet may be holding it back. */
   readonly hasRun?: boolean;
+  /** It was unhealthy when these files went in. */
+  readonly wasUnhealthyBefore?: boolean;
   /** The process that got a reload signal has ended: within seconds of that signal, or later. */
   readonly signalledProcessEnded?: 'soon' | 'later';
   /** A process that had these files has ended, and none has run since. */

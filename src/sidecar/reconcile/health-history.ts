@@ -81,15 +81,16 @@ export function historyAfter(
   notified: StepResult | undefined,
   { elapsed, hasOtherSuspect }: Time & { readonly hasOtherSuspect: boolean },
 ): HealthHistory {
-  const { health: before, notifiedAt, exit } = state.application;
+  const { health: before, notifiedAt, exit, wasUnhealthyBefore } = state.application;
   const { startedAt, unhealthy } = sample;
   const failure = failureIn(sample, notified);
   const counts = isAboutPresentFiles(state, sample, hasOtherSuspect);
   // An application that recovers from a failed trial begins a new one.
   const hasRecovered = exit ? sample.isRunning : !failure && failureOnPresentFiles(state) !== undefined;
   const wasHealthy = before?.wasHealthy === true || unhealthy === undefined;
-  // A process that has just started needs time to become healthy.
-  const hasTakenSet = sample.wasTold && sample.unserved === undefined && (wasHealthy || !state.targets?.some(restarts));
+  // A process that has just started, or was unhealthy before, needs time to become healthy.
+  const needsTime = !wasHealthy && (wasUnhealthyBefore === true || state.targets?.some(restarts) === true);
+  const hasTakenSet = sample.wasTold && sample.unserved === undefined && !needsTime;
   const isUnhealthy = unhealthy !== undefined && (notifiedAt === undefined || (counts && hasTakenSet));
   return {
     at,
