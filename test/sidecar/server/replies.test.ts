@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { WorkQueue } from '../../../src/sidecar/work-queue.ts';
 import { ReplyScheduler, ReplyStreamer } from '../../../src/sidecar/server/long-replies.ts';
-import { ownTurn } from '../../../src/sidecar/sources/turn.ts';
+import { ownTurn } from '../../../src/sidecar/sources/source.ts';
 import { virtualClock } from '../../support/virtual-clock.ts';
 
 it('makes no more of a reply than a client has room for, and drops the clients that have stalled longest', async () => {
