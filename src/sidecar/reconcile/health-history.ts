@@ -15,6 +15,7 @@ import {
 
 const SAMPLE_INTERVAL = 1000;
 const INTERVAL_WHILE_REJECTED = 5000;
+const TIME_TO_RECOVER = 10_000;
 const FAILURES_NEEDED = 3;
 // The kubelet waits five minutes at most before it starts a container again.
 const LONGEST_BACK_OFF = 330_000;
@@ -89,7 +90,8 @@ export function historyAfter(
   const hasRecovered = exit ? sample.isRunning : !failure && failureOnPresentFiles(state) !== undefined;
   const wasHealthy = before?.wasHealthy === true || unhealthy === undefined;
   // A process that has just started, or was unhealthy before, needs time to become healthy.
-  const needsTime = !wasHealthy && (wasUnhealthyBefore === true || state.targets?.some(restarts) === true);
+  const isRecovering = wasUnhealthyBefore === true && startedAt < (notifiedAt ?? Infinity) + TIME_TO_RECOVER;
+  const needsTime = !wasHealthy && (isRecovering || state.targets?.some(restarts) === true);
   const hasTakenSet = sample.wasTold && sample.unserved === undefined && !needsTime;
   const isUnhealthy = unhealthy !== undefined && (notifiedAt === undefined || (counts && hasTakenSet));
   return {

@@ -3,23 +3,28 @@ import assert from 'node:assert/strict';
 import { seeded } from '../../support/random.ts';
 import { SETS, TRIAL, TrialPod } from './trial-pod.ts';
 
-const STEPS = 20;
-// Any other good set may stand rejected by the end, for a fault during its trial.
+const STEPS = 14;
+const STYLES = ['reload', 'reload', 'confirming', 'restart', 'restart', 'command', 'timer'];
+// Any other good set may stand rejected by the end, after two accidents in its trial.
 const LAST = 'third';
 const DRAWN = Object.keys(SETS).filter((name) => name !== LAST);
 const PAUSES = [0, 20, 300, 1200, 3000, 7000, 7000, 24_000];
-// Longer than the spacing of swaps and the examinations before one, and than the volume's longest back-off.
+// Longer than the spacing of swaps and the sample before one, and than the volume's longest back-off.
 const REACTION = 3000;
 const DISK_BACK_OFF = 16_000;
-// Longer than the kubelet's back-off and a trial, twice over.
-const RECOVERY = 2 * (21_000 + 2 * TRIAL);
+// Longer than the longest pause between two comparisons, and than one whose application cannot be seen to start.
+const RECOVERY = 900_000 + 2 * 330_000 + 10 * TRIAL;
 
 class TrialHistory {
   trail = [];
   breach;
   rollbacks = 0;
-  /** The sets that the application has run on in good health, since the last that was called proven. */
+  /** The last set that was called proven in this pod. */
+  #proven;
+  /** That set, and those on which the application has run in good health since. */
   #worked = new Set();
+  /** Bad luck since the newest set was stored. */
+  #accidents = 0;
   #said;
   #calmFrom = 0;
   /** The set that was last taken back, while nothing has happened that would let it in again. */
@@ -27,7 +32,10 @@ class TrialHistory {
 
   constructor(seed) {
     const random = (this.random = seeded(seed));
-    const pod = (this.pod = new TrialPod(random, random.pick(['reload', 'reload', 'restart', 'command'])));
+    this.style = random.pick(STYLES);
+    const pod = (this.pod = new TrialPod(random, this.style));
+    pod.needsDatabaseToStart = random() < 0.5;
+    this.trail.push(this.style);
     pod.beforeEachSwap((set) => {
       this.#require(set, 'the volume holds a mixed set');
       this.#require(set !== this.#rejected || this.#isExpiring(), 'a rejected set was tried again');
@@ -53,20 +61,26 @@ class TrialHistory {
     const said = bundle ? bundle.steps.find(({ type }) => type === 'Proven')?.reason : this.#said;
     if (said === 'SetProven' && bundle) {
       this.#require(present?.effect === 'good', 'a set that the application cannot use is called proven');
-      this.#worked = new Set([present]);
+      [this.#proven, this.#worked] = [present, new Set([present])];
     }
     if (pod.isHealthy) this.#worked.add(pod.running.set);
-    if (said === 'OnTrial' && (bundle || present === this.tried))
+    if (this.#proven)
       this.#require(
-        pod.kept.some((set) => set !== present && this.#worked.has(set)),
-        'the proven set was lost while a trial was open',
+        pod.kept.some((set) => this.#worked.has(set)),
+        'the proven set was lost to a set that is not proven',
       );
     if (said === 'OnTrial' && bundle) this.tried = present;
-    if (said === 'RolledBack' && this.#said === 'OnTrial') {
+    if (said === 'RolledBack' && this.#said !== said && this.#said !== 'NoFiles' && this.tried) {
       this.rollbacks++;
+      this.#require(
+        !pod.works(this.tried) || this.tried !== this.stored || this.#accidents > 1,
+        'one accident left a good set rejected',
+      );
       if (this.tried === this.stored && this.tried !== present && !this.isForced) this.#rejected = this.tried;
+      this.tried = undefined;
     }
-    if (pod.faults.has('down')) this.#rejected = undefined;
+    // A rejection ends when the application fails on the proven set.
+    if (!pod.isHealthy) this.#rejected = undefined;
     this.#said = said;
 
     if (!pod.agent || pod.faults.has('tls')) this.#disturb();
@@ -76,10 +90,30 @@ class TrialHistory {
   }
 
   #store(name) {
+    if (SETS[name] !== this.stored && SETS[name] !== this.tried) this.#accidents = Number(!this.pod.isHealthy);
     if (SETS[name] !== this.stored) this.#rejected = undefined;
     this.stored = SETS[name];
     this.pod.store(name);
     this.#disturb();
+  }
+
+  #toggle(fault) {
+    this.pod.toggle(fault);
+    if (fault === 'down' && this.pod.hasOutage) this.#accidents++;
+  }
+
+  #killApplication() {
+    const { pod } = this;
+    if (!pod.running) return;
+    pod.endApp();
+    // Nothing can tell that from a set that ends the application as it reloads.
+    this.#accidents += pod.clock.elapsed() - pod.lastSignalAt <= 2000 && this.style !== 'restart' ? 2 : 1;
+  }
+
+  #evict() {
+    this.pod.evict();
+    [this.#proven, this.#rejected, this.#said, this.tried] = [];
+    this.#worked = new Set();
   }
 
   #events() {
@@ -93,9 +127,13 @@ class TrialHistory {
       relabel: () => this.#store(this.stored.name),
       crash: () => pod.kill(),
       crashSoon: () => (pod.fuse = random.below(25)),
-      fault: () => pod.toggle(random.pick(['disk', 'down', 'gate', 'gate', 'tls'])),
+      fault: () => this.#toggle(random.pick(['disk', 'down', 'gate', 'gate', 'tls'])),
       mend: () => [...pod.faults].forEach((fault) => pod.toggle(fault)),
-      killApplication: () => pod.running && pod.endApp(),
+      goodChange: () => this.#store(random.pick(['old', 'new'])),
+      blip: () => ((pod.blipUntil = pod.clock.elapsed() + 2000 + random.below(2000)), this.#accidents++),
+      killApplication: () => this.#killApplication(),
+      evict: () => random() < 0.3 && this.#evict(),
+      revoke: () => this.#proven && pod.revoked.add(this.#proven) && this.#accidents++,
       refresh: () => pod.agent?.refresh(),
       force: () => {
         const { held } = pod.bundle?.status() ?? {};
@@ -124,22 +162,37 @@ class TrialHistory {
     this.pod.start();
   }
 
-  /** With all faults gone, a good set settles, and a bad one after it is taken back. */
-  async #converge() {
-    const { pod, random } = this;
-    const inUse = () => [pod.running?.set, ...pod.kept].map((set) => set?.name);
+  /** With all faults gone and no new set, the pod finds its way to the newest or the proven one, if either works. */
+  async #recover() {
+    const { pod } = this;
     this.#events().mend();
     pod.fuse = Infinity;
     this.#startCertferry();
-    // A trial that began before the faults went may yet fail for them.
-    await this.#passUntil(() => this.#said !== 'OnTrial' && pod.running?.diesAt === Infinity);
+    await this.#pass(DISK_BACK_OFF);
+    const isStuck = () => {
+      const { conditions, warnings } = pod.bundle.status();
+      const isForGood = warnings.some(({ reason }) => /^(HoldForced|HoldEnded|NoWayBack)$/.test(reason));
+      const isAccepted = conditions.some(({ reason }) => reason === 'SetAccepted');
+      const choices = [isAccepted && this.stored, !isForGood && this.#proven];
+      const isUsable = (set) => set && pod.works(set) && set.end > pod.clock.now();
+      return !pod.isHealthy && choices.some(isUsable) && pod.kept.includes(this.#proven ?? pod.present);
+    };
+    await this.#passUntil(() => !isStuck());
+    assert(!isStuck(), 'the pod stays on a set that does not work, though the other does');
+  }
+
+  /** Then a good set settles, and a bad one after it is taken back. */
+  async #converge() {
+    const { pod, random } = this;
+    const inUse = () => [pod.running?.set, ...pod.kept].map((set) => set?.name);
     this.#store(LAST);
     const good = this.stored;
     await this.#passUntil(() => pod.running?.set === good && pod.kept.length === 1 && pod.bundle.status().settled);
     assert.deepEqual(inUse(), [good.name, good.name], 'a good set is not in use, or not alone');
     assert(pod.bundle.status().settled, 'a healthy pod does not pass');
 
-    this.#store(random.pick(['refused', 'lethal', 'sick']));
+    // A server that reloads by itself, and keeps its old leaf, may only be slow.
+    this.#store(random.pick(this.style === 'timer' ? ['lethal', 'sick'] : ['refused', 'lethal', 'sick']));
     await this.#passUntil(() => pod.running?.set === good && pod.kept.length === 1 && this.#said === 'RolledBack');
     const { taken, held, conditions } = pod.bundle.status();
     assert.deepEqual(inUse(), [good.name, good.name], 'a bad set was not taken back');
@@ -160,6 +213,7 @@ class TrialHistory {
       this.trail.push(`${name} (${this.stored.name}) +${pause}`);
       await this.#pass(pause);
     }
+    await this.#recover();
     await this.#converge();
   }
 }

@@ -1,7 +1,7 @@
 // A pod whose application may refuse a set, die on it or be down anyway, under a kubelet that restarts it.
 import { failed, passed } from '../../../src/api/conditions.ts';
 import { Fault } from '../../../src/lib/errors.ts';
-import { UNNEEDED } from '../../../src/sidecar/notify/notifier.ts';
+import { UNNEEDED, deliveryWith, outcomeOf } from '../../../src/sidecar/notify/notifier.ts';
 import { certificatesFromPem } from '../../../src/pki/certificate.ts';
 import { HOUR, issue, tlsFields } from '../../support/certs.ts';
 import { Pod, ROOT, webBundle } from './pod.ts';
@@ -13,6 +13,8 @@ const FORCE_FILE = '/force';
 // How long a process lives that cannot start, and the kubelet's pauses after each end.
 const DYING = 100;
 const BACK_OFF = [200, 10_000, 20_000];
+// Longer than two trials.
+const OWN_TIMER = 12_000;
 
 function makeSet(name, effect, { life = 9999 * HOUR, end = START + life / 2, names = ['web'] } = {}) {
   const fields = tlsFields(issue({ type: 'ed25519', from: end - life, to: end, names }));
@@ -37,8 +39,11 @@ export const setIn = (files) => {
   return set?.fields['tls.key'] === files['tls.key'] ? set : undefined;
 };
 
+/** How the application is told. A `confirming` server reports a refusal, and a `timer` one reloads by itself. */
 const STYLES = {
   reload: {},
+  confirming: {},
+  timer: { process: undefined },
   restart: { signal: 'SIGTERM' },
   command: { process: undefined, reloadCommand: 'reload' },
   rollout: { process: undefined },
@@ -47,6 +52,13 @@ const STYLES = {
 export class TrialPod extends Pod {
   /** Besides those of Pod: 'down' fails the health check on any set, and 'gate' holds every new one. */
   faults = new Set();
+  /** The sets that the database no longer accepts. */
+  revoked = new Set();
+  /** Whether a process that starts on a revoked set ends, and does not merely fail its health check. */
+  needsDatabaseToStart = false;
+  /** Until then the health check fails on any set. */
+  blipUntil = 0;
+  lastSignalAt = -Infinity;
   onAction = () => {};
   #style;
   #seen;
@@ -56,7 +68,6 @@ export class TrialPod extends Pod {
   #restartAt = Infinity;
   #wakeGate = () => {};
 
-  /** `style` is how the application is told. */
   constructor(random, style, settings) {
     super(random, { start: START, resyncInterval: 20_000, forceFile: FORCE_FILE });
     this.#style = style;
@@ -105,8 +116,14 @@ export class TrialPod extends Pod {
   }
 
   get isHealthy() {
-    return this.running?.set.effect === 'good' && !this.faults.has('down');
+    return this.works(this.running?.set) && !this.hasOutage;
   }
+
+  get hasOutage() {
+    return this.faults.has('down') || this.clock.elapsed() < this.blipUntil;
+  }
+
+  works = (set) => set?.effect === 'good' && !this.revoked.has(set);
 
   store(name) {
     this.put('tls', SETS[name].fields);
@@ -126,8 +143,13 @@ export class TrialPod extends Pod {
   startApp(at = this.clock.elapsed()) {
     const set = this.present;
     if (!set) return;
-    const diesAt = ['refused', 'lethal'].includes(set.effect) ? at + DYING : Infinity;
-    this.app = { id: String(++this.#processes), set, startedAt: at, diesAt };
+    const cannotStart =
+      ['refused', 'lethal'].includes(set.effect) || (this.needsDatabaseToStart && this.revoked.has(set));
+    const [diesAt, reloadsAt] = [
+      cannotStart ? at + DYING : Infinity,
+      this.#style === 'timer' ? at + OWN_TIMER : Infinity,
+    ];
+    this.app = { id: String(++this.#processes), set, startedAt: at, diesAt, reloadsAt };
     this.#restartAt = Infinity;
   }
 
@@ -137,18 +159,36 @@ export class TrialPod extends Pod {
     this.#restartAt = at + BACK_OFF[Math.min(this.#ends++, BACK_OFF.length - 1)];
   }
 
+  /** Another pod of the workload takes this one's place, with an empty volume. */
+  evict() {
+    this.replace(false);
+    [this.#ends, this.#restartAt] = [0, this.clock.elapsed() + 1000];
+    this.revision++;
+    this.force('');
+  }
+
+  /** Gives whether the application took the files. */
+  #reload(at = this.clock.elapsed()) {
+    const set = this.present;
+    if (set.effect === 'lethal') this.endApp(at);
+    else if (set.effect !== 'refused') this.app.set = set;
+    return set.effect !== 'refused';
+  }
+
   /** The process, once the kubelet has done what was due. It needs no timers, which end with certferry. */
   get running() {
     for (const now = this.clock.elapsed(); ;) {
       if (this.app?.diesAt <= now) this.endApp(this.app.diesAt);
-      else if (this.#restartAt <= now && this.present) this.startApp(this.#restartAt);
-      else return this.app;
+      else if (this.app?.reloadsAt <= now) this.#reload((this.app.reloadsAt += OWN_TIMER) - OWN_TIMER);
+      else if (this.#restartAt > now) return this.app;
+      else if (this.present) this.startApp(this.#restartAt);
+      else this.#restartAt = now + 1;
     }
   }
 
   surroundings(clock, alive) {
     return {
-      notifiersFor: async () => [this.#notifier(alive)],
+      notifiersFor: async () => (this.#style === 'timer' ? [] : [this.#notifier(alive)]),
       probe: async () => this.#listening().set.chain,
       askHealth: async () => {
         this.#listening();
@@ -190,13 +230,21 @@ export class TrialPod extends Pod {
       return { sent: true, receipt: 'replacement' };
     }
     const app = this.#process();
-    if ((first ?? style === 'restart') && Math.floor(app.startedAt / 10) > swapTicks) return UNNEEDED;
+    const isNewer = Math.floor(app.startedAt / 10) > swapTicks;
+    if (isNewer && (first || style !== 'command')) return UNNEEDED;
     this.onAction(style === 'command' ? 'run the command' : `signal process ${app.id}`);
-    const { effect } = this.present;
-    if (style === 'restart' || effect === 'lethal') this.endApp();
-    else if (effect !== 'refused') app.set = this.present;
-    else if (style === 'command') throw new Fault('failed', 'the command exited with 1');
-    return { sent: true, receipt: style === 'command' ? '' : app.id };
+    this.lastSignalAt = this.clock.elapsed();
+    if (style === 'restart') {
+      this.endApp();
+      return deliveryWith('sent', app.id);
+    }
+    const isTaken = this.#reload();
+    if (style === 'command') {
+      if (!isTaken) throw new Fault('failed', 'the command exited with 1');
+      return deliveryWith('confirmed');
+    }
+    const isReported = style === 'confirming' && this.app !== undefined;
+    return deliveryWith(isReported ? (isTaken ? 'confirmed' : 'refused') : 'sent', app.id);
   }
 
   #notifier(alive) {
@@ -205,22 +253,23 @@ export class TrialPod extends Pod {
       kind: { command: 'command', rollout: 'rollout' }[style] ?? 'signal',
       key: style,
       target: style,
-      repeatable: style === 'reload' || style === 'command',
+      repeatable: style !== 'restart' && style !== 'rollout',
       deliver: async (change) => (alive() ? this.#tell(change) : new Promise(() => {})),
       confirm: async (receipt) => {
         if (receipt === 'replacement') throw new Fault('failed', 'not replaced yet', 'AwaitingReplacement');
         if (style !== 'rollout') this.#process();
+        if (outcomeOf(receipt) === 'refused') throw new Fault('failed', 'it keeps its workers', 'ReloadRefused');
       },
     };
     if (notifier.kind !== 'signal') return notifier;
     return {
       ...notifier,
-      hasEnded: (receipt) => this.running?.id !== receipt,
+      hasEnded: (receipt) => this.running?.id !== receipt.split(' ')[0],
       isRunning: () => this.running !== undefined,
-      watchRestart: () => {
+      watchRestart: (_, swapTicks) => {
         let successor;
         return () => {
-          successor ??= this.running?.id;
+          if (Math.floor(this.running?.startedAt / 10) >= swapTicks) successor ??= this.app.id;
           return !successor ? 'absent' : this.running?.id === successor ? 'running' : 'ended';
         };
       },
