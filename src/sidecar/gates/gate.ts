@@ -5,34 +5,28 @@
 // 3. Add the reasons that it reports to src/api/reasons/gate-reasons.ts.
 //
 // The reconcile then asks the gate about each set, and shows its answer in the status, the log, Events and metrics.
-import type { X509Certificate } from 'node:crypto';
 import type { StepResult, Warning } from '../../api/conditions.ts';
 import type { BundleSpec } from '../../config/spec.ts';
 import type { PodIdentity } from '../../lib/pod-identity.ts';
 import type { Environment, Runtime } from '../../lib/runtime.ts';
 import type { Readings } from '../bundle/inputs.ts';
-import type { AcceptedPlan } from '../bundle/plan-types.ts';
+import type { AcceptedPlan, SetContents } from '../bundle/plan-types.ts';
 import type { OpenSource } from '../sources/registry.ts';
 import type { Ledger } from '../volume/ledger.ts';
 
-/** A set of files. Its functions parse, so call them only when needed. */
-export interface FileSet {
+export interface FileSet extends SetContents {
   /** The same in every replica, and safe to publish. A source's new version changes it, even with the same content. */
   readonly name: string;
   /** Equal for equal content, but only within this pod. Never publish it. */
   readonly digest: string;
   /** What the set was made from. Unset for files that an earlier process wrote and the sources no longer give. */
   readonly readings?: Readings;
-  /** The leaf first. Empty if the set has none. */
-  chain(): readonly X509Certificate[];
-  /** As PEM. */
-  key(): Buffer | undefined;
-  cas(): readonly X509Certificate[];
+  key?(): Buffer | undefined;
 }
 
 export interface GateInput {
   /** What each source last said, whether or not that makes an acceptable set. */
-  readonly readings?: Readings;
+  readonly readings: Readings;
   /** The newest acceptable set, if there is one. The volume may hold it already. */
   readonly candidate?: FileSet & Pick<AcceptedPlan, 'trust'>;
   /** The set in the volume, unless there is none or it is damaged. */
@@ -56,8 +50,6 @@ export interface GateDecision extends StepResult {
   readonly firstSet?: Readings | 'undecided';
 }
 
-export type Verdict = GateDecision;
-
 export interface Gate {
   /** Called in every reconcile. It answers at once from what it has seen, and does any I/O in the background. */
   admit(input: GateInput): GateDecision;
@@ -78,6 +70,8 @@ export interface GateDependencies extends Runtime {
 export interface GateContext {
   readonly spec: BundleSpec;
   readonly dependencies: GateDependencies;
+  /** What the pod's other bundles hold now. A leaf in one bundle and its CAs in another belong together. */
+  readonly otherBundles: () => readonly SetContents[];
   /** Asks for a reconcile, because `admit` may now answer differently. */
   readonly wake: () => void;
 }

@@ -4,6 +4,7 @@ import { failed, pending, type StepResult } from '../../api/conditions.ts';
 import type { BundleSpec } from '../../config/spec.ts';
 import { reportBug } from '../../lib/errors.ts';
 import type { Log } from '../../lib/logger.ts';
+import type { SetContents } from '../bundle/plan-types.ts';
 import type { Gate, GateDecision, GateDependencies, GateEntry, GateInput } from './gate.ts';
 
 /** In the order in which they are asked. The canary is last, so that no pod claims a set which another gate holds. */
@@ -31,6 +32,7 @@ interface GateHost {
   readonly mode: 'run' | 'init' | 'follow';
   readonly dependencies: GateDependencies & { readonly gates?: readonly GateEntry[] };
   readonly reporter: { readonly log: Log };
+  podBundles(): readonly { readonly spec: BundleSpec; readonly contents: SetContents }[];
   emit(event: { type: 'gateWoke' }): void;
 }
 
@@ -103,9 +105,14 @@ export class OpenGates {
     const loading = closedGate(pending('Reconciling'), entry.runsInInit ? 'undecided' : undefined);
     const slot = { entry, settings, gate: loading };
     const wake = (): void => this.#host.emit({ type: 'gateWoke' });
+    const otherBundles = (): SetContents[] =>
+      // A discovered bundle is another team's, and no part of the pod's identity.
+      spec.discovered
+        ? []
+        : this.#host.podBundles().flatMap((one) => (one.spec.name === spec.name ? [] : one.contents));
     void entry
       .load()
-      .then((file) => file.openGate({ spec, dependencies: this.#host.dependencies, wake }))
+      .then((file) => file.openGate({ spec, dependencies: this.#host.dependencies, otherBundles, wake }))
       .catch((error: unknown) => this.#broken(error))
       .then((gate) => {
         if (!this.#slots.includes(slot)) return gate.stop();

@@ -4,6 +4,8 @@ import { showAddress, type Upstream } from '../../config/spec.ts';
 import { Backoff } from '../../lib/backoff.ts';
 import { sleep } from '../../lib/clock.ts';
 import { reportBug } from '../../lib/errors.ts';
+import { usageProblem } from '../../pki/usage.ts';
+import type { SetContents } from '../bundle/plan-types.ts';
 import type { FileSet, Gate, GateContext, GateInput, GateDecision } from './gate.ts';
 import { tryUpstream, type Credentials, type Failure, type TryUpstream } from './upstream-client.ts';
 
@@ -16,10 +18,14 @@ const LONGEST_MYSQL_RETRY = 86_400_000;
 const CLEARED: GateDecision = { ...passed('UpstreamsCleared'), mayWrite: true };
 const held = (result: StepResult): GateDecision => ({ ...result, mayWrite: false, keepsRetiringCas: true });
 
-function credentialsOf(set: FileSet): Credentials {
-  const key = set.key();
-  const cert = (key && set.chain().join('')) || undefined;
-  return { cert, key: cert ? key : undefined, ca: set.cas().join('') || undefined };
+/** What the application would connect with: a client's leaf, the set's own if it has one, and all of the pod's CAs. */
+function credentialsOf(set: SetContents, otherBundles: readonly SetContents[]): Credentials {
+  const sets = [set, ...otherBundles];
+  const leaves = sets.flatMap((one) => one.leaves()).filter((leaf) => leaf.key());
+  // A set whose own leaf is not for clients is tried with it all the same, unless another bundle has the client's.
+  const leaf = leaves.find(({ chain }) => !usageProblem(chain, 'client')) ?? leaves[0];
+  const ca = sets.flatMap((one) => one.cas()).join('');
+  return { cert: leaf?.chain.join(''), key: leaf?.key(), ca: ca || undefined };
 }
 
 /** Whether the present set gets no further than the new one, so that waiting would keep nothing working. */
@@ -71,23 +77,29 @@ class UpstreamGate implements Gate {
 
   #start(candidate: FileSet, present: FileSet): Attempt {
     const attempt = { candidate: candidate.digest, present: present.digest, over: new AbortController() };
-    const next = credentialsOf(candidate);
-    const now = credentialsOf(present);
+    const [next, now] = this.#credentialsOf(candidate, present);
     // A new password beside the same certificates is nothing that a handshake could show.
     if (next.cert === now.cert && next.ca === now.ca) return { ...attempt, decision: CLEARED };
     const started = { ...attempt, decision: held(pending('TryingUpstream')) };
-    void this.#keepTrying(started, next, now);
+    void this.#keepTrying(started, candidate, present);
     return started;
   }
 
-  /** It goes on after a success too, since another gate may hold the set for long. */
-  async #keepTrying(attempt: Attempt, next: Credentials, now: Credentials): Promise<void> {
+  #credentialsOf(candidate: FileSet, present: FileSet): [Credentials, Credentials] {
+    const others = this.#context.otherBundles();
+    return [credentialsOf(candidate, others), credentialsOf(present, others)];
+  }
+
+  /** The tries go on after a success too, because another gate may hold the set for a long time. */
+  async #keepTrying(attempt: Attempt, candidate: FileSet, present: FileSet): Promise<void> {
     const { spec, dependencies, wake } = this.#context;
     const { signal } = attempt.over;
     const hasMysql = spec.tryUpstream.some(({ protocol }) => protocol === 'mysql');
     const backoff = new Backoff(1000, hasMysql ? LONGEST_MYSQL_RETRY : LONGEST_RETRY, dependencies.random);
     while (!signal.aborted) {
       try {
+        // The other bundles may have changed since the last try.
+        const [next, now] = this.#credentialsOf(candidate, present);
         const decisions = await Promise.all(spec.tryUpstream.map((one) => this.#judge(one, next, now, signal)));
         const warnings = decisions.flatMap((decision) => decision.warnings ?? []);
         attempt.decision = decisions.find(({ mayWrite }) => !mayWrite) ?? { ...CLEARED, warnings };

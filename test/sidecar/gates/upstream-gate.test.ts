@@ -15,8 +15,11 @@ let sets = 0;
 function setOf(issuer, cas = [trusted]) {
   const leaf = issue({ name: issuer.name, issuer });
   const parsed = (list) => () => list.map(({ cert }) => new X509Certificate(cert));
-  return { digest: String(++sets), chain: parsed([leaf]), key: () => Buffer.from(leaf.key), cas: parsed(cas) };
+  const leaves = () => [{ chain: parsed([leaf])(), key: () => Buffer.from(leaf.key) }];
+  return { digest: String(++sets), leaves, cas: parsed(cas) };
 }
+
+const rootsOf = (...cas) => ({ ...setOf(trusted, cas), leaves: () => [] });
 
 async function serve({ status = () => 200, names, ...options } = {}) {
   const { cert, key } = issue({ issuer: trusted, names });
@@ -28,9 +31,10 @@ async function serve({ status = () => 200, names, ...options } = {}) {
   return `127.0.0.1:${server.address().port}`;
 }
 
-function gateFor(tryUpstream) {
+function gateFor(tryUpstream, ...otherBundles) {
   const dependencies = { clock: systemClock, random: Math.random, log: recordingLog() };
-  const gate = openGate({ spec: specOf({ source: 'secret://a', tryUpstream }), dependencies, wake() {} });
+  const spec = specOf({ source: 'secret://a', tryUpstream });
+  const gate = openGate({ spec, dependencies, otherBundles: () => otherBundles, wake() {} });
   onTestFinished(() => gate.stop());
   const answer = (candidate, present) =>
     until('a verdict', () => {
@@ -53,6 +57,19 @@ it.each([
   expect(await answer(setOf(stranger), present)).toMatchObject({ mayWrite: false });
   expect(await answer(setOf(trusted, [stranger]), present)).toMatchObject(waits('UpstreamRefused'));
   expect(await answer(setOf(trusted), present)).toMatchObject(goes);
+});
+
+it("trusts the CAs of the pod's other bundles when it tries a leaf", async () => {
+  const { answer } = gateFor(await serve(), rootsOf(trusted));
+  const present = setOf(trusted, []);
+  expect(await answer(setOf(stranger, []), present)).toMatchObject(waits('UpstreamRefused'));
+  expect(await answer(setOf(trusted, []), present)).toMatchObject(goes);
+});
+
+it("presents the pod's leaf when it tries a bundle of CAs", async () => {
+  const { answer } = gateFor(await serve(), setOf(trusted, []));
+  expect(await answer(rootsOf(stranger), rootsOf(trusted))).toMatchObject(waits('UpstreamRefused'));
+  expect(await answer(rootsOf(trusted, stranger), rootsOf(trusted))).toMatchObject(goes);
 });
 
 it('waits for a server that is down or failing, and shows nothing of its URL', async () => {
