@@ -15,8 +15,13 @@ export type SourceListener = (event: 'changed' | 'state') => void;
 export const versionOf = (reading: Reading | undefined): string | null =>
   reading && reading.state !== 'absent' ? reading.version : null;
 
+/** The kubelet rewrites a mounted source whenever the pod's annotations change, which gives only a new version. */
+const haveSameValues = (one: Reading, other: Reading | undefined): boolean =>
+  one.state === 'present' && other?.state === 'present' && isDeepStrictEqual(one.fields, other.fields);
+
 /** What a bundle sees of a source. */
-export type WatchedSource = Pick<SourceWatcher, 'label' | 'reading' | 'failure' | 'refreshing' | 'status'>;
+export type WatchedSource = Pick<SourceWatcher, 'label' | 'reading' | 'failure' | 'refreshing' | 'status'> &
+  Partial<Pick<SourceWatcher, 'readNow'>>;
 
 /** One running source, and the last thing that it said. */
 export class SourceWatcher {
@@ -28,6 +33,7 @@ export class SourceWatcher {
   #failure?: Warning;
   #lastContact?: number;
   #refreshedAt?: string;
+  #changedAt?: number;
   #errors = 0;
   #round = new AbortController();
   #roundStarted: number;
@@ -68,6 +74,7 @@ export class SourceWatcher {
       error: this.#failure?.message ?? null,
       errors: this.#errors,
       refreshedAt: this.#refreshedAt,
+      changedAt: this.#changedAt === undefined ? undefined : isoTime(this.#changedAt),
     };
   }
 
@@ -75,9 +82,15 @@ export class SourceWatcher {
     return (await this.#source).check(signal);
   }
 
+  /** Reads at once, and stands by the last reading meanwhile. */
+  readNow(): void {
+    this.#round.abort();
+  }
+
+  /** Reads at once, and is `refreshing` until the source has answered. */
   refresh(): void {
     this.#refresh = 'requested';
-    this.#round.abort();
+    this.readNow();
   }
 
   stop(): void {
@@ -110,7 +123,7 @@ export class SourceWatcher {
   }
 
   #observer(): Observer {
-    const { log } = this.#runtime;
+    const { clock, log } = this.#runtime;
     const source = this.label;
     return {
       read: (reading, asOf, refreshedAt) => {
@@ -118,6 +131,7 @@ export class SourceWatcher {
         this.#refreshedAt = refreshedAt;
         if (versionOf(reading) === versionOf(this.#reading) && isDeepStrictEqual(reading, this.#reading))
           return this.#answered();
+        if (!haveSameValues(reading, this.#reading)) this.#changedAt = clock.now();
         this.#reading = reading;
         this.#answered('changed');
         log.debug({ source, version: versionOf(reading) }, `source is ${reading.state}`);
