@@ -56,6 +56,11 @@ export const AWS_REASONS = {
     means: "The value's KMS key does not decrypt it for this identity.",
     fix: 'Enable the key and allow `kms:Decrypt` on it. Across accounts, use a key of your own or set `ROLE_ARN`.',
   },
+  AwsExportPending: {
+    means: 'ACM refuses for now to export a certificate that is exportable. That happens for a moment after a renewal.',
+    fix: 'Wait. The files stay as they are, and certferry tries again.',
+    transient: true,
+  },
   AwsNotExportable: {
     means: 'ACM does not export this certificate.',
     fix: 'Request a public certificate with export enabled, or a private one. Keep an imported one in a secret.',

@@ -153,6 +153,24 @@ needs('moto_server')('ACM, on the emulator', () => {
     expect([proxy.seen('ExportCertificate').length, stage.files()]).toEqual([exports, filesOf(renewed)]);
   });
 
+  it('calls it temporary when the export of a renewed certificate fails, and tries again', async () => {
+    const { stage, proxy } = await place();
+    const [first, renewed] = [issue({ from: Date.now() - 2 * HOUR }), issue()];
+    proxy.fault = acmWith({ described: first });
+    const sidecar = await stage.run({ source: ARN, env: { CERTFERRY_POLL_INTERVAL: '50ms' } });
+    await sidecar.settled();
+    const refusal = { __type: 'ValidationException', message: 'must have at least one relation of type EXPORT' };
+    proxy.fault = (request, response) =>
+      request.action === 'ExportCertificate'
+        ? reply(response, 400, refusal)
+        : acmWith({ described: renewed })(request, response);
+    await expect.poll(() => sidecar.error()).toMatch(/export/);
+    expect(await sidecar.unmet()).toMatchObject({ Read: 'AwsExportPending' });
+    expect(await sidecar.error()).toMatch(/temporary/);
+    proxy.fault = acmWith({ described: renewed });
+    await expect.poll(() => stage.files()['tls.crt']).toBe(renewed.cert);
+  });
+
   it('says why a certificate cannot be had', async () => {
     const { stage, own, proxy } = await place();
     const leaf = issue();

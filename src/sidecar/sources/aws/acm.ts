@@ -2,6 +2,7 @@
 import { X509Certificate, createPrivateKey, randomBytes } from 'node:crypto';
 import { ACMClient, DescribeCertificateCommand, ExportCertificateCommand } from '@aws-sdk/client-acm';
 import { CERT_FILE, KEY_FILE } from '../../../lib/data.ts';
+import type { Fault } from '../../../lib/errors.ts';
 import { readingOf } from '../source.ts';
 import { failure, garbled, isError } from './aws-errors.ts';
 import { absent, type Answer, type Service } from './service.ts';
@@ -25,7 +26,20 @@ function opened(certificate: string, key: string, passphrase: Buffer): { leaf: X
   }
 }
 
-async function exportCertificate(client: ACMClient, arn: string): Promise<Answer> {
+/** For a moment after a renewal, ACM can refuse an export with the same error as for a certificate that it never exports. */
+function exportRefusal(isExportable: boolean): Fault {
+  if (isExportable)
+    return failure(
+      'AwsExportPending',
+      'ACM cannot export it yet. After a renewal that is temporary, so it is tried again',
+    );
+  return failure(
+    'AwsNotExportable',
+    'ACM does not export it. It exports private certificates, and public ones that were requested with export enabled',
+  );
+}
+
+async function exportCertificate(client: ACMClient, arn: string, isExportable: boolean): Promise<Answer> {
   // Hexadecimal, since ACM forbids some punctuation. It serves this one request.
   const passphrase = Buffer.from(randomBytes(32).toString('hex'));
   try {
@@ -39,11 +53,7 @@ async function exportCertificate(client: ACMClient, arn: string): Promise<Answer
     ]);
     return { reading: readingOf(id, () => fields), revision: { id, createdAt: Date.parse(leaf.validFrom) } };
   } catch (error) {
-    if (!isError(error, 'ValidationException')) throw error;
-    throw failure(
-      'AwsNotExportable',
-      'ACM does not export it. It exports private certificates, and public ones that were requested with export enabled',
-    );
+    throw isError(error, 'ValidationException') ? exportRefusal(isExportable) : error;
   } finally {
     passphrase.fill(0);
   }
@@ -70,7 +80,9 @@ export const service: Service<ACMClient> = {
         const version = known?.revision?.id ?? 'revoked';
         return { reading: { state: 'unusable', version, reason }, revision: known?.revision };
       }
-      return known?.reading.state === 'present' ? known : await exportCertificate(client, arn);
+      if (known?.reading.state === 'present') return known;
+      const isExportable = described.Type === 'PRIVATE' || described.Options?.Export === 'ENABLED';
+      return await exportCertificate(client, arn, isExportable || last?.revision !== undefined);
     } catch (error) {
       if (isError(error, 'ResourceNotFoundException')) return absent();
       throw error;
