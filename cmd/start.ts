@@ -1,5 +1,6 @@
 import { readOptions, type Options } from '../src/config/options.ts';
 import { systemClock } from '../src/lib/clock.ts';
+import { wrongSetting } from '../src/lib/errors.ts';
 import { createLogger } from '../src/lib/logger.ts';
 import { realDependencies } from '../src/sidecar/real-dependencies.ts';
 import type { Dependencies } from '../src/sidecar/reconcile/dependencies.ts';
@@ -14,12 +15,21 @@ export function start(flags: Flags, logLevel?: string): { options: Options; depe
   return { options, dependencies: realDependencies(runtime, options, process.env) };
 }
 
+/** Events are on in a pod that knows its own name, unless EVENTS says otherwise. */
 export async function withEvents(
   options: Options,
   dependencies: Dependencies,
 ): Promise<Dependencies & { flushEvents?: () => Promise<void> }> {
-  if (!options.events) return dependencies;
-  const recorder = new (await import('../src/sidecar/event-recorder.ts')).EventRecorder(dependencies, process.env);
+  const { pod, environment } = dependencies;
+  const isRequired = options.events === true;
+  if (isRequired && !(pod.name && pod.uid))
+    throw wrongSetting(
+      'CERTFERRY_EVENTS needs POD_NAME and POD_UID. Set them from metadata.name and metadata.uid, with fieldRef',
+    );
+  const hasCluster = Boolean(environment.KUBERNETES_SERVICE_HOST || environment.KUBECONFIG);
+  if (!(options.events ?? (pod.name && pod.uid && hasCluster))) return dependencies;
+  const { EventRecorder } = await import('../src/sidecar/event-recorder.ts');
+  const recorder = new EventRecorder(dependencies, isRequired);
   return { ...dependencies, recordEvent: recorder.record, flushEvents: () => recorder.flush() };
 }
 

@@ -95,6 +95,30 @@ needs('kube-apiserver')('EVENTS', () => {
     expect([await init.exited, (await counts())['Normal FilesWritten']]).toEqual([0, 1]);
   });
 
+  it('records with no setting where the pod may, and not with EVENTS=false', async () => {
+    const { stage, counts } = await recording([MAY_RECORD]);
+    const source = stage.folder({ ...tlsFields(issue()), 'tls.key': issue().key });
+    const silent = await stage.run({ source: source.reference, env: { ...env, CERTFERRY_EVENTS: 'false' } });
+    await expect.poll(() => silent.unmet()).toMatchObject({ Accepted: 'KeyMismatch' });
+    await silent.stop();
+    expect(await counts()).toEqual({});
+    await stage.run({ source: source.reference, env });
+    await expect.poll(counts).toEqual({ 'Warning KeyMismatch': 1 });
+  });
+
+  it('asks once and says nothing, with no setting, where the pod may not', async () => {
+    const { stage, proxy } = await recording([]);
+    const source = stage.folder({ a: '0' });
+    const sidecar = await stage.run({ source: source.reference, env });
+    await expect.poll(() => proxy.requests.length).toBe(1);
+    for (const a of ['1', '2']) {
+      source.set({ a });
+      await expect.poll(stage.files).toEqual({ a });
+    }
+    await sidecar.caughtUp();
+    expect([proxy.requests.length, sidecar.logged(/Events/)]).toEqual([1, []]);
+  });
+
   it.each([
     ['refuses', [], undefined, 1],
     ['never answers', [MAY_RECORD], () => true, 0],
