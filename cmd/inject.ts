@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
-import { decode } from '../src/inject/manifests/documents.ts';
 import { filterManifests, type Input } from '../src/inject/manifests/filter.ts';
 import type { FilterOptions } from '../src/inject/manifests/inject-workload.ts';
+import { decode } from '../src/inject/manifests/read-manifests.ts';
 import { IMAGE_NAME } from '../src/inject/sidecar.ts';
 import { codeOf, explain, quote, wrongSetting } from '../src/lib/errors.ts';
 import { LIMITS } from '../src/lib/limits.ts';

@@ -8,7 +8,9 @@ import { IMAGE, deploymentOf, injected, webPod } from '../support/injection.ts';
 import { needs } from '../support/needs.ts';
 import { scene } from '../support/scene.ts';
 
-const web = stringify(deploymentOf(webPod({ volume: 'tls', process: 'nginx' })));
+const web = stringify(
+  deploymentOf(webPod({ volume: 'tls', process: 'nginx', ca: 'secret://pki/roots' }, { serviceAccountName: 'web' })),
+);
 
 async function inject(stage, input, args = ['--image', IMAGE]) {
   const program = stage.spawn('inject', { args });
@@ -21,7 +23,7 @@ it('filters standard input, with its warnings on standard error, however the tex
   const clean = await inject(stage, web);
   expect(clean).toMatchObject({
     code: 0,
-    stderr: expect.stringMatching(/^certferry: warning: Deployment "web": .*"default"/),
+    stderr: expect.stringMatching(/^certferry: warning: Deployment "web": not granted/),
   });
   expect(objectsIn(clean.stdout).map(({ kind }) => kind)).toEqual(['Role', 'RoleBinding', 'Deployment']);
   const windows = `\ufeff${web.replaceAll('\n', '\r\n')}`;

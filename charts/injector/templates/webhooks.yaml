@@ -33,7 +33,16 @@ webhooks:
       {{- end }}
     matchConditions:
       - {{ include "injector.inNamespaces" $ | nindent 8 | trim }}
-      # Lookalikes, and annotations on the workload itself, do nothing and earn a warning.
+      # Lookalikes, and annotations on the workload itself, would do nothing, so they are refused.
       - name: asks-for-certferry
-        expression: {{ printf "%s || %s || %s" (include "injector.hasLookalike" .template) (include "injector.isAnnotated" (list $ .template)) (include "injector.isAnnotated" (list $ "object")) | quote }}
+        expression: {{ printf "%s || %s || %s || %s" (include "injector.hasLookalike" .template) (include "injector.hasLookalike" "object") (include "injector.isAnnotated" (list $ .template)) (include "injector.isAnnotated" (list $ "object")) | quote }}
   {{- end }}
+  - name: lookalikes.injector.certferry
+    {{- include "injector.webhook" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - { operations: [CREATE], apiGroups: [''], apiVersions: [v1], resources: [pods], scope: Namespaced }
+    matchConditions:
+      - {{ include "injector.inNamespaces" . | nindent 8 | trim }}
+      - name: has-lookalike
+        expression: {{ include "injector.hasLookalike" "object" | quote }}

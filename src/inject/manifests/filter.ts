@@ -1,11 +1,12 @@
-// `certferry inject`: manifests in, manifests out.
+// `certferry inject`: manifests in, manifests out. A document that needs no change is written back as it came.
 import { wrongAt } from '../../config/given.ts';
 import { Fault, quote, within } from '../../lib/errors.ts';
 import { Budget } from '../../lib/limits.ts';
 import { isObject } from '../pod-spec.ts';
-import { documentParser, joinDocuments, splitDocuments, writeDocuments, type Document } from './documents.ts';
 import { injectWorkload, type FilterOptions } from './inject-workload.ts';
+import { documentParser, splitDocuments, type Document } from './read-manifests.ts';
 import type { Manifest } from './roles.ts';
+import { joinDocuments, writeDocuments } from './write-manifests.ts';
 
 export interface Input {
   readonly text: string;
@@ -29,7 +30,7 @@ const nameOf = ({ kind, metadata }: Manifest): string =>
   `${/^\w+$/.exec(String(kind))?.[0] ?? 'object'} ${quote(String(metadata?.name ?? metadata?.generateName ?? ''))}`;
 
 /** Puts `place` in front of a Fault. A bug keeps its stack. */
-function placed<T>(place: string, work: () => T): T {
+function withPlace<T>(place: string, work: () => T): T {
   try {
     return work();
   } catch (error) {
@@ -42,7 +43,7 @@ function parseAll({ text, file }: Input): { document: Document; value: unknown; 
   let count = 0;
   return splitDocuments(text).map((document) => {
     const place = `${file === undefined ? '' : `${file}, `}document ${count + 1} (line ${document.line})`;
-    const value = placed(place, () => parse(document)) ?? undefined;
+    const value = withPlace(place, () => parse(document)) ?? undefined;
     if (value !== undefined) count++;
     if (value === undefined || isObject(value)) return { document, value, place };
     throw wrongAt(place, 'it is not a Kubernetes object, with an apiVersion and a kind');
@@ -55,8 +56,13 @@ export function filterManifests(inputs: readonly Input[], options: FilterOptions
   const warnings: string[] = [];
   // A Role that the manifests hold already stays as it is, so that injecting twice changes nothing.
   const present = new Set(parsed.flatMap(({ value }) => objectsIn(value)).map(identityOf));
-  const isNew = (role: Manifest): boolean => present.size < present.add(identityOf(role)).size;
   let found = false;
+
+  function isNew(object: Manifest): boolean {
+    const isPresent = present.has(identityOf(object));
+    present.add(identityOf(object));
+    return !isPresent;
+  }
 
   /** Roles come first, so that they exist when the pod starts. */
   function filter(value: unknown, place: string): { roles: Manifest[]; value: unknown } {
@@ -71,16 +77,17 @@ export function filterManifests(inputs: readonly Input[], options: FilterOptions
       };
     }
     const warn = (warning: string): void => void warnings.push(`${nameOf(value)}: ${warning}`);
-    const injected = placed(`${place}, ${nameOf(value)}`, () => injectWorkload(value, options, warn));
+    const injected = withPlace(`${place}, ${nameOf(value)}`, () => injectWorkload(value, options, warn));
     found ||= injected !== undefined;
     return { roles: injected?.roles.filter(isNew) ?? [], value: injected?.workload ?? value };
   }
 
   const written = new Budget();
-  const parts = parsed.map(({ document, value, place }) => {
+  const parts = parsed.flatMap(({ document, value, place }) => {
     const result = filter(value, place);
     if (result.value === value && result.roles.length === 0) return document.text;
-    return placed(place, () => writeDocuments([...result.roles, result.value], document, written));
+    const change = { text: document.text, before: value, after: result.value, added: result.roles };
+    return withPlace(place, () => writeDocuments(change, written));
   });
   if (!found) warnings.push('no pod has a certferry/ annotation that asks for injection, so nothing was injected');
   return { text: joinDocuments(parts), warnings };

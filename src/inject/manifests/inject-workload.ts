@@ -1,15 +1,16 @@
 // One object of the manifests becomes the injected workload, and the Roles that it needs.
 import { isDeepStrictEqual } from 'node:util';
 import { workloadOf } from '../../config/workload.ts';
-import { quote, wrongSetting } from '../../lib/errors.ts';
-import { askingAnnotations, lookalikeWarnings, wantsInjection } from '../annotations.ts';
+import { isFault, wrongSetting } from '../../lib/errors.ts';
+import { readAnnotations, wantsInjection } from '../annotations.ts';
 import { injectPod } from '../inject-pod.ts';
 import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { containersOf, deepCopy, podTemplateOf, templatePathOf } from '../pod-spec.ts';
-import type { InjectOptions, Pod } from '../pod-types.ts';
+import type { InjectOptions, Injection, Pod, Rule } from '../pod-types.ts';
 import { recordOf } from '../record.ts';
 import { describeRule } from '../rules.ts';
 import { rolesFor, type Manifest } from './roles.ts';
+import { strayAnnotations } from './stray-annotations.ts';
 
 export interface FilterOptions extends Omit<InjectOptions, 'defaultAccess'> {
   /** Also add the rules that go beyond reading named objects in the workload's namespace. */
@@ -24,52 +25,66 @@ export interface Injected {
 
 type Warn = (warning: string) => void;
 
-/** Annotations that would do nothing where they stand. */
-function checkPlacement(object: Manifest, template: Pod | undefined, warn: Warn): void {
-  const path = templatePathOf(object);
-  if (!path) {
-    if (wantsInjection((object as { spec?: { template?: Pod } }).spec?.template?.metadata?.annotations))
-      warn(
-        'inject does not know this kind and apiVersion, and leaves the object as it is. The webhook serves any kind',
-      );
-    return;
+/** Every pod that names no service account has this one, and so would gain any Role that is bound to it. */
+export const SHARED_ACCOUNT = 'default';
+
+export const serviceAccountOf = ({ spec }: Pod): string =>
+  spec?.serviceAccountName || spec?.serviceAccount || SHARED_ACCOUNT;
+
+/** Nothing if the sources cannot be mounted. The pod may still be right with `watch`. */
+export function tryMountAccess(pod: Pod, options: Omit<InjectOptions, 'defaultAccess'>): Injection | undefined {
+  try {
+    return injectPod(pod, { ...options, defaultAccess: 'mount' });
+  } catch (error) {
+    if (isFault(error, 'settings')) return undefined;
+    throw error;
   }
-  for (const warning of lookalikeWarnings(template?.metadata)) warn(warning);
-  if (askingAnnotations(template?.metadata?.annotations).length > 0) return;
-  const outer = [object, (object as { spec?: { jobTemplate?: Manifest } }).spec?.jobTemplate];
-  const [name] = outer.flatMap((part) => askingAnnotations(part?.metadata?.annotations))[0] ?? [];
-  if (name)
+}
+
+function refuseUnservedAnnotations(object: Manifest): void {
+  const [stray] = strayAnnotations(object);
+  if (stray) throw wrongSetting(stray);
+  const template = (object as { spec?: { template?: Pod } }).spec?.template;
+  if (!templatePathOf(object) && wantsInjection(template?.metadata?.annotations))
     throw wrongSetting(
-      `${quote(name)} is not on the pod. Move it to ${[...path, 'metadata', 'annotations'].join('.')}`,
+      'inject does not know this kind and apiVersion, so its pods would get no sidecar. Correct them, or keep this object out of inject and use the injector, which serves any kind',
     );
 }
 
+function refuseSharedAccount(template: Pod, [rule]: readonly Rule[]): void {
+  if (!rule || serviceAccountOf(template) !== SHARED_ACCOUNT) return;
+  if (readAnnotations(template.metadata?.annotations).access === 'watch') return;
+  throw wrongSetting(
+    `it needs a Role for ${rule.neededFor}, and every pod of the service account "${SHARED_ACCOUNT}" would gain that Role. Create a service account for this workload, and set serviceAccountName`,
+  );
+}
+
+function notGrantedWarning(rule: Rule, namespace: string | undefined): string {
+  const unlessOwn =
+    rule.namespace && !namespace ? ". If that is the workload's own namespace, say so with --namespace" : '';
+  return `not granted: ${describeRule(rule)}, needed for ${rule.neededFor}. Grant it yourself, or add --grant${unlessOwn}`;
+}
+
+/** Nothing if the object does not ask for certferry. */
 export function injectWorkload(object: Manifest, options: FilterOptions, warn: Warn): Injected | undefined {
+  refuseUnservedAnnotations(object);
   const template = podTemplateOf(object);
-  checkPlacement(object, template, warn);
+  if (!template) return undefined;
   const namespace = object.metadata?.namespace || options.namespace;
   const podNames = podNamesOf(object);
   const podName = object.kind === 'Pod' ? podNames[0] : undefined;
-  const known = { ...options, namespace, podName, workload: workloadOf(object) };
-  const injection = template && injectPod(template, { ...known, defaultAccess: 'watch', allowResources: true });
+  const account = serviceAccountOf(template);
+  const known = { ...options, namespace, podName, workload: workloadOf(object), allowResources: true };
+  const mounted = account === SHARED_ACCOUNT ? tryMountAccess(template, known) : undefined;
+  const injection = mounted ?? injectPod(template, { ...known, defaultAccess: 'watch' });
   if (!injection) return undefined;
   const { pod, warnings } = injection;
   const rules = rulesForReplicas(injection.rules, podNames, warnings);
+  refuseSharedAccount(template, rules);
   warnings.forEach(warn);
 
   const granted = rules.filter(({ wide }) => options.grant || !wide);
-  for (const rule of rules.filter((candidate) => !granted.includes(candidate))) {
-    const unlessOwn =
-      rule.namespace && !namespace ? ". If that is the workload's own namespace, say so with --namespace" : '';
-    warn(
-      `not granted: ${describeRule(rule)}, needed for ${rule.neededFor}. Grant it yourself, or add --grant${unlessOwn}`,
-    );
-  }
-  const account = pod.spec.serviceAccountName || pod.spec.serviceAccount || 'default';
-  if (account === 'default' && granted.length > 0)
-    warn(
-      'its Role is bound to the service account "default", which other pods share. Set serviceAccountName to one of its own',
-    );
+  for (const rule of rules) if (!granted.includes(rule)) warn(notGrantedWarning(rule, namespace));
   const roles = rolesFor(object, granted, { name: account, namespace });
 
   const earlier = recordOf(template);

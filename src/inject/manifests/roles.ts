@@ -1,12 +1,17 @@
-// The Roles and bindings that give a workload's service account its rules, and the Lease of its canary.
+// The Roles and bindings that give a workload's service account its rules, and the objects of its canary.
 import { createHash } from 'node:crypto';
 import { wrongSetting } from '../../lib/errors.ts';
-import { LEASES, leasesIn } from '../canary-lease.ts';
 import type { Annotations, Rule } from '../pod-types.ts';
 import { describeRule } from '../rules.ts';
 
 const GROUP = 'rbac.authorization.k8s.io';
 const CLUSTER = '*';
+
+/** By resource. Only a canary writes to these two. */
+const CANARY_OBJECTS: Readonly<Record<string, object>> = {
+  leases: { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' },
+  secrets: { apiVersion: 'v1', kind: 'Secret', type: 'Opaque' },
+};
 
 export interface Manifest {
   readonly apiVersion?: string;
@@ -41,11 +46,17 @@ function hookAnnotations({ metadata }: Manifest): Annotations | undefined {
   return hook ? { 'helm.sh/hook': hook, 'helm.sh/hook-weight': String((Number(weight) || 0) - 1) } : undefined;
 }
 
-/** It has no spec and none of the sidecars' state, so applying it again changes nothing. */
-function leaseFor(workload: Manifest, name: string): Manifest {
+/**
+ * The Lease and the kept Secret that the rules of a canary name. Their manifests have neither a spec nor data, so
+ * applying them again leaves alone what the sidecars have stored.
+ */
+function canaryObjects(workload: Manifest, rules: readonly Rule[]): Manifest[] {
   const { namespace, labels } = workload.metadata ?? {};
   const annotations = hookAnnotations(workload);
-  return { apiVersion: `${LEASES.group}/v1`, kind: 'Lease', metadata: { name, namespace, labels, annotations } };
+  return rules.flatMap(({ resources: [resource = ''], resourceNames = [], verbs }) => {
+    const empty = verbs.includes('patch') ? CANARY_OBJECTS[resource] : undefined;
+    return empty ? resourceNames.map((name) => ({ ...empty, metadata: { name, namespace, labels, annotations } })) : [];
+  });
 }
 
 export function rolesFor(workload: Manifest, rules: readonly Rule[], account: Account): Manifest[] {
@@ -86,5 +97,5 @@ export function rolesFor(workload: Manifest, rules: readonly Rule[], account: Ac
       },
     ];
   });
-  return [...leasesIn(rules).map((name) => leaseFor(workload, name)), ...roles];
+  return [...canaryObjects(workload, rules), ...roles];
 }

@@ -3,9 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { splitList } from '../../config/kinds.ts';
 import { Fault, explain, framesOf, wrongSetting } from '../../lib/errors.ts';
 import { enforce, type Limit } from '../../lib/limits.ts';
-import { annotationOf, askingAnnotations, lookalikeWarnings, wantsInjection } from '../annotations.ts';
+import { annotationOf, askingAnnotations, wantsInjection } from '../annotations.ts';
 import { bundleTree } from '../bundle-settings.ts';
-import { TOKEN_PATH, containersOf, podTemplateOf, templatePathOf } from '../pod-spec.ts';
+import { strayAnnotations } from '../manifests/stray-annotations.ts';
+import { TOKEN_PATH, containersOf, podTemplateOf } from '../pod-spec.ts';
 import type { Annotations, Pod } from '../pod-types.ts';
 import { injectWithBestAccess, type Dependencies } from './choose-access.ts';
 import { patchBetween } from './patch.ts';
@@ -65,29 +66,37 @@ async function mutate(request: AdmissionRequest, dependencies: Dependencies): Pr
   if (chosen) mountAutomountedToken(pod, chosen.pod);
   const patch = chosen ? patchBetween(pod, chosen.pod) : [];
   // The API server drops the warnings that a second call for the same pod repeats.
-  const warnings = [...lookalikeWarnings(pod.metadata), ...(chosen?.warnings ?? [])];
+  const warnings = chosen?.warnings ?? [];
   return patch.length > 0 ? { result: 'injected', patch, warnings } : { result: 'unchanged', warnings };
 }
 
-function misplacedAnnotations({ kind }: AdmissionRequest, object: JsonObject): string[] {
-  if (!wantsInjection(annotationsOf(object))) return [];
-  const path = [...(templatePathOf(object) ?? []), 'metadata', 'annotations'].join('.');
-  return [`annotations on the ${kind} itself do nothing; move them to ${path}`];
+/**
+ * Refuses the stray annotations that this request brings. Those that the object had already, or that a controller
+ * copied from its owner, get a warning: a workload that is older than the injector must go on making its pods.
+ */
+function checkStrayAnnotations(object: JsonObject, oldObject: JsonObject | undefined): string[] {
+  const strays = strayAnnotations(object);
+  const isOwned = asObject(object.metadata)?.ownerReferences !== undefined;
+  const known = oldObject ? strayAnnotations(oldObject) : [];
+  const brought = strays.find((message) => !known.includes(message));
+  if (brought && !isOwned) throw wrongSetting(brought);
+  return strays;
 }
 
 async function validate(request: AdmissionRequest, dependencies: Dependencies): Promise<Decision> {
-  const { object, oldObject } = request;
+  const { kind, object, oldObject } = request;
   const template = object && podTemplateOf(object);
   if (!template) return UNCHANGED;
-  const lookalikes = lookalikeWarnings(template.metadata);
-  if (!wantsInjection(annotationsOf(template)))
-    return { result: 'unchanged', warnings: [...misplacedAnnotations(request, object), ...lookalikes] };
+  const warnings = checkStrayAnnotations(object, oldObject);
   // Scaling a workload or removing its finalizer must work, even if its template is wrong.
-  if (oldObject && isDeepStrictEqual(template, podTemplateOf(oldObject))) return UNCHANGED;
+  const keepsTemplate = oldObject !== undefined && isDeepStrictEqual(template, podTemplateOf(oldObject));
+  // A pod has been through `mutate` by now.
+  if (kind === 'Pod' || keepsTemplate || !wantsInjection(annotationsOf(template)))
+    return warnings.length > 0 ? { result: 'unchanged', warnings } : UNCHANGED;
   checkAnnotationLimits(annotationsOf(template));
   // The Role may follow in the same apply, so this answer must not be cached for the pods.
   const chosen = await injectWithBestAccess(template, request, dependencies, { useCache: false });
-  return { result: 'valid', warnings: [...lookalikes, ...(chosen?.warnings ?? [])] };
+  return { result: 'valid', warnings: [...warnings, ...(chosen?.warnings ?? [])] };
 }
 
 export const admission =

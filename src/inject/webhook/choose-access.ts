@@ -1,9 +1,10 @@
 // Injects one pod with the access that its service account allows.
 import { workloadOf } from '../../config/workload.ts';
-import { explain, isFault } from '../../lib/errors.ts';
+import { explain } from '../../lib/errors.ts';
 import type { Log } from '../../lib/logger.ts';
 import { annotationOf } from '../annotations.ts';
 import { injectPod } from '../inject-pod.ts';
+import { serviceAccountOf, tryMountAccess } from '../manifests/inject-workload.ts';
 import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import type { InjectOptions, Injection, Pod } from '../pod-types.ts';
 import type { Cluster } from './cluster.ts';
@@ -20,16 +21,6 @@ export interface Dependencies {
   readonly cluster: Cluster;
   readonly metrics: WebhookMetrics;
   readonly log: Log;
-}
-
-/** What cannot be mounted is still right with `watch`, once the Role exists. */
-function tryMountAccess(pod: Pod, options: InjectOptions): Injection | undefined {
-  try {
-    return injectPod(pod, { ...options, defaultAccess: 'mount' });
-  } catch (error) {
-    if (isFault(error, 'settings')) return undefined;
-    throw error;
-  }
 }
 
 /**
@@ -50,7 +41,7 @@ export async function injectWithBestAccess(
   const watched = injectPod(pod, options);
   if (!watched) return undefined;
 
-  const account = { namespace, name: pod.spec.serviceAccountName || 'default' };
+  const account = { namespace, name: serviceAccountOf(pod) };
   const needs = needsOf(rulesForReplicas(watched.rules, [], watched.warnings), namespace);
   let failure: string | undefined;
   const missing = await findMissing(needs, (permission) => cluster.allows(account, permission, useCache)).catch(

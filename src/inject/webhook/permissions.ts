@@ -1,11 +1,12 @@
 // Which of the rules that a sidecar needs its service account lacks.
 import { Fault } from '../../lib/errors.ts';
-import { LEASES, leaseAdvice } from '../canary-lease.ts';
+import { SHARED_ACCOUNT } from '../manifests/inject-workload.ts';
 import type { Rule } from '../pod-types.ts';
 import type { Permission, ServiceAccount } from './cluster.ts';
 
 /** An annotation may name thousands of Secrets, and one review must not flood the API server. */
 const MOST_PERMISSIONS = 150;
+const CANARY = 'certferry/canary';
 
 export interface Need {
   readonly permission: Permission;
@@ -44,20 +45,41 @@ function showObject({ namespace, resource, name }: Permission): string {
   return `${resource} ${namespace === undefined ? '' : `${namespace}/`}${name}`;
 }
 
-/** One sentence for each object, and for a Lease the commands that make it and its Role. */
-export function missingPermissionWarnings({ namespace, name }: ServiceAccount, missing: readonly Need[]): string[] {
-  const objects = new Map<string, { verbs: Set<string>; neededFor: string }>();
+interface Lack {
+  readonly permission: Permission;
+  readonly verbs: Set<string>;
+  readonly neededFor: string;
+}
+
+/** The API server may cut a warning at 256 characters, so each command is one of its own. */
+function canaryCommands({ namespace, name: account }: ServiceAccount, { permission, verbs }: Lack): string[] {
+  const { resource, name } = permission;
+  const kubectl = `kubectl -n ${namespace}`;
+  const role = `certferry-${resource}-${name}`;
+  return [
+    // The sidecar makes a missing Lease by itself, but may never create a Secret.
+    ...(resource === 'secrets' ? [`${kubectl} create secret generic ${name}`] : []),
+    `${kubectl} create role ${role} --verb=${[...verbs].join(',')} --resource=${resource} --resource-name=${name}`,
+    `${kubectl} create rolebinding ${role} --role=${role} --serviceaccount=${namespace}:${account}`,
+  ].map((command) => `for ${CANARY}, run: ${command}`);
+}
+
+/** One sentence for each object, and for a canary the commands that give it what it lacks. */
+export function missingPermissionWarnings(account: ServiceAccount, missing: readonly Need[]): string[] {
+  const lacks = new Map<string, Lack>();
   for (const { permission, neededFor } of missing) {
-    const entry = objects.get(showObject(permission)) ?? { verbs: new Set(), neededFor };
-    entry.verbs.add(permission.verb);
-    objects.set(showObject(permission), entry);
+    const lack = lacks.get(showObject(permission)) ?? { permission, verbs: new Set(), neededFor };
+    lack.verbs.add(permission.verb);
+    lacks.set(showObject(permission), lack);
   }
-  const leases = missing.flatMap(
-    ({ permission }) => (permission.resource === LEASES.resource && permission.name) || [],
-  );
-  const sentences = [...objects].map(
+  const isShared = account.name === SHARED_ACCOUNT;
+  const advice = isShared
+    ? 'Other pods share that account, so set serviceAccountName first'
+    : 'Grant that; the injector creates no Roles';
+  const sentences = [...lacks].map(
     ([object, { verbs, neededFor }]) =>
-      `the service account ${namespace}/${name} may not ${[...verbs].join(', ')} ${object} (needed for ${neededFor}). Grant that; the injector creates no Roles`,
+      `the service account ${account.namespace}/${account.name} may not ${[...verbs].join(', ')} ${object} (needed for ${neededFor}). ${advice}`,
   );
-  return [...sentences, ...[...new Set(leases)].flatMap((lease) => leaseAdvice(lease, { namespace, name }))];
+  const ofCanary = isShared ? [] : [...lacks.values()].filter(({ neededFor }) => neededFor === CANARY);
+  return [...sentences, ...ofCanary.flatMap((lack) => canaryCommands(account, lack))];
 }

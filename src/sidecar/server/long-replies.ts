@@ -1,7 +1,6 @@
 // Makes and sends the status and metrics of thousands of bundles, without holding up probes and swaps.
 import type { ServerResponse } from 'node:http';
-import { setImmediate } from 'node:timers/promises';
-import { sleep, type Clock } from '../../lib/clock.ts';
+import { sleep, yieldToEventLoop, type Clock } from '../../lib/clock.ts';
 
 const QUICK_STEP = 10;
 const LONGEST_PAUSE = 50;
@@ -27,7 +26,7 @@ export class ReplyScheduler {
     });
     const pause = (): Promise<void> => {
       const took = clock.elapsed() - started;
-      return took > QUICK_STEP ? sleep(clock, Math.min(took, LONGEST_PAUSE)) : setImmediate();
+      return took > QUICK_STEP ? sleep(clock, Math.min(took, LONGEST_PAUSE)) : yieldToEventLoop();
     };
     this.#next = result.then(pause, pause);
     return result;
@@ -70,7 +69,7 @@ export class ReplyStreamer {
   }
 
   async #write(response: ServerResponse, data: string | Buffer): Promise<void> {
-    const written = new Promise<boolean>((resolve) => {
+    const written = new Promise<true>((resolve) => {
       const done = (): void => {
         response.off('close', done);
         resolve(true);
@@ -78,7 +77,7 @@ export class ReplyStreamer {
       response.once('close', done).write(data, done);
     });
     // A client that keeps up has taken the data after one turn of the event loop.
-    if (await Promise.race([written, setImmediate(false)])) return;
+    if (await Promise.race([written, yieldToEventLoop()])) return;
     this.#stalled.add(response);
     const [longest] = this.#stalled;
     if (longest && this.#stalled.size > MOST_STALLED_CLIENTS) {

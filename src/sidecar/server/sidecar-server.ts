@@ -8,6 +8,8 @@ import { ReplyScheduler, ReplyStreamer } from './long-replies.ts';
 import { renderMetrics } from './metrics.ts';
 
 const REFRESH_INTERVAL = 10_000;
+/** Each step of `rotate-ca` asks for a refresh. */
+const REFRESH_BURST = 6;
 /** Well under what a client takes in one reply, even with the largest bundle on top. */
 const PAGE_SIZE = 1024 * 1024;
 const JSON_HEADERS = { 'content-type': 'application/json' };
@@ -22,20 +24,23 @@ export interface Sidecar {
   refresh(): void;
 }
 
-/** Lets a refresh through once in ten seconds. Requests in between merge into one at the end of that time. */
-function rateLimited(refresh: () => void, clock: Clock): () => void {
-  let last = -Infinity;
-  let scheduled = false;
+/**
+ * A token bucket: REFRESH_BURST refreshes pass at once, and then one in each interval. Requests beyond that merge
+ * into one, which runs as soon as it may.
+ */
+export function rateLimited(refresh: () => void, clock: Clock): () => void {
+  let bucketFullAt = -Infinity;
+  let isScheduled = false;
   const run = (): void => {
-    last = clock.elapsed();
-    scheduled = false;
+    bucketFullAt = Math.max(bucketFullAt, clock.elapsed()) + REFRESH_INTERVAL;
+    isScheduled = false;
     refresh();
   };
   return () => {
-    if (scheduled) return;
-    const wait = last + REFRESH_INTERVAL - clock.elapsed();
+    if (isScheduled) return;
+    const wait = bucketFullAt - (REFRESH_BURST - 1) * REFRESH_INTERVAL - clock.elapsed();
     if (wait <= 0) return run();
-    scheduled = true;
+    isScheduled = true;
     clock.after(wait, run);
   };
 }

@@ -71,7 +71,7 @@ metadata: { name: web, annotations: &shared { certferry/source: 'secret://a', ce
 spec:
   template:
     metadata: { annotations: *shared }
-    spec: { containers: [&a { name: a, volumeMounts: [] }, { <<: *a, name: b }] }`);
+    spec: { serviceAccountName: web, containers: [&a { name: a, volumeMounts: [] }, { <<: *a, name: b }] }`);
   expect(objects[2].metadata.annotations).not.toHaveProperty('certferry/injected');
   expect(objects[2].spec.template.spec.containers.map(({ volumeMounts }) => volumeMounts.length)).toEqual([1, 0]);
 });
@@ -112,14 +112,32 @@ describe('Roles', () => {
     await expect(filter(wide, { grant: true })).rejects.toThrow(/Give it with --namespace/);
   });
 
-  it('warn when they bind the default account', async () => {
-    expect((await filter(deploymentOf(webPod({ volume: 'tls' })))).warnings).toEqual([
-      expect.stringMatching(/service account "default"/),
-    ]);
-    expect(await filter(deploymentOf(webPod({ volume: 'tls', access: 'mount' })))).toMatchObject({
-      warnings: [],
-      objects: [{ kind: 'Deployment' }],
-    });
+  it.each([{}, { serviceAccountName: 'default' }, { serviceAccount: 'default' }])(
+    'are not bound to the default account of a pod with %j, which gets mount access',
+    async (spec) => {
+      const { objects, warnings } = await filter(deploymentOf(webPod({ volume: 'tls' }, spec)));
+      expect([kinds(objects), warnings]).toEqual([['Deployment'], []]);
+      expect(objects[0].spec.template.metadata.annotations['certferry/injected']).toContain('"access":"mount"');
+    },
+  );
+
+  it.each([
+    { canary: 'web', trial: '10s', 'health-url': 'http://127.0.0.1/' },
+    { ca: 'configmap://pki/roots' },
+    { events: 'true' },
+  ])(
+    'that %j needs are refused to the default account, and given to the account that the refusal asks for',
+    async (more) => {
+      const withSpec = (spec) => deploymentOf(webPod({ volume: 'tls', ...more }, spec), { namespace: 'shop' });
+      await expect(filter(withSpec({}), { grant: true })).rejects.toThrow(/"default" would gain.*serviceAccountName/);
+      const { objects } = await filter(withSpec({ serviceAccountName: 'web' }), { grant: true });
+      expect(new Set(objects.flatMap(({ subjects }) => namesOf(subjects)))).toEqual(new Set(['web']));
+    },
+  );
+
+  it('are bound to the default account if the pod asks for watch access', async () => {
+    const { objects, warnings } = await filter(deploymentOf(webPod({ volume: 'tls', access: 'watch' })));
+    expect([objects[1].subjects, warnings]).toEqual([[{ kind: 'ServiceAccount', name: 'default' }], []]);
   });
 
   it("take the workload's namespace and labels, and come before it as a Helm hook", async () => {
@@ -134,7 +152,7 @@ describe('Roles', () => {
 
   it('differ between pods that share a generateName and read different Secrets', async () => {
     const generated = (name) => ({
-      ...webPod({}),
+      ...webPod({}, { serviceAccountName: 'web' }),
       apiVersion: 'v1',
       kind: 'Pod',
       metadata: { generateName: 'web-', annotations: annotate({ source: `secret://${name}` }) },
@@ -155,13 +173,84 @@ it.each([
     deploymentOf({ ...pod, metadata: { labels: pod.metadata.annotations } }),
     /Make it an annotation/,
   ],
-  ['nothing is annotated', 'kind: ConfigMap\n', /nothing was injected/],
+  ['every annotation has another prefix', web.replaceAll('certferry/', 'certferry.io/'), /start with "certferry\/"/],
+  [
+    'the workload has an annotation with another prefix',
+    deploymentOf(webPod({}), { annotations: { 'certferry.io/volume': 'tls' } }),
+    /belong in spec.template.metadata.annotations/,
+  ],
   [
     'the kind is not known',
     { ...deploymentOf(pod), apiVersion: 'apps.kruise.io/v1alpha1', kind: 'CloneSet' },
-    /^CloneSet "web": inject does not know/,
+    /CloneSet "web": inject does not know/,
   ],
-])('warns when %s', async (_, input, warning) => expect((await filter(input)).warnings[0]).toMatch(warning));
+])('refuses when %s', (_, input, message) => expect(filter(input)).rejects.toThrow(message));
+
+it('passes a lookalike through if the pod turns injection off, and warns that nothing was injected', async () => {
+  const text = web.replace('certferry/volume: tls', 'certferry/inject: "false"').replace('y/process', 'y.io/owner');
+  expect(await filter(text)).toMatchObject({ text, warnings: [expect.stringMatching(/nothing was injected/)] });
+});
+
+describe('a workload that is rewritten', () => {
+  const commented = `# Owned by the shop team.
+
+apiVersion: apps/v1 # not v1beta1
+kind: Deployment
+metadata: { name: web, labels: { app: web } } # short
+spec:
+  # Two for each zone.
+  replicas: 4
+
+  template:
+    metadata:
+      annotations:
+        # Keeps the certificate current.
+        certferry/volume: 'tls'
+    spec:
+      serviceAccountName: web
+      initContainers:
+        # Runs before nginx.
+        - name: migrate # quick
+          image: shop/migrate:1.10
+      containers:
+        - name: nginx
+          stdin: no # a YAML 1.1 boolean
+          command:
+            - sh # the shell
+            - -c
+            - | # the script
+              # no comment of YAML's
+              exec nginx
+          volumeMounts:
+            - name: tls # the pair
+              mountPath: /etc/tls
+      volumes:
+        - name: tls
+          secret: # from cert-manager
+            secretName: web-tls
+            # Group only.
+            defaultMode: 0440
+        - name: conf
+          configMap: { name: conf, defaultMode: 0440 }
+# The end.
+`;
+  const commentsIn = (text) => text.match(/#.*/g).sort();
+
+  it('keeps every comment once, beside what it is about, and the spelling of its values', async () => {
+    const { text } = await filter(commented);
+    expect(commentsIn(text)).toEqual(commentsIn(commented));
+    expect(text).toContain(commented.slice(0, commented.indexOf('    spec:\n')));
+    expect(text).toContain(
+      commented.slice(commented.indexOf('        # Runs'), commented.indexOf('          volumeMounts')),
+    );
+    expect(text).toContain('configMap: { name: conf, defaultMode: 0440 }\n');
+  });
+
+  it('keeps a comment on a merge that is written out', async () => {
+    const { text } = await filter(`${web}extra:\n  # Shared.\n  <<: { a: 1 } # Why.\n  b: 2\n`);
+    expect(commentsIn(text)).toEqual(['# Shared.', '# Why.']);
+  });
+});
 
 it('warns that a workload which has certferry keeps its image', async () => {
   const { text } = await filter(web);
@@ -181,6 +270,7 @@ it.each([
   ['an open quote', 'password: "hunter2', /a quote is not closed/],
   ['an alias', 'password: *hunter2', /quote a value that starts with "\*"/],
   ['a tag', 'password: !hunter2', /quote a value that starts with "!"/],
+  ['a Markdown fence', `\`\`\`yaml\n${web}\`\`\``, /at line 3: it is a Markdown fence/],
   ['text', 'hunter2', /not a Kubernetes object/],
   ['aliases without end', `a0: &a0 hunter2\n${laughs.join('\n')}`, /aliases make it too large/],
   ['an alias inside itself', 'a: &a [*a]', /aliases make it too large/],

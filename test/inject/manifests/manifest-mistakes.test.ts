@@ -43,8 +43,13 @@ it('holds a document that it rewrites to the limit of nesting, and passes a deep
   expect((await filter(definition)).text).toBe(definition);
 });
 
+it('refuses to rewrite a document of more values than its limit', () =>
+  expect(filter(web + nested(1, '0,'.repeat(LIMITS.rewrittenValues.most)))).rejects.toThrow(
+    /document 1 .*values in one document that inject rewrites/,
+  ));
+
 it('refuses to write more than its limit, however many documents share it', async () => {
-  const wide = `---\n${web}${nested(30, '0,'.repeat(300_000))}`;
+  const wide = `---\n${web}text: &text ${'x'.repeat(2 ** 21)}\ncopies: [${Array(9).fill('*text')}]\n`;
   await expect(filter(wide.repeat(4))).rejects.toThrow(/document 4 .*bytes in the documents that inject rewrites/);
 });
 

@@ -7,7 +7,7 @@ import { webhookScene } from '../../support/webhook-scene.ts';
 const typo = plainPod({ 'certferry/volume': 'tls', 'certferry/proces': 'nginx' });
 
 needs('kube-apiserver', 'helm')('the webhook, called for workloads', () => {
-  it('refuses a typo in each kind, leaves a good one as it is, and warns of annotations on the workload', async () => {
+  it('refuses a typo in each kind, leaves a good one as it is, and refuses annotations on the workload', async () => {
     const { tryOut } = await webhookScene();
     for (const kind of WORKLOADS) {
       expect((await tryOut(workloadOf(kind, typo))).refusal, kind).toMatch(/did you mean certferry\/process\?/);
@@ -15,21 +15,34 @@ needs('kube-apiserver', 'helm')('the webhook, called for workloads', () => {
       expect(good, kind).toMatchObject({ object: workloadOf(kind, plainPod()), warnings: [] });
       expect(JSON.stringify(good.object)).not.toMatch(/initContainers|certferry\/injected/);
       const misplaced = { ...workloadOf(kind, plainPod(null)), metadata: { name: 'web', annotations: ADOPT } };
-      expect((await tryOut(misplaced)).warnings).toEqual([expect.stringContaining(`on the ${kind} itself do nothing`)]);
+      expect((await tryOut(misplaced)).refusal).toMatch(/is not on the pod. Move it to spec/);
     }
     const wrongVolume = plainPod({ 'certferry/volume': 'web-tls' });
     expect((await tryOut(workloadOf('Deployment', wrongVolume))).refusal).toMatch(/did you mean "tls"/);
   });
 
-  it("warns of a wrong prefix, and of a label in an annotation's place", async () => {
+  it("refuses a wrong prefix, and a label in an annotation's place", async () => {
     const { tryOut } = await webhookScene();
     const labelled = plainPod({});
     labelled.metadata.labels['certferry/volume'] = 'tls';
-    for (const kind of ['Deployment', 'CronJob']) {
-      const warningsOf = async (pod) => (await tryOut(workloadOf(kind, pod))).warnings.join();
-      expect(await warningsOf(plainPod({ 'certferry.io/volume': 'tls' }))).toMatch(/start with "certferry\/"/);
-      expect(await warningsOf(labelled)).toMatch(/Make it an annotation/);
+    for (const kind of ['Deployment', 'CronJob', 'Pod']) {
+      const refusalOf = async (pod) => (await tryOut(kind === 'Pod' ? pod : workloadOf(kind, pod))).refusal;
+      expect(await refusalOf(plainPod({ 'certferry.io/volume': 'tls' }))).toMatch(/start with "certferry\/"/);
+      expect(await refusalOf(labelled)).toMatch(/Make it an annotation/);
     }
+  });
+
+  it('only warns of a wrong prefix that a workload had already, or that a controller copied', async () => {
+    const { tryOut, webhook } = await webhookScene();
+    const pod = plainPod({ 'certferry.io/volume': 'tls' });
+    const warned = [expect.stringMatching(/start with "certferry\/"/)];
+    const [oldObject, object] = ['1', '2'].map((hostname) => workloadOf('Deployment', { ...pod, spec: { hostname } }));
+    expect(await webhook.review('/validate', object, { operation: 'UPDATE', oldObject })).toMatchObject({
+      allowed: true,
+      warnings: warned,
+    });
+    pod.metadata.ownerReferences = [{ apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'web', uid: 'u' }];
+    expect(await tryOut(pod)).toMatchObject({ object: { kind: 'Pod' }, warnings: warned });
   });
 
   it('warns of each missing permission that mount access does not make up for', async () => {

@@ -97,14 +97,15 @@ it('opens no debugger on SIGUSR1', async () => {
 });
 
 needs('kube-apiserver')('POST /refresh', () => {
-  it('reads at once, and merges the requests of the next ten seconds into one', async () => {
+  it('reads the sources again at once, also twice in a row', async () => {
     const { stage, namespace, proxy } = await kubeScene();
     await namespace.putSecret('web-tls', { a: '1' });
     const sidecar = await stage.run({ source: 'secret://web-tls' });
     await sidecar.settled();
-    const started = Date.now();
-    for (let count = 0; count < 20; count++) expect((await sidecar.get('/refresh', { method: 'POST' })).code).toBe(202);
-    await expect.poll(() => proxy.seen('watch').at(-1)?.at).toBeGreaterThan(started + 9900);
-    expect(proxy.seen('list')).toHaveLength(3);
+    for (const reads of [2, 3]) {
+      expect((await sidecar.get('/refresh', { method: 'POST' })).code).toBe(202);
+      await expect.poll(() => proxy.seen('watch')).toHaveLength(reads);
+      expect(proxy.seen('list')).toHaveLength(reads);
+    }
   });
 });

@@ -4,6 +4,7 @@ import { expect, it, vi } from 'vitest';
 import { WorkQueue } from '../../../src/sidecar/work-queue.ts';
 import { ReplyScheduler, ReplyStreamer } from '../../../src/sidecar/server/long-replies.ts';
 import { ownTurn } from '../../../src/sidecar/sources/source.ts';
+import { rateLimited } from '../../../src/sidecar/server/sidecar-server.ts';
 import { virtualClock } from '../../support/virtual-clock.ts';
 
 it('makes no more of a reply than a client has room for, and drops the clients that have stalled longest', async () => {
@@ -62,4 +63,17 @@ it('lets 32 sources start in each turn of the event loop', async () => {
   while (started < 100) seen.add(await setImmediate().then(() => started));
   const steps = [...seen].map((count, index, all) => count - (all[index - 1] ?? 0));
   expect(Math.max(...steps)).toBe(32);
+});
+
+it('lets six refreshes through at once, and merges the rest into one every ten seconds', async () => {
+  const clock = virtualClock();
+  const refresh = vi.fn();
+  const request = rateLimited(refresh, clock);
+  const counts = [];
+  for (const pause of [0, 9_999, 1, 10_000, 70_000, 0]) {
+    for (let count = 0; count < 20; count++) request();
+    await clock.advance(pause);
+    counts.push(refresh.mock.calls.length);
+  }
+  expect(counts).toEqual([6, 6, 7, 8, 9, 15]);
 });
