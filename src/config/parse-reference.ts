@@ -1,6 +1,5 @@
 import { posix } from 'node:path';
 import { quote, wrongSetting } from '../lib/errors.ts';
-import { awsOrigin, serviceOfArn } from './reference-aws.ts';
 import {
   OPTIONS,
   parseOptions,
@@ -10,7 +9,8 @@ import {
   type Options,
   type Scheme,
 } from './reference-options.ts';
-import type { KubernetesOrigin, Origin, Reference } from './spec.ts';
+import { AWS_SERVICES } from './reference.ts';
+import type { AwsOrigin, AwsService, KubernetesOrigin, Origin, Reference } from './spec.ts';
 
 const FORMS =
   'write secret://NAME, configmap://NAME, aws-sm://NAME, aws-ssm://NAME, aws-acm://ARN, an ARN, file:///PATH or ./PATH';
@@ -84,4 +84,93 @@ export function parseReference(text: string): Reference {
   };
   const [optional, base64] = [options.has('optional'), options.has('base64')];
   return { origin, label: labelOf(origin), field, optional, base64, match };
+}
+
+// The names and ARNs of each AWS service.
+
+interface Naming {
+  /** The service as an ARN spells it. */
+  readonly namespace: string;
+  /** What follows the account in an ARN. */
+  readonly resource: RegExp;
+  readonly name?: RegExp;
+  readonly forms: string;
+}
+
+const NAMING: Readonly<Record<AwsService, Naming>> = {
+  'aws-sm': {
+    namespace: 'secretsmanager',
+    resource: /^secret:[\w/+=.@!-]+$/,
+    name: /^[\w/+=.@!-]{1,512}$/,
+    forms: "neither a secret's name nor arn:aws:secretsmanager:REGION:ACCOUNT:secret:NAME",
+  },
+  'aws-ssm': {
+    namespace: 'ssm',
+    resource: /^parameter\/[\w/.-]{1,2048}(:[\w.-]{1,100})?$/,
+    name: /^[\w/.-]{1,2048}(:[\w.-]{1,100})?$/,
+    forms: "neither a parameter's name nor arn:aws:ssm:REGION:ACCOUNT:parameter/NAME",
+  },
+  'aws-acm': {
+    namespace: 'acm',
+    resource: /^certificate\/[\w-]{1,100}$/,
+    forms: "not a certificate's ARN; write arn:aws:acm:REGION:ACCOUNT:certificate/ID",
+  },
+};
+
+const ARN = /^arn:aws[a-z-]*:([a-z]+):([a-z0-9-]+):\d{12}:(.*)$/;
+
+/** The service that a bare ARN belongs to. */
+export function serviceOfArn(arn: string): AwsService {
+  const namespace = arn.split(':', 3)[2];
+  const service = AWS_SERVICES.find((candidate) => NAMING[candidate].namespace === namespace);
+  if (service) return service;
+  const hint = namespace === 'iam' ? '. A role belongs in ROLE_ARN' : '';
+  throw wrongSetting(`${quote(arn)} is not the ARN of a secret, a parameter or an ACM certificate${hint}`);
+}
+
+/** Checks a name or an ARN, and gives an ARN's region. */
+function regionOfId(service: AwsService, id: string): string | undefined {
+  const { namespace, resource, name, forms } = NAMING[service];
+  const [, arnNamespace, region, rest = ''] = ARN.exec(id) ?? [];
+  if (arnNamespace === namespace && resource.test(rest)) return region;
+  if (name?.test(id)) return undefined;
+  if (arnNamespace && arnNamespace !== namespace) {
+    throw wrongSetting(`the ARN belongs to another service; write ${serviceOfArn(id)}://ARN, or the ARN alone`);
+  }
+  throw wrongSetting(`${quote(id)} is ${forms}`);
+}
+
+function regionIn(options: Options, option: 'region' | 'failover'): string | undefined {
+  const region = options.get(option)?.toLowerCase();
+  if (region === undefined || /^[a-z0-9-]{1,40}$/.test(region)) return region;
+  throw wrongSetting(`write a region such as ?${option}=eu-west-1`);
+}
+
+function checkPath(id: string, options: Options): void {
+  if (id.startsWith('arn:')) throw wrongSetting('a path has no ARN; write aws-ssm:///PATH/, with ?region if need be');
+  if (id.includes('//')) throw wrongSetting(`${quote(id)} has an empty level; write aws-ssm:///PATH/`);
+  const misfit = (['version', 'path', 'raw'] as const).find((option) => options.has(option));
+  if (misfit) throw wrongSetting(`?${misfit} applies to one parameter, and not to a path; write that parameter's name`);
+}
+
+function checkParameter(id: string, options: Options): void {
+  if (/^[^/:]+\//.test(id)) throw wrongSetting(`a parameter's path starts with a slash; write aws-ssm:///${id}`);
+  if (id.endsWith('/')) checkPath(id, options);
+  const version = options.get('version');
+  if (version === undefined) return;
+  if (!/^\d{1,18}$/.test(version)) throw wrongSetting("a parameter's version is a number; write a label as NAME:LABEL");
+  if (/:[\w.-]+$/.test(id)) throw wrongSetting('the name already ends in a version or a label; remove ?version');
+}
+
+export function awsOrigin(service: AwsService, id: string, options: Options): AwsOrigin {
+  const arnRegion = regionOfId(service, id);
+  const region = regionIn(options, 'region') ?? arnRegion;
+  if (arnRegion !== undefined && region !== arnRegion) throw wrongSetting(`the ARN is in ${arnRegion}; remove ?region`);
+  const failover = regionIn(options, 'failover');
+  if (failover !== undefined && failover === region) {
+    throw wrongSetting(`the secret itself is in ${region}; give ?failover the region of its replica`);
+  }
+  const version = options.get('version');
+  if (service === 'aws-ssm') checkParameter(id, options);
+  return { kind: 'aws', service, id, region, stage: options.get('stage'), version, failover };
 }

@@ -1,12 +1,12 @@
 // The one place where settings are defined. Variables, flags, config keys, help, schema and reference come from it.
 import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from './spec.ts';
-import { appName } from './app-name.ts';
-import { caTargets } from './ca-targets.ts';
-import { labelSelector, namespaces } from './selector-syntax.ts';
-import { expectedFields, caReferences, expectedNames } from './expectations.ts';
+import { appName } from './setting-syntax.ts';
+import { caTargets } from './setting-syntax.ts';
+import { labelSelector, namespaces } from './setting-syntax.ts';
+import { expectedFields, caReferences, expectedNames } from './setting-syntax.ts';
 import * as kinds from './kinds.ts';
-import { headers, leaseName, upstreams } from './trials.ts';
-import { fedVariables, watchedVariables } from './variable-syntax.ts';
+import { headers, leaseName, upstreams } from './setting-syntax.ts';
+import { fedVariables, watchedVariables } from './setting-syntax.ts';
 
 export interface Setting<T = unknown> {
   readonly kind: kinds.Kind<T>;
