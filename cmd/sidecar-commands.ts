@@ -1,4 +1,5 @@
 import { Option } from 'commander';
+import { hasItems } from '../src/config/kinds.ts';
 import { SETTINGS, flagOf, variableOf } from '../src/config/settings.ts';
 import type { CommandDefinition } from './command.ts';
 
@@ -12,7 +13,10 @@ function settingOptions(keys: readonly string[]): Option[] {
         `${help} (${variableOf(key)}${fallback ? `, default ${fallback}` : ''})`,
       );
       if (kind.shape === 'boolean') return option.preset('true');
-      return kind.shape === 'list' ? option.argParser((text, earlier?: string) => `${earlier ?? ''},${text}`) : option;
+      // A line end parts the items of every list, so a repeated flag adds to it.
+      return hasItems(kind)
+        ? option.argParser((text, earlier?: string) => (earlier ? `${earlier}\n${text}` : text))
+        : option;
     });
 }
 

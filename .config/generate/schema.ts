@@ -15,6 +15,7 @@ const SHAPES = {
   text,
   boolean: { type: ['boolean', 'string'] },
   list: { type: ['string', 'array'], items: text },
+  lines: { type: ['string', 'array'], items: text },
   command: { type: ['string', 'array'], items: text },
 };
 

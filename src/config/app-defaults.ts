@@ -1,6 +1,6 @@
 // APP: a row of the table becomes defaults for other settings, written as a user would write them.
 import { clientIn, clientOf, rowOf, type Application } from '../apps/known-servers.ts';
-import { parseTable, type Given } from './given.ts';
+import { parseTable, textOf, type Given } from './given.ts';
 import { splitList, type Input } from './kinds.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
 import type { BundleSettings } from './spec.ts';
@@ -23,8 +23,6 @@ const SHOWN: readonly Key[] = [
   'verifyAddress',
   'trial',
 ];
-
-const textOf = (given: Given, key: Key): string => [given.get(key)?.input ?? []].flat().join(' ').trim();
 
 /** A user's way of reloading replaces the row's. One that names only the process, or only the signal, keeps the other. */
 function reloadOf(row: Application, name: string, isSet: (key: Key) => boolean): Inputs {

@@ -1,22 +1,45 @@
+// One bundle's settings: their values, and whether they fit together.
 import type { Environment } from '../lib/runtime.ts';
 import { describeApp, withAppDefaults } from './app-defaults.ts';
-import { canaryMistake } from './canary-settings.ts';
-import { parseTable, wrongAt, type Given } from './given.ts';
-import { withPodName } from './pod-name.ts';
+import { SettingFault, parseTable, usesPodName, withPodName, type Given, type Spelling } from './given.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
 import {
   ROLLOUT_ANNOTATION,
   ROLLOUT_VARIABLE,
+  addressesToVerify,
+  sourcesOf,
   type BundleSettings,
   type BundleSpec,
   type VerifyTargets,
-  addressesToVerify,
 } from './spec.ts';
 
 type Key = keyof BundleSettings;
 
-/** Settings that would silently do nothing without one of their companions. */
-const COMPANIONS: readonly (readonly [Key, readonly Key[]])[] = [
+/** The settings of one bundle, as a reader found them. */
+export interface WrittenBundle {
+  /** The sole bundle has none, and nor have the defaults for several. */
+  readonly name?: string;
+  readonly given: Given;
+  readonly spelling: Spelling;
+  /** The text of each template, by its file's name. */
+  readonly templates?: Given;
+}
+
+interface Mistake {
+  readonly key?: Key;
+  readonly problem: string;
+}
+
+/** What the checks look at. `nameOf` writes a key as this bundle's user does. */
+interface Subject extends Spelling {
+  readonly settings: BundleSettings;
+  readonly given: Given;
+  readonly environment: Environment;
+  readonly isSet: (key: Key) => boolean;
+}
+
+/** Settings that would silently do nothing without one of the others. */
+const DEPENDENT: readonly (readonly [Key, readonly Key[]])[] = [
   ['externalId', ['roleArn']],
   ['expectNames', ['cert', 'source']],
   ['expectIssuer', ['cert', 'source']],
@@ -25,51 +48,106 @@ const COMPANIONS: readonly (readonly [Key, readonly Key[]])[] = [
   ['healthHeaders', ['healthUrl']],
 ];
 
-/** Parses the settings that are defaults for several bundles, which need not fit together by themselves. */
-export function parseDefaults(given: Given, environment: Environment): BundleSettings {
-  return parseValues(withAppDefaults(given), environment);
+function settingWithNoEffect({ isSet, nameOf }: Subject): Mistake | undefined {
+  const [key, needed = []] = DEPENDENT.find(([one, others]) => isSet(one) && !others.some(isSet)) ?? [];
+  return key && { key, problem: `also set ${needed.map(nameOf).join(' or ')}` };
 }
 
-function parseValues(given: Given, environment: Environment): BundleSettings {
-  const settings = parseTable(BUNDLE_SETTINGS, withPodName(given, environment));
+function nothingToFetch({ isSet, nameOf, ownSource }: Subject): Mistake | undefined {
+  if ((['source', 'cert', 'key', 'ca', 'variables', 'watchVariables'] as const).some(isSet)) return undefined;
+  const ways = [ownSource ?? [], nameOf('source'), nameOf('cert')].flat().join(', ');
+  return { problem: `there is nothing to fetch; set ${ways} or ${nameOf('ca')}` };
+}
+
+function twoProcesses({ isSet, nameOf }: Subject): Mistake | undefined {
+  if (!isSet('process') || !isSet('pidFile')) return undefined;
+  return { key: 'pidFile', problem: `${nameOf('process')} is set too; keep one of them` };
+}
+
+/** CANARY is refused where replicas cannot agree on a set, or need not. */
+function canaryProblem({ settings, given, nameOf }: Subject): string | undefined {
+  if (settings.rollout) return `with ${nameOf('rollout')}, the new pods try a new set. Keep one of the two`;
+  const [perPod] = [...given].find(([key, { input }]) => key !== 'expectNames' && usesPodName(key, input)) ?? [];
+  if (perPod) return `with {pod} in ${nameOf(perPod)}, no pod can try a set for the others. Remove ${nameOf('canary')}`;
+  const file = sourcesOf(settings).find(({ origin }) => origin.kind === 'file');
+  if (file) {
+    return (
+      `${file.label} is a file, whose versions differ from pod to pod, so replicas cannot agree on a set. ` +
+      `Read it from Kubernetes or AWS, with watch access and not mount, or remove ${nameOf('canary')}`
+    );
+  }
+  if (settings.trial === 0) return `the canary gives a new set a trial, so also set ${nameOf('trial')}, such as 10s`;
+  return undefined;
+}
+
+function unusableCanary(subject: Subject): Mistake | undefined {
+  const problem = subject.isSet('canary') ? canaryProblem(subject) : undefined;
+  return problem === undefined ? undefined : { key: 'canary', problem };
+}
+
+function rolloutWithoutVariable({ isSet, environment }: Subject): Mistake | undefined {
+  if (!isSet('rollout') || environment[ROLLOUT_VARIABLE] !== undefined) return undefined;
+  return {
+    key: 'rollout',
+    problem:
+      `add the variable ${ROLLOUT_VARIABLE} to this container, with valueFrom.fieldRef.fieldPath ` +
+      `metadata.annotations['${ROLLOUT_ANNOTATION}'], so that the pod knows which template it came from`,
+  };
+}
+
+function trialWithoutChecks({ settings, isSet, nameOf }: Subject): Mistake | undefined {
+  // With ROLLOUT, the new pods are the trial.
+  if (settings.trial === 0 || (['verifyAddress', 'healthUrl', 'rollout'] as const).some(isSet)) return undefined;
+  const checks = `${nameOf('verifyAddress')} or ${nameOf('healthUrl')}`;
+  return { key: 'trial', problem: `a trial needs something to judge it by; also set ${checks}` };
+}
+
+const CHECKS = [
+  settingWithNoEffect,
+  nothingToFetch,
+  twoProcesses,
+  unusableCanary,
+  rolloutWithoutVariable,
+  trialWithoutChecks,
+];
+
+/** The values alone. The defaults for several bundles need not fit together by themselves. */
+export function parseValues({ name, given }: WrittenBundle, environment: Environment): BundleSettings {
+  const settings = parseTable(BUNDLE_SETTINGS, withPodName(withAppDefaults(given), environment, name), name);
   const targets = settings.verifyAddress as unknown as VerifyTargets;
   const verifyAddress = targets === 'auto' ? undefined : targets[0];
   return { ...settings, verifyAddress, ...((targets === 'auto' || targets.length > 1) && { verifyTargets: targets }) };
 }
 
-/** Parses one bundle's settings and checks that they fit together. `spell` writes a key as the operator would. */
-export function parseBundle(
-  place: string,
-  written: Given,
-  spell: (key: string) => string,
+export function checkBundle(
+  { name, given, spelling }: WrittenBundle,
+  settings: BundleSettings,
   environment: Environment,
-): BundleSettings & Pick<BundleSpec, 'appSettings'> {
-  const given = withAppDefaults(written);
-  const settings = parseValues(given, environment);
+): void {
   const isSet = (key: Key): boolean =>
     [(key === 'verifyAddress' ? addressesToVerify(settings) : settings[key]) ?? []].flat().length > 0;
-  const wrong = (key: Key, problem: string): Error => wrongAt(given.get(key)?.place ?? place, problem);
+  for (const check of CHECKS) {
+    const mistake = check({ ...spelling, settings, given, environment, isSet });
+    if (!mistake) continue;
+    const place = given.get(mistake.key ?? '')?.place ?? spelling.place;
+    throw new SettingFault({ bundle: name, key: mistake.key, place }, mistake.problem);
+  }
+}
 
-  for (const [key, companions] of COMPANIONS) {
-    if (isSet(key) && !companions.some(isSet)) throw wrong(key, `also set ${companions.map(spell).join(' or ')}`);
-  }
-  if (!(['source', 'cert', 'key', 'ca', 'variables', 'watchVariables'] as const).some(isSet)) {
-    throw wrongAt(place, `there is nothing to fetch; set ${spell('source')}, ${spell('cert')} or ${spell('ca')}`);
-  }
-  if (isSet('process') && isSet('pidFile')) throw wrong('pidFile', `${spell('process')} is set too; keep one of them`);
-  const mistake = canaryMistake(settings, given, spell);
-  if (mistake) throw wrong('canary', mistake);
-  if (isSet('rollout') && environment[ROLLOUT_VARIABLE] === undefined) {
-    throw wrong(
-      'rollout',
-      `add the variable ${ROLLOUT_VARIABLE} to this container, with valueFrom.fieldRef.fieldPath ` +
-        `metadata.annotations['${ROLLOUT_ANNOTATION}'], so that the pod knows which template it came from`,
-    );
-  }
-  // With ROLLOUT, the new pods are the trial.
-  if (settings.trial > 0 && !isSet('verifyAddress') && !isSet('healthUrl') && !isSet('rollout')) {
-    const judges = `${spell('verifyAddress')} or ${spell('healthUrl')}`;
-    throw wrong('trial', `a trial needs something to judge it by; also set ${judges}`);
-  }
-  return settings.app ? { ...settings, appSettings: describeApp(given, settings) } : settings;
+export function parseBundle(
+  written: WrittenBundle,
+  environment: Environment,
+): BundleSettings & Pick<BundleSpec, 'appSettings'> {
+  const settings = parseValues(written, environment);
+  checkBundle(written, settings, environment);
+  return settings.app ? { ...settings, appSettings: describeApp(withAppDefaults(written.given), settings) } : settings;
+}
+
+/** A named bundle's own settings, over those that are defaults for all. */
+export function withDefaults(own: WrittenBundle, defaults: Given): WrittenBundle {
+  const inherited = new Map(defaults);
+  // These two name one thing, so either overrides the default of both.
+  if (own.given.has('process')) inherited.delete('pidFile');
+  if (own.given.has('pidFile')) inherited.delete('process');
+  return { ...own, given: new Map([...inherited, ...own.given]) };
 }

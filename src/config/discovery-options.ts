@@ -1,7 +1,7 @@
+// The settings of the bundles that SELECTOR makes.
 import type { Environment } from '../lib/runtime.ts';
-import { parseBundle, parseDefaults } from './bundle.ts';
-import { wrongAt, type Given } from './given.ts';
-import { variableOf } from './settings.ts';
+import { parseBundle, parseValues, type WrittenBundle } from './bundle.ts';
+import { SettingFault } from './given.ts';
 import type { BundleSettings, ProcessSettings } from './spec.ts';
 
 export interface DiscoveryOptions {
@@ -14,28 +14,29 @@ export interface DiscoveryOptions {
   readonly unused?: string;
 }
 
-/** Nothing without SELECTOR. */
+/** Nothing without SELECTOR. `isAlone` says that there are no other bundles, for which `shared` could be meant. */
 export function discoveryOptions(
-  { selector, namespaces, config, bundles }: ProcessSettings,
-  given: Given,
-  environment: Environment,
+  { selector, namespaces }: Pick<ProcessSettings, 'selector' | 'namespaces'>,
+  shared: WrittenBundle,
+  { isAlone, environment }: { isAlone: boolean; environment: Environment },
 ): DiscoveryOptions | undefined {
-  const wrong = (key: string, problem: string): Error => wrongAt(given.get(key)?.place ?? key, problem);
+  const { nameOf } = shared.spelling;
+  const wrong = (key: string, problem: string): Error =>
+    new SettingFault({ key, place: shared.given.get(key)?.place }, problem);
   if (selector === undefined) {
-    if (namespaces.length > 0) throw wrong('namespaces', `also set ${variableOf('selector')}`);
+    if (namespaces.length > 0) throw wrong('namespaces', `also set ${nameOf('selector')}`);
     return undefined;
   }
-  const { source, publishCa } = parseDefaults(given, environment);
-  const isAlone = !config && !bundles;
+  const { source, publishCa } = parseValues(shared, environment);
   if (isAlone && source.length > 0) {
     throw wrong(
       'source',
-      `${variableOf('selector')} gives each bundle its source. For one more bundle, name it in ${variableOf('bundles')}`,
+      `${nameOf('selector')} gives each bundle its source. For one more bundle, name it in ${nameOf('bundles')}`,
     );
   }
-  const withSource = new Map(given).set('source', { input: 'secret://each', place: variableOf('selector') });
-  const defaults = { ...parseBundle('settings', withSource, variableOf, environment), source: [], publishCa: [] };
+  const given = new Map(shared.given).set('source', { input: 'secret://each', place: nameOf('selector') });
+  const defaults = { ...parseBundle({ ...shared, given }, environment), source: [], publishCa: [] };
   // Otherwise whoever can label a Secret could have their CA trusted for admission.
-  const unused = `${variableOf('publishCa')} has no effect: it never applies to the bundles of ${variableOf('selector')}`;
+  const unused = `${nameOf('publishCa')} has no effect: it never applies to the bundles of ${nameOf('selector')}`;
   return { selector, namespaces, defaults, ...(isAlone && publishCa.length > 0 && { unused }) };
 }

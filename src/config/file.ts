@@ -1,14 +1,15 @@
+// Reads bundles from YAML: a config file, or what such a file holds under "bundles".
 import { join } from 'node:path';
 import { fileNameProblem } from '../lib/data.ts';
 import { quote, wrongSetting } from '../lib/errors.ts';
 import { enforce } from '../lib/limits.ts';
 import type { Environment } from '../lib/runtime.ts';
-import { parseBundle } from './bundle.ts';
-import { parseAt, wrongAt, type Given } from './given.ts';
+import { parseBundle, withDefaults, type WrittenBundle } from './bundle.ts';
+import { parseAt, wrongAt, type Given, type GivenValue } from './given.ts';
 import type { Input } from './kinds.ts';
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS, variableOf } from './settings.ts';
-import type { BundleSpec, Template } from './spec.ts';
-import { nearest } from './suggest.ts';
+import type { BundleSpec } from './spec.ts';
+import { suggestion } from './suggest.ts';
 import { parseTemplate } from './template.ts';
 import { isMapping, parseYaml, type Entry, type Mapping } from './yaml.ts';
 
@@ -18,24 +19,35 @@ export interface ConfigContext {
   readonly environment: Environment;
 }
 
+export type NamedBundle = WrittenBundle & { readonly name: string };
+
+/** The setting that holds the YAML, if it is no file. */
+interface Holder {
+  readonly place?: string;
+  /** How the user writes a setting that no bundle can have. */
+  readonly nameOf: (key: string) => string;
+}
+
 export const BUNDLE_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
 const BUNDLE_KEYS = [...Object.keys(BUNDLE_SETTINGS), 'templates'];
+const FILE: Holder = { nameOf: variableOf };
 
-const placeOf = (entry: Entry, path: string): string => `line ${entry.line}, ${path}`;
+const placeOf = ({ line }: Entry, path: string, { place }: Holder): string =>
+  `${place === undefined ? '' : `${place}: `}line ${line}, ${path}`;
 
-function mappingAt(entry: Entry, path: string): Mapping {
+function mappingAt(entry: Entry, path: string, holder: Holder): Mapping {
   if (entry.value === '') return new Map();
-  if (!isMapping(entry.value)) throw wrongAt(placeOf(entry, path), 'write "name: value" pairs here');
+  if (!isMapping(entry.value)) throw wrongAt(placeOf(entry, path, holder), 'write "name: value" pairs here');
   return entry.value;
 }
 
-function checkKeys(mapping: Mapping, known: readonly string[], path: string): void {
+function checkKeys(mapping: Mapping, known: readonly string[], path: string, holder: Holder): void {
   for (const [key, entry] of mapping) {
     if (known.includes(key)) continue;
     const fix = Object.hasOwn(PROCESS_SETTINGS, key)
-      ? `it applies to the whole process, so set ${variableOf(key)}`
-      : `did you mean "${nearest(key, known)}"?`;
-    throw wrongAt(placeOf(entry, path), `unknown key ${quote(key)}; ${fix}`);
+      ? `it applies to the whole process, so set ${holder.nameOf(key)}`
+      : (suggestion(key, known) ?? 'remove it');
+    throw wrongAt(placeOf(entry, path, holder), `unknown key ${quote(key)}; ${fix}`);
   }
 }
 
@@ -46,65 +58,90 @@ function inputAt({ value }: Entry, place: string): Input {
   return items;
 }
 
-function parseTemplates(entry: Entry | undefined, path: string): Map<string, Template> {
-  const templates = new Map<string, Template>();
-  for (const [name, template] of entry ? mappingAt(entry, path) : []) {
-    const place = placeOf(template, `${path}.${quote(name)}`);
+function readTemplates(entry: Entry, path: string, holder: Holder): Given {
+  const templates = new Map<string, GivenValue>();
+  for (const [name, template] of mappingAt(entry, path, holder)) {
+    const place = placeOf(template, `${path}.${quote(name)}`, holder);
     const problem = fileNameProblem(name);
     if (problem) throw wrongAt(place, `this cannot be a file name, as ${problem}`);
-    const text = template.value;
-    if (typeof text !== 'string') throw wrongAt(place, 'write the template as text, after a "|"');
-    const parsed = parseAt(place, () => parseTemplate(text));
-    templates.set(name, parsed);
+    const input = template.value;
+    if (typeof input !== 'string') throw wrongAt(place, 'write the template as text, after a "|"');
+    parseAt(place, () => parseTemplate(input));
+    templates.set(name, { input, place });
   }
   return templates;
 }
 
-function parseNamedBundle(name: string, entry: Entry, { dir, defaults, environment }: ConfigContext): BundleSpec {
+function readBundle(name: string, entry: Entry, holder: Holder): NamedBundle {
   if (!BUNDLE_NAME.test(name)) {
     throw wrongAt(
-      placeOf(entry, 'bundles'),
+      placeOf(entry, 'bundles', holder),
       `${quote(name)} cannot name a folder; use up to 63 letters, digits and ._-`,
     );
   }
   const path = `bundles.${name}`;
-  const mapping = mappingAt(entry, path);
-  checkKeys(mapping, BUNDLE_KEYS, path);
-  const given = new Map(defaults);
-  // These two name one thing, so either overrides the default of both.
-  if (mapping.has('process')) given.delete('pidFile');
-  if (mapping.has('pidFile')) given.delete('process');
+  const mapping = mappingAt(entry, path, holder);
+  checkKeys(mapping, BUNDLE_KEYS, path, holder);
+  const given = new Map<string, GivenValue>();
   for (const [key, setting] of mapping) {
-    const place = placeOf(setting, `${path}.${key}`);
+    const place = placeOf(setting, `${path}.${key}`, holder);
     if (key !== 'templates') given.set(key, { input: inputAt(setting, place), place });
   }
+  const templates = mapping.get('templates');
   return {
-    ...parseBundle(placeOf(entry, path), given, (key) => key, environment),
     name,
-    dir: join(dir, name),
-    inheritsVerifyAddress: !mapping.has('verifyAddress'),
-    templates: parseTemplates(mapping.get('templates'), `${path}.templates`),
+    given,
+    spelling: { nameOf: (key) => key, place: placeOf(entry, path, holder) },
+    templates: templates && readTemplates(templates, `${path}.templates`, holder),
   };
 }
 
-function parseBundleMapping(entry: Entry, context: ConfigContext): BundleSpec[] {
+function readBundleMapping(entry: Entry, holder: Holder): NamedBundle[] {
   // A template that rendered nothing leaves the key with no value, and that must not remove every bundle.
-  if (entry.value === '') throw wrongAt(placeOf(entry, 'bundles'), 'it is empty; for no bundles, write "bundles: {}"');
-  const bundles = mappingAt(entry, 'bundles');
+  if (entry.value === '')
+    throw wrongAt(placeOf(entry, 'bundles', holder), 'it is empty; for no bundles, write "bundles: {}"');
+  const bundles = mappingAt(entry, 'bundles', holder);
   enforce('bundles', bundles.size);
-  return [...bundles].map(([name, bundle]) => parseNamedBundle(name, bundle, context));
+  return [...bundles].map(([name, bundle]) => readBundle(name, bundle, holder));
 }
 
-/** CERTFERRY_BUNDLES holds what a config file has under its one key. */
+/** The setting `bundles` holds what a config file has under its one key. */
+export function readBundles(text: string, holder: Required<Holder>): NamedBundle[] {
+  const root = parseAt(holder.place, () => parseYaml(Buffer.from(text)));
+  return readBundleMapping(root, holder);
+}
+
+/** What `readBundles` reads. JSON is YAML too. */
+export function writeBundles(bundles: readonly NamedBundle[]): string {
+  const inputsOf = (given: Given): object => Object.fromEntries([...given].map(([key, { input }]) => [key, input]));
+  const entries = bundles.map(({ name, given, templates }) => [
+    name,
+    { ...inputsOf(given), ...(templates && { templates: inputsOf(templates) }) },
+  ]);
+  return JSON.stringify(Object.fromEntries(entries));
+}
+
+function specOf(bundle: NamedBundle, { dir, defaults, environment }: ConfigContext): BundleSpec {
+  const { name, given, templates = [] } = bundle;
+  return {
+    ...parseBundle(withDefaults(bundle, defaults), environment),
+    name,
+    dir: join(dir, name),
+    inheritsVerifyAddress: !given.has('verifyAddress'),
+    templates: new Map([...templates].map(([file, { input }]) => [file, parseTemplate(String(input))])),
+  };
+}
+
 export function parseBundles(text: string, context: ConfigContext): BundleSpec[] {
-  return parseBundleMapping(parseYaml(Buffer.from(text)), context);
+  const place = context.defaults.get('bundles')?.place ?? variableOf('bundles');
+  return readBundles(text, { ...FILE, place }).map((bundle) => specOf(bundle, context));
 }
 
 export function parseConfig(bytes: Buffer, context: ConfigContext): BundleSpec[] {
-  const root = mappingAt(parseYaml(bytes), 'top level');
-  checkKeys(root, ['bundles'], 'top level');
+  const root = mappingAt(parseYaml(bytes), 'top level', FILE);
+  checkKeys(root, ['bundles'], 'top level', FILE);
   const entry = root.get('bundles');
   // A file is empty for a moment while it is saved, and that must not remove every bundle.
   if (!entry) throw wrongSetting('it has no "bundles" key; for no bundles, write "bundles: {}"');
-  return parseBundleMapping(entry, context);
+  return readBundleMapping(entry, FILE).map((bundle) => specOf(bundle, context));
 }

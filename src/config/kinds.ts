@@ -1,4 +1,4 @@
-// How each kind of setting is written. Every parser gets trimmed, non-empty input.
+// The kinds of value that settings share, and how each is written. Every parser gets trimmed, non-empty input.
 import { resolve } from 'node:path';
 import { fileNameProblem } from '../lib/data.ts';
 import { quote, wrongSetting } from '../lib/errors.ts';
@@ -14,8 +14,27 @@ export type Input = string | readonly string[];
 export interface Kind<T> {
   /** Stands for the value in help text. */
   readonly hint: string;
-  readonly shape: 'text' | 'boolean' | 'list' | 'command';
+  /** The items of a `list` are parted by commas or white space, and those of `lines` only by line ends. */
+  readonly shape: 'text' | 'boolean' | 'list' | 'lines' | 'command';
   readonly parse: (input: Input) => T;
+  /** Rewrites each reference in the input, for a kind that holds some. */
+  readonly mapReferences?: (input: Input, change: (reference: string) => string) => Input;
+  /** {pod} in the input stands for the pod's name. */
+  readonly takesPodName?: boolean;
+}
+
+export const hasItems = ({ shape }: Kind<unknown>): boolean => shape === 'list' || shape === 'lines';
+
+/** For a kind whose value, or each of whose items, is a reference. */
+export function ofReferences<T>(kind: Kind<T>): Kind<T> {
+  return {
+    ...kind,
+    takesPodName: true,
+    mapReferences(input, change) {
+      if (typeof input !== 'string') return input.map((item) => change(item.trim()));
+      return kind.shape === 'list' ? input.replace(/[^\s,]+/g, change) : change(input.trim());
+    },
+  };
 }
 
 export function single<T>(hint: string, parse: (text: string) => T): Kind<T> {
@@ -108,7 +127,7 @@ export const mode: Kind<number> = single('mode', (text) => {
   return parseInt(digits, 8);
 });
 
-export const reference: Kind<Reference> = single('reference', parseReference);
+export const reference: Kind<Reference> = ofReferences(single('reference', parseReference));
 
 /** In a list of references, an item that follows a path may be the rest of it. */
 export function checkPathIsWhole(item: string, previous = ''): void {
@@ -118,15 +137,17 @@ export function checkPathIsWhole(item: string, previous = ''): void {
     );
 }
 
-export const references: Kind<readonly Reference[]> = list('references', (items) => {
-  enforce('references', items.length);
-  return items.map((item, index) => {
-    checkPathIsWhole(item, items[index - 1]);
-    return parseReference(item);
-  });
-});
+export const references: Kind<readonly Reference[]> = ofReferences(
+  list('references', (items) => {
+    enforce('references', items.length);
+    return items.map((item, index) => {
+      checkPathIsWhole(item, items[index - 1]);
+      return parseReference(item);
+    });
+  }),
+);
 
-export const configLocation: Kind<Reference> = single('location', (text) => {
+function parseLocation(text: string): Reference {
   if (!text.includes('://')) {
     const origin = { kind: 'file', path: resolve(text) } as const;
     return { origin, label: labelOf(origin), optional: false, base64: false };
@@ -136,7 +157,12 @@ export const configLocation: Kind<Reference> = single('location', (text) => {
     throw wrongSetting('write a path or configmap://NAME#FIELD, with no options');
   }
   return parsed;
-});
+}
+
+export const configLocation: Kind<Reference> = {
+  ...ofReferences(single('location', parseLocation)),
+  takesPodName: false,
+};
 
 export const renames: Kind<ReadonlyMap<string, string>> = list('pairs', (items) => {
   const pairs = new Map<string, string>();

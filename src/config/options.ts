@@ -1,7 +1,9 @@
+// What a running sidecar makes of its own variables and flags. It loads the YAML parser only if it has several bundles.
 import type { Environment } from '../lib/runtime.ts';
-import { parseBundle, parseDefaults } from './bundle.ts';
+import { parseBundle, parseValues } from './bundle.ts';
 import { discoveryOptions, type DiscoveryOptions } from './discovery-options.ts';
-import { gather, parseAt, parseTable, wrongAt } from './given.ts';
+import { VARIABLE_SPELLING, gather } from './environment.ts';
+import { parseTable, wrongAt } from './given.ts';
 import { PROCESS_SETTINGS, variableOf } from './settings.ts';
 import type { BundleSpec, ProcessSettings, Reference } from './spec.ts';
 
@@ -22,31 +24,27 @@ export const SOLE_BUNDLE = 'default';
 
 export function readOptions(environment: Environment, flags: Readonly<Record<string, unknown>>): Options {
   const given = gather(environment, flags);
+  const shared = { given, spelling: VARIABLE_SPELLING };
   const parsed = parseTable(PROCESS_SETTINGS, given);
-  const settings = { ...parsed, discovery: discoveryOptions(parsed, given, environment) };
-  const { config, dir, bundles, discovery } = settings;
-  if (!config && !bundles && discovery)
+  const { config, dir, bundles } = parsed;
+  const isAlone = !config && !bundles;
+  const settings = { ...parsed, discovery: discoveryOptions(parsed, shared, { isAlone, environment }) };
+  if (isAlone && settings.discovery)
     return { ...settings, bundles: { kind: 'inline', parse: () => Promise.resolve([]) } };
-  if (!config && !bundles) {
-    const bundle = parseBundle('settings', given, variableOf, environment);
-    return {
-      ...settings,
-      bundles: { kind: 'fixed', spec: { ...bundle, name: SOLE_BUNDLE, dir, templates: new Map() } },
-    };
+  if (isAlone) {
+    const spec = { ...parseBundle(shared, environment), name: SOLE_BUNDLE, dir, templates: new Map() };
+    return { ...settings, bundles: { kind: 'fixed', spec } };
   }
   // A wrong default is reported now, not when some later bundle first uses it.
-  parseDefaults(given, environment);
+  parseValues(shared, environment);
   const context = { dir, defaults: given, environment };
-  const place = given.get('bundles')?.place ?? '';
   if (config) {
-    if (bundles) throw wrongAt(place, `${variableOf('config')} is set too; keep one of them`);
+    if (bundles)
+      throw wrongAt(given.get('bundles')?.place ?? '', `${variableOf('config')} is set too; keep one of them`);
     const parse = async (bytes: Buffer): Promise<BundleSpec[]> =>
       (await import('./file.ts')).parseConfig(bytes, context);
     return { ...settings, bundles: { kind: 'file', reference: config, parse } };
   }
-  const parse = async (): Promise<BundleSpec[]> => {
-    const { parseBundles } = await import('./file.ts');
-    return parseAt(place, () => parseBundles(bundles ?? '', context));
-  };
+  const parse = async (): Promise<BundleSpec[]> => (await import('./file.ts')).parseBundles(bundles ?? '', context);
   return { ...settings, bundles: { kind: 'inline', parse } };
 }

@@ -124,7 +124,7 @@ export function serviceOfArn(arn: string): AwsService {
   const namespace = arn.split(':', 3)[2];
   const service = AWS_SERVICES.find((candidate) => NAMING[candidate].namespace === namespace);
   if (service) return service;
-  const hint = namespace === 'iam' ? '. A role belongs in ROLE_ARN' : '';
+  const hint = namespace === 'iam' ? '. A role belongs in the setting ROLE_ARN (certferry/role-arn)' : '';
   throw wrongSetting(`${quote(arn)} is not the ARN of a secret, a parameter or an ACM certificate${hint}`);
 }
 

@@ -1,7 +1,7 @@
 // The options of a reference: what follows its "?".
 import { quote, wrongSetting } from '../lib/errors.ts';
-import type { AwsService, Pointer } from './spec.ts';
-import { nearest } from './suggest.ts';
+import type { AwsService, Pointer } from './reference.ts';
+import { suggestion } from './suggest.ts';
 
 export type Scheme = 'secret' | 'configmap' | 'file' | AwsService;
 
@@ -33,7 +33,7 @@ function optionNamed(typed: string, scheme: Scheme): Option {
   if (name) return name;
   const problem = ALL.includes(typed.toLowerCase())
     ? `the option ${quote(typed)} does not fit this source.`
-    : `unknown option ${quote(typed)}; did you mean "${nearest(typed, valid)}"?`;
+    : `unknown option ${quote(typed)}; ${suggestion(typed, valid) ?? 'remove it.'}`;
   throw wrongSetting(`${problem} The options of ${scheme}:// are ${valid.join(', ')}`);
 }
 

@@ -1,10 +1,11 @@
+// The kinds of value that only one or two settings have.
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
 import { APP_NAMES } from '../apps/known-servers.ts';
 import { quote, within, wrongSetting } from '../lib/errors.ts';
 import { enforce } from '../lib/limits.ts';
-import { checkPathIsWhole, linesOf, list, matching, single, verifyAddress, type Kind } from './kinds.ts';
+import { checkPathIsWhole, linesOf, list, matching, ofReferences, single, verifyAddress, type Kind } from './kinds.ts';
 import { KUBERNETES_NAME, parseReference } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
 import { CA_TARGET_KINDS, type BundleSettings, type CaTarget, type Reference, type Upstream } from './spec.ts';
@@ -18,9 +19,8 @@ export const appName: Kind<string> = single('name', (text) => {
   const name = text.toLowerCase();
   if (APP_NAMES.includes(name)) return name;
   const near = nearest(name, [...APP_NAMES, ...Object.keys(ALSO_KNOWN_AS)]);
-  throw wrongSetting(
-    `${quote(text)} is not known; did you mean "${ALSO_KNOWN_AS[near] ?? near}"? The names are ${APP_NAMES.join(', ')}`,
-  );
+  const hint = near ? `; did you mean "${ALSO_KNOWN_AS[near] ?? near}"?` : '.';
+  throw wrongSetting(`${quote(text)} is not known${hint} The names are ${APP_NAMES.join(', ')}`);
 });
 
 /** What kubectl takes for each kind: singular or plural, then perhaps a version and the group or its first part. */
@@ -75,7 +75,10 @@ function parseName(typed: string): string {
   );
 }
 
-export const expectedNames: Kind<readonly string[]> = list('names', (items) => [...new Set(items.map(parseName))]);
+export const expectedNames: Kind<readonly string[]> = {
+  ...list('names', (items) => [...new Set(items.map(parseName))]),
+  takesPodName: true,
+};
 
 export const expectedFields: Kind<readonly string[]> = list('fields', (items) => {
   enforce('fields', items.length);
@@ -83,20 +86,20 @@ export const expectedFields: Kind<readonly string[]> = list('fields', (items) =>
 });
 
 /** References to CAs, and `public` for the public roots. */
-export const caReferences: Kind<readonly (Reference | 'public')[]> = list('references', (items) => {
-  enforce('references', items.length);
-  return items.map((item, index) => {
-    if (item.toLowerCase() === 'public') return 'public';
-    checkPathIsWhole(item, items[index - 1]);
-    if (!/^(\.*\/|arn:)|:\/\//.test(item))
-      throw wrongSetting(
-        "write where the CA's certificate is, such as configmap://roots or ./root.crt, or public; a CA's name proves nothing",
-      );
-    return parseReference(item);
-  });
-});
-
-// How SELECTOR and NAMESPACES are written.
+export const caReferences: Kind<readonly (Reference | 'public')[]> = ofReferences(
+  list('references', (items) => {
+    enforce('references', items.length);
+    return items.map((item, index) => {
+      if (item.toLowerCase() === 'public') return 'public';
+      checkPathIsWhole(item, items[index - 1]);
+      if (!/^(\.*\/|arn:)|:\/\//.test(item))
+        throw wrongSetting(
+          "write where the CA's certificate is, such as configmap://roots or ./root.crt, or public; a CA's name proves nothing",
+        );
+      return parseReference(item);
+    });
+  }),
+);
 
 const WORD = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';
 const KEY = `(?:[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?/)?${WORD}`;
@@ -126,8 +129,6 @@ export const namespaces: Kind<readonly string[]> = list('namespaces', (items) =>
   return items.includes('*') ? ['*'] : [...new Set(items.map((item) => item.toLowerCase()))];
 });
 
-// How the settings of trials and gates are written.
-
 function parseHeader(line: string): [string, string] {
   const [name, value] = splitOnce(line, ':').map((part) => part?.trim());
   try {
@@ -143,7 +144,7 @@ function parseHeader(line: string): [string, string] {
 
 export const headers: Kind<BundleSettings['healthHeaders']> = {
   hint: 'headers',
-  shape: 'list',
+  shape: 'lines',
   parse: (input) => linesOf(input).map(parseHeader),
 };
 
@@ -162,15 +163,21 @@ export const upstreams: Kind<readonly Upstream[]> = list('servers', (items) => {
 
 export const leaseName: Kind<string> = matching('name', KUBERNETES_NAME, 'write the name of a Lease, such as web');
 
-// How the settings for variables are written: a line for each.
-
 /** What every Kubernetes release accepts as the name of a variable, and as a key of an env file. */
 const NAME = /^[A-Za-z_][\w.-]{0,127}$/;
+
+/** A line's reference comes first, or after its NAME=. */
+const REFERENCE_IN_LINE = /^([^#=:\r\n]*=)?[^\S\r\n]*([a-z-]+:\/\/\S+)/gim;
 
 function lines<T>(parse: (lines: readonly string[]) => T): Kind<T> {
   return {
     hint: 'lines',
-    shape: 'list',
+    shape: 'lines',
+    mapReferences: (input, change) =>
+      [input]
+        .flat()
+        .join('\n')
+        .replace(REFERENCE_IN_LINE, (_, name: string = '', text: string) => name + change(text)),
     parse(input) {
       const filled = linesOf(input).filter((line) => !line.startsWith('#'));
       enforce('fields', filled.length);
@@ -198,13 +205,15 @@ function parseVariable(line: string, index: number): FedVariable {
   }
 }
 
-export const fedVariables: Kind<readonly FedVariable[]> = lines((entries) => {
+function parseVariables(entries: readonly string[]): FedVariable[] {
   const variables = entries.map(parseVariable);
   const seen = new Set<string>();
   const twice = variables.find(({ name }) => seen.size === seen.add(name).size);
   if (twice) throw wrongSetting(`the variable ${twice.name} is given twice; keep one`);
   return variables;
-});
+}
+
+export const fedVariables: Kind<readonly FedVariable[]> = { ...lines(parseVariables), takesPodName: true };
 
 function parseWatched(line: string): WatchedKeys {
   const [text = '', word = 'except', ...except] = line.split(/\s+/);

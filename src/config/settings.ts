@@ -1,12 +1,7 @@
 // The one place where settings are defined. Variables, flags, config keys, help, schema and reference come from it.
 import { FORMATS, USAGES, type BundleSettings, type ProcessSettings } from './spec.ts';
-import { appName } from './setting-syntax.ts';
-import { caTargets } from './setting-syntax.ts';
-import { labelSelector, namespaces } from './setting-syntax.ts';
-import { expectedFields, caReferences, expectedNames } from './setting-syntax.ts';
 import * as kinds from './kinds.ts';
-import { headers, leaseName, upstreams } from './setting-syntax.ts';
-import { fedVariables, watchedVariables } from './setting-syntax.ts';
+import * as syntax from './setting-syntax.ts';
 
 export interface Setting<T = unknown> {
   readonly kind: kinds.Kind<T>;
@@ -31,10 +26,13 @@ export const PROCESS_SETTINGS: Table<ProcessSettings> = {
     help: 'Several bundles, as YAML: what a config file holds under "bundles".',
   },
   selector: {
-    kind: labelSelector,
+    kind: syntax.labelSelector,
     help: 'A label selector. Each Secret that matches becomes a bundle, in DIR/NAMESPACE_NAME.',
   },
-  namespaces: { kind: namespaces, help: "Where SELECTOR looks: namespaces, or * for all. Unset, it is the pod's own." },
+  namespaces: {
+    kind: syntax.namespaces,
+    help: "Where SELECTOR looks: namespaces, or * for all. Unset, it is the pod's own.",
+  },
   events: {
     kind: kinds.boolean,
     default: 'false',
@@ -76,15 +74,15 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: "The private key. Unset, it is looked for beside the certificate, or is the source's tls.key.",
   },
   ca: {
-    kind: caReferences,
+    kind: syntax.caReferences,
     help: "The CAs to trust; public stands for the public roots. Unset, they are the source's ca.crt.",
   },
   variables: {
-    kind: fedVariables,
+    kind: syntax.fedVariables,
     help: "Lines of NAME=REFERENCE, for the kubelet's env file. Injection sets it from certferry/env.",
   },
   watchVariables: {
-    kind: watchedVariables,
+    kind: syntax.watchedVariables,
     help: 'Lines of references that variables come from. Injection sets it from certferry/watch-env.',
   },
   kubeletCopies: { kind: kinds.path, help: 'Where the kubelet mounts those, as KIND/NAME. Injection sets it.' },
@@ -111,21 +109,21 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
   },
   allowExpired: { kind: kinds.boolean, default: 'false', help: 'Publish a leaf that has expired.' },
   expectNames: {
-    kind: expectedNames,
+    kind: syntax.expectedNames,
     help: 'Refuse a leaf that is not valid for each of these DNS names, IP addresses and URIs.',
   },
   expectIssuer: {
-    kind: caReferences,
+    kind: syntax.caReferences,
     help: 'Refuse a leaf that does not lead to a CA in these references. "public" stands for the public roots.',
   },
   expectUsage: {
     kind: kinds.someOf('usages', USAGES),
     help: 'Refuse a leaf that may not be used as each of these: server, client.',
   },
-  expectFields: { kind: expectedFields, help: 'Refuse a set in which one of these fields is missing or empty.' },
+  expectFields: { kind: syntax.expectedFields, help: 'Refuse a set in which one of these fields is missing or empty.' },
   caOverlap: { kind: kinds.duration(), default: '0s', help: 'Keep trusting a removed CA this long.' },
   publishCa: {
-    kind: caTargets,
+    kind: syntax.caTargets,
     help: 'Objects whose caBundle must trust the leaf, as KIND/NAME. The kinds are validatingwebhookconfiguration, mutatingwebhookconfiguration, crd, apiservice and provider.',
   },
   publishDelay: {
@@ -152,7 +150,7 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
   certMode: { kind: kinds.mode, default: '0644', help: 'The mode of the files that hold only certificates.' },
   required: { kind: kinds.boolean, default: 'true', help: 'Whether /readyz and init wait for this bundle.' },
   app: {
-    kind: appName,
+    kind: syntax.appName,
     help: 'A known server, such as nginx or postgres. It gives defaults for its files, reload, verification and trial.',
   },
   process: {
@@ -208,12 +206,12 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: 'How long a new set is on trial. A set that the application cannot use is taken back.',
   },
   healthUrl: { kind: kinds.url, help: 'Asked during a trial and at each resync. It must answer 200 to 399.' },
-  healthHeaders: { kind: headers, help: 'The headers of that request, as lines of Name: value.' },
+  healthHeaders: { kind: syntax.headers, help: 'The headers of that request, as lines of Name: value.' },
   tryUpstream: {
-    kind: upstreams,
+    kind: syntax.upstreams,
     help: 'Servers that this pod calls, as addresses or https URLs. A new set waits until each accepts it.',
   },
-  canary: { kind: leaseName, help: 'A Lease by which the replicas let one of them try a new set first.' },
+  canary: { kind: syntax.leaseName, help: 'A Lease by which the replicas let one of them try a new set first.' },
 };
 
 export const SETTINGS: Readonly<Record<string, Setting>> = { ...PROCESS_SETTINGS, ...BUNDLE_SETTINGS };
@@ -224,3 +222,9 @@ export const variableOf = (key: string): string => `CERTFERRY_${key.replace(/[A-
 export const KEYS_BY_VARIABLE: ReadonlyMap<string, string> = new Map(
   Object.keys(SETTINGS).map((key) => [variableOf(key), key]),
 );
+
+/** Whether a setting's value, or each of its items, is a reference. */
+export function takesReferences(key: string): boolean {
+  const kind = SETTINGS[key]?.kind;
+  return kind?.mapReferences !== undefined && kind.shape !== 'lines';
+}

@@ -1,7 +1,6 @@
 // An application's environment variables: those that certferry feeds, and those whose sources it only watches.
 import type { Fields } from '../lib/data.ts';
 import type { Reference } from './reference.ts';
-import type { BundleSettings } from './spec.ts';
 
 /** What the kubelet reads through `fileKeyRef`. */
 export const VARIABLES_FILE = 'variables.env';
@@ -10,8 +9,16 @@ export const WATCHED_FILE = 'watched.sha256';
 
 export const RESTART_SIGNALS: readonly NodeJS.Signals[] = ['SIGTERM', 'SIGINT', 'SIGQUIT'];
 
-export const restartsBySignal = ({ process, pidFile, signal }: BundleSettings): boolean =>
-  (process ?? pidFile) !== undefined && RESTART_SIGNALS.includes(signal);
+interface SignalSettings {
+  readonly process?: string;
+  readonly pidFile?: string;
+  readonly signal: NodeJS.Signals;
+}
+
+export const sendsSignal = ({ process, pidFile }: SignalSettings): boolean => (process ?? pidFile) !== undefined;
+
+export const restartsBySignal = (settings: SignalSettings): boolean =>
+  sendsSignal(settings) && RESTART_SIGNALS.includes(settings.signal);
 
 export interface FedVariable {
   readonly name: string;

@@ -1,4 +1,6 @@
+// What injection takes and gives.
 import type { V1PodSpec } from '@kubernetes/client-node';
+import type { Access, Annotations } from '../api/annotations.ts';
 import type { Workload } from '../config/workload.ts';
 
 export type {
@@ -8,19 +10,13 @@ export type {
   V1VolumeMount as Mount,
 } from '@kubernetes/client-node';
 export type PodSpec = V1PodSpec;
-export type Annotations = Readonly<Record<string, string>>;
+export type { Annotations };
 
 /** A Pod, or a workload's pod template. */
 export interface Pod {
   readonly metadata?: { readonly annotations?: Annotations };
   readonly spec: PodSpec;
 }
-
-export const MODES = ['native', 'init', 'classic'] as const;
-export type Mode = (typeof MODES)[number];
-
-export const ACCESSES = ['watch', 'mount'] as const;
-export type Access = (typeof ACCESSES)[number];
 
 /** What the operator of the injector chooses. No annotation can change the image. */
 export interface InjectOptions {
@@ -56,6 +52,8 @@ export interface Rule {
   readonly verbs: readonly string[];
   /** More than reading named objects in the pod's own namespace. */
   readonly wide: boolean;
+  /** The sidecar works without it, and is then silent about it. */
+  readonly optional?: boolean;
   /** Completes "needed for ...". */
   readonly neededFor: string;
 }

@@ -1,10 +1,11 @@
 // The permissions that a sidecar's settings need.
+import type { Mode } from '../api/annotations.ts';
+import { ANY_POD } from '../config/given.ts';
 import { isKubernetes } from '../config/parse-reference.ts';
+import { originsOf, type SidecarConfig } from '../config/sidecar-config.ts';
 import type { CaTarget } from '../config/spec.ts';
 import { WORKLOAD_KINDS } from '../config/workload.ts';
-import { originsOf, type Parsed } from './bundle-settings.ts';
-import { LEASES } from './canary-lease.ts';
-import type { Mode, Rule } from './pod-types.ts';
+import type { Rule } from './pod-types.ts';
 
 const READ = ['get', 'list', 'watch'];
 
@@ -19,8 +20,8 @@ export const CA_TARGETS: Readonly<Record<CaTarget['kind'], { group: string; reso
   provider: { group: 'externaldata.gatekeeper.sh', resource: 'providers' },
 };
 
-function readRules(parsed: Parsed, own?: string): Rule[] {
-  return originsOf(parsed)
+function readRules(config: SidecarConfig, own?: string): Rule[] {
+  return originsOf(config)
     .filter(isKubernetes)
     .map((origin) => {
       const wide = (origin.namespace ?? own) !== own;
@@ -36,7 +37,7 @@ function readRules(parsed: Parsed, own?: string): Rule[] {
     });
 }
 
-function discoveryRules({ process: { selector, namespaces } }: Parsed, own?: string): Rule[] {
+function discoveryRules({ process: { selector, namespaces } }: SidecarConfig, own?: string): Rule[] {
   if (selector === undefined) return [];
   const rule = {
     apiGroups: [''],
@@ -51,7 +52,7 @@ function discoveryRules({ process: { selector, namespaces } }: Parsed, own?: str
     : namespaces.map((namespace) => (namespace === own ? rule : { namespace, ...rule }));
 }
 
-function publishRules({ bundles }: Parsed): Rule[] {
+function publishRules({ bundles }: SidecarConfig): Rule[] {
   return bundles
     .flatMap(({ publishCa }) => publishCa)
     .map(({ kind, name }) => ({
@@ -65,7 +66,7 @@ function publishRules({ bundles }: Parsed): Rule[] {
     }));
 }
 
-function rolloutRules({ bundles }: Parsed): Rule[] {
+function rolloutRules({ bundles }: SidecarConfig): Rule[] {
   return bundles
     .flatMap(({ rollout }) => (typeof rollout === 'object' ? rollout : []))
     .map(({ kind, name }) => ({
@@ -78,14 +79,14 @@ function rolloutRules({ bundles }: Parsed): Rule[] {
     }));
 }
 
-function canaryRules({ bundles }: Parsed): Rule[] {
+function canaryRules({ bundles }: SidecarConfig): Rule[] {
   return bundles
     .flatMap(({ canary }) => canary ?? [])
     .map((name) => ({
-      apiGroups: [LEASES.group],
-      resources: [LEASES.resource],
+      apiGroups: ['coordination.k8s.io'],
+      resources: ['leases'],
       resourceNames: [name],
-      verbs: LEASES.verbs,
+      verbs: [...READ, 'patch'],
       wide: false,
       neededFor: 'certferry/canary',
     }));
@@ -113,13 +114,13 @@ function merged(rules: readonly Rule[]): Rule[] {
   );
 }
 
-export function rulesFor(parsed: Parsed, mode: Mode, namespace?: string): Rule[] {
+export function rulesFor(config: SidecarConfig, mode: Mode, namespace?: string): Rule[] {
   return merged([
-    ...readRules(parsed, namespace),
-    ...discoveryRules(parsed, namespace),
-    ...publishRules(parsed),
-    ...(mode === 'init' ? [] : [...rolloutRules(parsed), ...canaryRules(parsed)]),
-    ...(parsed.process.events ? [EVENTS_RULE] : []),
+    ...readRules(config, namespace),
+    ...discoveryRules(config, namespace),
+    ...publishRules(config),
+    ...(mode === 'init' ? [] : [...rolloutRules(config), ...canaryRules(config)]),
+    ...(config.process.events ? [EVENTS_RULE] : []),
   ]);
 }
 
@@ -128,4 +129,43 @@ export function describeRule({ verbs, resources, resourceNames, namespace, clust
   const objects = resourceNames ? `${resources.join(', ')} ${resourceNames.join(', ')}` : `all ${resources.join(', ')}`;
   const place = clusterWide ? ' in the cluster' : namespace ? ` in the namespace ${namespace}` : '';
   return `${verbs.join(', ')} on ${objects}${place}`;
+}
+
+interface PodOwner {
+  readonly kind?: string;
+  readonly metadata?: { readonly name?: string };
+  readonly spec?: { readonly replicas?: number; readonly ordinals?: { readonly start?: number } };
+}
+
+const MOST_REPLICAS = 1000;
+
+/** The names that an object's pods will have. There are none where Kubernetes makes them up. */
+export function podNamesOf(object: unknown): string[] {
+  const { kind, metadata, spec } = (object ?? {}) as PodOwner;
+  if (!metadata?.name || (kind !== 'Pod' && kind !== 'StatefulSet')) return [];
+  if (kind === 'Pod') return [metadata.name];
+  const length = Math.min(Math.max(Number(spec?.replicas) || 1, 1), MOST_REPLICAS);
+  return Array.from({ length }, (_, index) => `${metadata.name}-${(Number(spec?.ordinals?.start) || 0) + index}`);
+}
+
+/** RBAC has no patterns, so a rule lists each replica's object. It is never widened to all Secrets. */
+export function rulesForReplicas(rules: readonly Rule[], replicas: readonly string[], warnings: string[]): Rule[] {
+  return rules.flatMap((rule) => {
+    const patterns = [rule.namespace, ...(rule.resourceNames ?? [])].filter((name) => name?.includes(ANY_POD));
+    if (patterns.length === 0) return rule;
+    const shown = `${rule.resources.join()} ${patterns.join(', ').replaceAll(ANY_POD, '{pod}')}`;
+    const known = rule.namespace?.includes(ANY_POD) ? [] : replicas;
+    if (known.length === 0)
+      warnings.push(
+        `no Role can be made for ${shown}, since those names are not known here. Grant get, list and watch on them`,
+      );
+    if (known.length > 1)
+      warnings.push(
+        `each of the ${known.length} replicas may read the others' ${shown}. Inject again before you scale up`,
+      );
+    const resourceNames = rule.resourceNames?.flatMap((name) =>
+      name.includes(ANY_POD) ? known.map((pod) => name.replaceAll(ANY_POD, pod)) : name,
+    );
+    return resourceNames?.length && !rule.namespace?.includes(ANY_POD) ? { ...rule, resourceNames } : [];
+  });
 }

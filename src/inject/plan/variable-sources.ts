@@ -1,10 +1,9 @@
 // Which keys of Secrets and ConfigMaps a container takes as variables.
-import { wrongAt } from '../../config/given.ts';
 import { KUBERNETES_NAME } from '../../config/parse-reference.ts';
 import { quote } from '../../lib/errors.ts';
-import { annotationOf } from '../annotations.ts';
 import { isObject } from '../pod-spec.ts';
 import type { Container } from '../pod-types.ts';
+import { refuse } from './planning.ts';
 
 const KEY = /^[\w.-]+$/;
 
@@ -18,8 +17,8 @@ interface Selector {
 function referenceTo(kind: string, { name, key, optional }: Selector, container: string, hasKey: boolean): string {
   const isName = typeof name === 'string' && KUBERNETES_NAME.test(name);
   if (!isName || (hasKey && !(typeof key === 'string' && KEY.test(key))))
-    throw wrongAt(
-      annotationOf('watchEnv'),
+    throw refuse(
+      'watchEnv',
       `the container ${quote(container)} has a variable from a ${kind} without a valid name${hasKey ? ' and key' : ''}`,
     );
   return `${kind}://${name}${optional ? '?optional' : ''}${hasKey ? `#${key}` : ''}`;

@@ -1,19 +1,19 @@
 // The kubelet's files belong to root, and certferry's to the sidecar's user. So an adopted volume keeps who may read
 // its files, and not their modes: PostgreSQL accepts 0640 on a key of root's, and only 0600 on one of its own.
+import { annotationOf } from '../../api/annotations.ts';
+import { isNamedLike, longRunning, type PodContainer, type PodDescription } from '../../api/pod-description.ts';
+import { textOf } from '../../config/given.ts';
+import { withBundleSettings, type BundleConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
 import { quote } from '../../lib/errors.ts';
-import { annotationOf, type Settings } from '../annotations.ts';
-import { bundleOf, withEachBundle } from '../bundle-settings.ts';
-import { effective, hasFsGroup, imageNameOf, isNamedLike, lastingAmong, userOf } from '../pod-spec.ts';
-import type { Container, PodSpec } from '../pod-types.ts';
-import type { Plan } from '../sidecar-plan.ts';
-import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adopt.ts';
+import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adoption.ts';
+import { bundleOf, readersOf, type Planning } from './planning.ts';
 
 const [OWNER, GROUP_READ, WORLD_READ] = [0o700, 0o040, 0o004];
 const POSTGRES = /postgres|postgis|pgvector|timescaledb/;
 
 /** A container that mounts an adopted volume. */
 interface Reader {
-  readonly container: Container;
+  readonly container: PodContainer;
   /** Unknown if its image decides. */
   readonly user?: number;
   readonly mayBeRoot: boolean;
@@ -21,10 +21,11 @@ interface Reader {
 
 export interface AdoptedVolume {
   readonly adoption: Adoption;
+  readonly bundle?: BundleConfig;
   readonly readers: readonly Reader[];
 }
 
-function overridesModes({ securityContext }: Container): boolean {
+function overridesModes({ spec: { securityContext } }: PodContainer): boolean {
   const has = (list: unknown): boolean =>
     [list].flat().some((name) => /^(ALL|(CAP_)?DAC_OVERRIDE)$/i.test(String(name)));
   const { privileged, capabilities } = securityContext ?? {};
@@ -32,31 +33,24 @@ function overridesModes({ securityContext }: Container): boolean {
 }
 
 /** `certferry/run-as-user` speaks for the application's image, also where that starts as root and drops to its user. */
-export function adoptedVolume(
-  spec: PodSpec,
-  plan: Plan,
-  adoption: Adoption,
-  containers: readonly Container[],
-): AdoptedVolume {
-  const doubtful = containers.filter((one) => {
-    const user = userOf(spec, one);
-    return user === undefined || (user === 0 && overridesModes(one));
-  });
-  const lasting = lastingAmong(spec, doubtful);
-  const named = lasting.filter((one) => isNamedLike(one, bundleOf(plan, adoption.name)?.process));
-  const images = new Set([named, lasting, doubtful].find((some) => some.length > 0)?.map(({ image }) => image));
-  const { runAsUser } = plan.request;
-  const isApplications = (container: Container): boolean =>
-    doubtful.includes(container) && images.size === 1 && images.has(container.image);
+export function adoptedVolume(planning: Planning, config: SidecarConfig, adoption: Adoption): AdoptedVolume {
+  const { runAsUser } = planning.request;
+  const bundle = bundleOf(config, adoption.name);
+  const containers = readersOf(planning, adoption.name);
+  const doubtful = containers.filter((one) => one.user === undefined || (one.user === 0 && overridesModes(one)));
+  const running = longRunning(doubtful);
+  const named = running.filter((one) => isNamedLike(one, bundle?.process));
+  const images = new Set([named, running, doubtful].find((some) => some.length > 0)?.map(({ spec }) => spec.image));
+  const isApplications = (container: PodContainer): boolean =>
+    doubtful.includes(container) && images.size === 1 && images.has(container.spec.image);
 
   const readers = containers.map((container): Reader => {
     if (typeof runAsUser === 'number' && isApplications(container))
       return { container, user: runAsUser, mayBeRoot: runAsUser === 0 };
-    const user = userOf(spec, container);
-    const mayBeRoot = user === undefined ? !effective(spec, container, 'runAsNonRoot') : user === 0;
-    return { container, user, mayBeRoot };
+    const { user, runAsNonRoot } = container;
+    return { container, user, mayBeRoot: user === undefined ? !runAsNonRoot : user === 0 };
   });
-  return { adoption, readers };
+  return { adoption, bundle, readers };
 }
 
 /** Whether its key may be one that not everybody could read. */
@@ -68,21 +62,26 @@ export const isReadOnlyBy = ({ readers }: AdoptedVolume, user: number | undefine
   readers.every((reader) => reader.user === user);
 
 /** PostgreSQL and its clients refuse a key that belongs neither to root nor, with no other reader, to them. */
-export function checksKeyOwner(plan: Plan, { adoption, readers }: AdoptedVolume): boolean {
-  const { process, app } = bundleOf(plan, adoption.name) ?? {};
-  const images = readers.map(({ container }) => imageNameOf(container));
+export function checksKeyOwner({ adoption, bundle, readers }: AdoptedVolume): boolean {
+  const { process, app } = bundle ?? {};
+  const images = readers.map(({ container }) => container.imageName);
   const isPostgres = (name = ''): boolean => POSTGRES.test(name) && !name.includes('operator');
   return adoption.modes.fileMode?.length !== 0 && [process, app, ...images].some((name) => isPostgres(name));
 }
 
-function readsByGroup(spec: PodSpec, { container }: Reader): boolean {
-  const groups = spec.securityContext?.supplementalGroups ?? [];
+function readsByGroup(pod: PodDescription, { container }: Reader): boolean {
+  const groups = pod.spec.securityContext?.supplementalGroups ?? [];
   // With no fsGroup the kubelet's files have the group 0, as has a user that the image does not know.
-  return hasFsGroup(spec) || !effective(spec, container, 'runAsGroup') || groups.includes(0);
+  return pod.hasFsGroup || !container.group || groups.includes(0);
 }
 
 /** Root may drop to any user, so a file of root's keeps its mode. */
-function keptMode(spec: PodSpec, volume: AdoptedVolume, key: ModeKey, owner: number | undefined): number | undefined {
+function keptMode(
+  pod: PodDescription,
+  volume: AdoptedVolume,
+  key: ModeKey,
+  owner: number | undefined,
+): number | undefined {
   const { adoption, readers } = volume;
   const modes = adoption.modes[key];
   if (!modes) return undefined;
@@ -97,41 +96,33 @@ function keptMode(spec: PodSpec, volume: AdoptedVolume, key: ModeKey, owner: num
   }
   const others = readers.filter(({ user }) => owner === 0 || user !== owner);
   const needsGroup = others.some(
-    (reader) => (all & GROUP_READ && readsByGroup(spec, reader)) || (owner !== 0 && reader.mayBeRoot),
+    (reader) => (all & GROUP_READ && readsByGroup(pod, reader)) || (owner !== 0 && reader.mayBeRoot),
   );
   return needsGroup ? all | GROUP_READ : all & OWNER;
 }
 
-/** The settings with each adopted bundle's modes fitted to the files' owner, and every mode that is then in use. */
+/** Fits the modes of each adopted bundle to the files' owner. */
 export function withKeptAccess(
-  spec: PodSpec,
-  plan: Plan,
+  { pod }: Planning,
+  config: SidecarConfig,
   volumes: readonly AdoptedVolume[],
   owner: number | undefined,
-): { settings: Settings; bundles: Plan['bundles'] } {
-  const fitted = new Map<unknown, Partial<Record<ModeKey, number>>>();
-  for (const volume of volumes) {
-    const bundle = bundleOf(plan, volume.adoption.name);
-    const modes: Partial<Record<ModeKey, number>> = {};
+): SidecarConfig {
+  return withBundleSettings(config, (bundle) => {
+    const volume = volumes.find((one) => one.bundle === bundle);
+    const modes: Record<string, string> = {};
     for (const key of MODE_KEYS) {
       // Another step may have set the mode since.
-      const isKubelets = bundle && showMode(bundle[key]) === volume.adoption.settings[key];
-      const mode = isKubelets ? keptMode(spec, volume, key, owner) : undefined;
-      if (mode !== undefined && mode !== bundle?.[key]) modes[key] = mode;
+      const isKubelets = volume && textOf(bundle.written.given, key) === volume.adoption.settings[key];
+      const mode = isKubelets ? keptMode(pod, volume, key, owner) : undefined;
+      if (mode !== undefined) modes[key] = showMode(mode);
     }
-    if (Object.keys(modes).length > 0) fitted.set(bundle?.name, modes);
-  }
-  if (fitted.size === 0) return plan;
-  const shown = (name?: string): Settings =>
-    Object.fromEntries(Object.entries(fitted.get(name) ?? {}).map(([key, mode]) => [key, showMode(mode)]));
-  return {
-    settings: withEachBundle(plan.settings, (_, name) => shown(name)),
-    bundles: plan.bundles.map((bundle) => ({ ...bundle, ...fitted.get(bundle.name) })),
-  };
+    return modes;
+  });
 }
 
 /** Says where the files' new owner may matter to the application, and refuses where it surely does. */
-export function checkOwner(plan: Plan, volume: AdoptedVolume, owner: number, warnings: string[]): void {
+export function checkOwner({ request, warnings }: Planning, volume: AdoptedVolume, owner: number): void {
   const { adoption, readers } = volume;
   if (!isPrivate(volume) || (owner !== 0 && isReadOnlyBy(volume, owner))) return;
   if (adoption.modes.fileMode?.length === 0) {
@@ -141,11 +132,11 @@ export function checkOwner(plan: Plan, volume: AdoptedVolume, owner: number, war
     return;
   }
   if (owner === 0) return;
-  const isUnnamed = plan.request.runAsUser === undefined && readers.every(({ user }) => user === undefined);
+  const isUnnamed = request.runAsUser === undefined && readers.every(({ user }) => user === undefined);
   const fix = isUnnamed
     ? `Set ${annotationOf('runAsUser')} to the application's user ID`
     : `Give the containers that mount it one runAsUser; or, if none minds that, set ${annotationOf('fileMode')}: "0640"`;
-  if (checksKeyOwner(plan, volume))
+  if (checksKeyOwner(volume))
     throw cannotAdopt(adoption.name, `PostgreSQL refuses a key that is neither root's nor its own alone. ${fix}`);
   warnings.push(
     `the files of ${quote(adoption.name)} now belong to the user ${owner}, which a program that checks their owner refuses. ${fix}`,

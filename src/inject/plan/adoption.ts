@@ -1,23 +1,30 @@
 // Turns a volume into the settings of a bundle that gives the same files.
 import { posix } from 'node:path';
-import { wrongAt } from '../../config/given.ts';
+import type { V1KeyToPath, V1VolumeProjection } from '@kubernetes/client-node';
+import { annotationOf } from '../../api/annotations.ts';
+import { isSetIn } from '../../config/given.ts';
 import { KUBERNETES_NAME } from '../../config/parse-reference.ts';
-import { nearest } from '../../config/suggest.ts';
+import { suggestion } from '../../config/suggest.ts';
 import { CA_FILE, CERT_FILE } from '../../lib/data.ts';
 import { quote } from '../../lib/errors.ts';
-import { annotationOf, type Request, type Settings } from '../annotations.ts';
-import { bundleTree, isSet } from '../bundle-settings.ts';
-import { SOURCES_FOLDER, type MountedSource } from '../mount-access.ts';
+import { isObject, mapValues } from '../pod-spec.ts';
 import type { PodSpec, Volume } from '../pod-types.ts';
-import { flatSources, namedFiles, partOf, projectionOf, type Part, type Projection } from './volume-parts.ts';
+import { hasPlatformIds, refuse, type Planning } from './planning.ts';
 
 export const MODE_KEYS = ['fileMode', 'certMode'] as const;
 export type ModeKey = (typeof MODE_KEYS)[number];
 
+export const SOURCES_FOLDER = '/var/run/certferry-sources';
+
+/** What the sidecar finds at `path`: a projection that is made for it, or one of the pod's volumes. */
+export type MountedSource =
+  | { readonly path: string; readonly sources: readonly V1VolumeProjection[] }
+  | { readonly path: string; readonly volume: string };
+
 /** Where a volume's files come from, and where they lie. */
 export interface Contents {
   /** `source`, and `rename` if it needs one. */
-  readonly settings: Settings;
+  readonly settings: { readonly source: string; readonly rename?: string };
   /** The folder inside the volume where `items` put the files; "." for the top. */
   readonly folder: string;
   /** What the kubelet must mount into the sidecar, if the API cannot give the same files. */
@@ -25,6 +32,7 @@ export interface Contents {
 }
 
 export interface Adoption extends Contents {
+  readonly settings: Contents['settings'] & Partial<Record<ModeKey | 'adopted' | 'keyFormat', string>>;
   /** Of the volume, and of its bundle. */
   readonly name: string;
   /** The modes that the kubelet gives, for each setting that the user left open. A CSI driver's are unknown, so none. */
@@ -37,9 +45,73 @@ const FS_GROUP_BITS = 0o440;
 const SOCKET_DRIVERS = ['csi.spiffe.io'];
 
 export const cannotAdopt = (name: string, why: string): Error =>
-  wrongAt(annotationOf('volume'), `cannot adopt ${quote(name)}: ${why}`);
+  refuse('volume', `cannot adopt ${quote(name)}: ${why}`);
 
 export const showMode = (mode: number): string => `0${mode.toString(8)}`;
+
+/** A Secret or ConfigMap of the volume. */
+interface Part {
+  readonly reference: string;
+  readonly items: readonly V1KeyToPath[];
+}
+
+interface Projection {
+  readonly sources: readonly V1VolumeProjection[];
+  readonly defaultMode?: number;
+}
+
+interface ProjectedFile {
+  readonly path: string;
+  readonly key?: string;
+  readonly mode?: number;
+}
+
+/** A `secret` or `configMap` volume is a projection of one source. Nothing for any other kind. */
+function projectionOf({ secret, configMap, projected }: Volume): Projection | undefined {
+  if (projected) return { sources: projected.sources ?? [], defaultMode: projected.defaultMode };
+  if (secret) {
+    const { secretName, defaultMode, ...rest } = secret;
+    return { sources: [{ secret: { name: secretName, ...rest } }], defaultMode };
+  }
+  if (!configMap) return undefined;
+  const { defaultMode, ...rest } = configMap;
+  return { sources: [{ configMap: rest }], defaultMode };
+}
+
+/** Nothing for a source that only the kubelet can read, such as a token. */
+function partOf({ secret, configMap }: V1VolumeProjection): Part | undefined {
+  const object = secret ?? configMap;
+  if (!object) return undefined;
+  const reference = `${secret ? 'secret' : 'configmap'}://${object.name}${object.optional ? '?optional' : ''}`;
+  return { reference, items: object.items ?? [] };
+}
+
+/** Every kind of source names its files in `path`, `keyPath` and the like, or in `items` that do. */
+const isPath = (field: string): boolean => /^path$|Path$/.test(field);
+
+function filesIn(body: unknown): ProjectedFile[] {
+  if (!isObject(body)) return [];
+  if (Array.isArray(body.items)) return body.items as ProjectedFile[];
+  return Object.entries(body).flatMap(([field, path]) => (isPath(field) ? { path: String(path) } : []));
+}
+
+const namedFiles = ({ sources }: Projection): ProjectedFile[] =>
+  sources.flatMap((source) => Object.values(source).flatMap(filesIn));
+
+function flatten(body: unknown): unknown {
+  if (!isObject(body)) return body;
+  const fields = Object.entries(body).filter(([field]) => field !== 'mode');
+  return Object.fromEntries(
+    fields.map(([field, value]) => {
+      if (field === 'items' && Array.isArray(value)) return [field, value.map(flatten)];
+      return [field, isPath(field) ? posix.basename(String(value)) : value];
+    }),
+  );
+}
+
+/** The same files with no folder and no mode of their own. */
+const flatSources = ({ sources }: Projection): V1VolumeProjection[] =>
+  sources.map((source) => mapValues({ ...source }, flatten));
 
 export function volumeNamed(name: string, { volumes }: PodSpec): Volume {
   const volume = volumes?.find((candidate) => candidate.name === name);
@@ -48,7 +120,7 @@ export function volumeNamed(name: string, { volumes }: PodSpec): Volume {
   const bySecret = volumes?.find(({ secret }) => secret?.secretName === name)?.name;
   const hint =
     known.length > 0
-      ? `did you mean "${bySecret ?? nearest(name, known)}"?`
+      ? (suggestion(bySecret ?? name, known) ?? `it has ${known.join(', ')}`)
       : `to read a Secret that is not mounted, use ${annotationOf('source')}`;
   throw cannotAdopt(name, `the pod has no volume of that name; ${hint}`);
 }
@@ -63,7 +135,7 @@ function folderOf(name: string, projection: Projection): string {
 }
 
 /** RENAME goes by a field's name alone, so it can stand for `items` only where that name is not in doubt. */
-function settingsFor(parts: readonly Part[]): Settings | undefined {
+function settingsFor(parts: readonly Part[]): Contents['settings'] | undefined {
   const items = parts.flatMap((part) => part.items);
   const renamed = items.filter(({ key, path }) => key !== posix.basename(path));
   if (new Set(items.map(({ key }) => key)).size < items.length) return undefined;
@@ -118,26 +190,26 @@ function kubeletModes(volume: Volume, { mounted }: Contents, key: ModeKey, added
   return [...new Set(given.map((bits) => bits | added | 0o400))];
 }
 
-function adopt(name: string, spec: PodSpec, addedBits: number, isGiven: (key: string) => boolean): Adoption {
-  const volume = volumeNamed(name, spec);
+function adopt(planning: Planning, name: string): Adoption {
+  const { pod, request } = planning;
+  const { shared, bundles } = request.written;
+  const own = bundles?.find((bundle) => bundle.name === name);
+  const isOpen = (key: string): boolean => !isSetIn(shared.given, key) && !own?.given.has(key);
+  const addedBits = hasPlatformIds(planning) || pod.hasFsGroup ? FS_GROUP_BITS : 0;
+
+  const volume = volumeNamed(name, pod.spec);
   const contents = contentsOf(volume);
   const modes: Adoption['modes'] = {};
   const defaults: Record<string, string> = { adopted: 'true', keyFormat: 'stored' };
-  for (const key of MODE_KEYS.filter((candidate) => !isGiven(candidate))) {
+  for (const key of MODE_KEYS.filter(isOpen)) {
     const found = kubeletModes(volume, contents, key, addedBits);
     modes[key] = found;
     defaults[key] = showMode(found.reduce((all, mode) => all | mode, 0) || DEFAULT_MODE);
   }
-  const open = Object.entries(defaults).filter(([key]) => !isGiven(key));
+  const open = Object.entries(defaults).filter(([key]) => isOpen(key));
   return { ...contents, name, modes, settings: { ...contents.settings, ...Object.fromEntries(open) } };
 }
 
 /** The modes in their settings are the kubelet's. They are fitted to the sidecar's user once that is chosen. */
-export function adoptVolumes({ volumes, settings }: Request, spec: PodSpec, withFsGroup: boolean): Adoption[] {
-  if (volumes.length === 0) return [];
-  const tree = bundleTree(settings);
-  const addedBits = withFsGroup ? FS_GROUP_BITS : 0;
-  return volumes.map((name) =>
-    adopt(name, spec, addedBits, (key) => isSet(settings[key]) || tree[name]?.[key] !== undefined),
-  );
-}
+export const adoptVolumes = (planning: Planning): Adoption[] =>
+  planning.request.volumes.map((name) => adopt(planning, name));

@@ -1,11 +1,12 @@
 // The sidecar's requests and limits. They must change neither the pod's QoS class nor what a quota says of it.
 import { isDeepStrictEqual } from 'node:util';
-import { parseAt, wrongAt } from '../config/given.ts';
-import { parsePlainYaml } from '../config/yaml.ts';
-import { quote, wrongSetting } from '../lib/errors.ts';
-import { annotationOf, type Request } from './annotations.ts';
-import { containersOf, isObject } from './pod-spec.ts';
-import type { Container, InjectOptions, PodSpec } from './pod-types.ts';
+import { annotationOf } from '../../api/annotations.ts';
+import { parseAt, wrongAt } from '../../config/given.ts';
+import { parsePlainYaml } from '../../config/yaml.ts';
+import { quote, wrongSetting } from '../../lib/errors.ts';
+import { containersOf, isObject } from '../pod-spec.ts';
+import type { Container, PodSpec } from '../pod-types.ts';
+import type { Planning } from './planning.ts';
 
 type Amounts = Record<string, string>;
 export interface Resources {
@@ -19,16 +20,17 @@ const DEFAULTS = { requests: { cpu: '5m', memory: '32Mi' }, limits: { memory: '3
 /** With less CPU, throttling would add seconds to the pod's start. */
 const NEEDED_LIMITS = { ...DEFAULTS.limits, cpu: '200m' };
 
+const DECIMAL = { '': 1, n: 1e-9, u: 1e-6, m: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12, P: 1e15, E: 1e18 };
+const BINARY = { Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30, Ti: 2 ** 40, Pi: 2 ** 50, Ei: 2 ** 60 };
+const UNITS = new Map(Object.entries({ ...DECIMAL, ...BINARY }));
+
 /** In thousandths. NaN if it is no Kubernetes quantity. */
 function amountOf(quantity: unknown): number {
-  const [, number, unit = '', binary] =
-    /^\+?([\d.]+(?:[eE][+-]?\d+)?)(?:([numk])|([KMGTPE]i?))?$/.exec(String(quantity)) ?? [];
-  if (binary === 'K') return NaN;
-  const power = binary ? 'KMGTPE'.indexOf(binary.charAt(0)) + 1 : unit ? 'num k'.indexOf(unit) - 3 : 0;
-  return Math.round(Number(number) * (binary?.endsWith('i') ? 1024 : 1000) ** power * 1000);
+  const [, number, unit = ''] = /^\+?([\d.]+(?:[eE][+-]?\d+)?)([A-Za-z]*)$/.exec(String(quantity)) ?? [];
+  return Math.round(Number(number) * (UNITS.get(unit) ?? NaN) * 1000);
 }
 
-function parseResources(text: string): Resources {
+export function parseResources(text: string): Resources {
   const resources = parsePlainYaml(text);
   const example = 'write requests and limits, such as { limits: { cpu: 200m, memory: 128Mi } }';
   if (!isObject(resources)) throw wrongSetting(example);
@@ -75,7 +77,7 @@ export function resourcesFor(spec: PodSpec, given: Resources): Resources | undef
   );
 }
 
-export function sidecarResources(spec: PodSpec, { resources }: Request, options: InjectOptions): Resources | undefined {
+export function sidecarResources({ pod: { spec }, request: { resources }, options }: Planning): Resources | undefined {
   if (resources === undefined) {
     const given = options.resources ?? DEFAULTS;
     // What the injector's operator chose holds for a BestEffort pod too.

@@ -1,0 +1,145 @@
+// certferry/reload-in: a container with the application's image, variables, mounts and user runs RELOAD_COMMAND.
+import { posix } from 'node:path';
+import { annotationOf } from '../../api/annotations.ts';
+import { folderInVolume } from '../../api/injected-pod.ts';
+import { isUnder, serverAmong, type PodContainer } from '../../api/pod-description.ts';
+import { clientVariables } from '../../apps/clients.ts';
+import { companionCommand } from '../../apps/companion-script.ts';
+import { clientIn, rowOf } from '../../apps/known-servers.ts';
+import type { BundleConfig, SidecarConfig } from '../../config/sidecar-config.ts';
+import { quote } from '../../lib/errors.ts';
+import type { Container, Variable } from '../pod-types.ts';
+import {
+  Names,
+  containerNamed,
+  literal,
+  refuse,
+  type ContainerChange,
+  type NewContainer,
+  type NewVolumes,
+  type Planning,
+  type SidecarPart,
+} from './planning.ts';
+import { resourcesFor } from './resources.ts';
+
+const NAME = 'certferry-reload';
+const PIPES_FOLDER = '/var/run/certferry-reload';
+/** All that certferry's image can run. */
+const OWN_PROGRAMS = /^(\/nodejs\/bin\/node|(\/usr\/local\/bin\/)?certferry)$/;
+
+/** How the files and variables reach the application. */
+interface Delivery {
+  readonly readers: readonly PodContainer[];
+  readonly volumes: NewVolumes;
+  readonly filesVolume: string;
+  readonly changes: ReadonlyMap<string, ContainerChange>;
+}
+
+function serverOf(
+  { pod, request }: Planning,
+  readers: readonly PodContainer[],
+  bundle: BundleConfig,
+): PodContainer | undefined {
+  if (request.reloadIn) return containerNamed(pod, request.reloadIn, 'reloadIn');
+  const row = clientIn(bundle) && rowOf(bundle.app);
+  if (!row) return undefined;
+  const server = serverAmong(readers, row);
+  if (server) return server;
+  throw refuse('app', `it is not clear which container is the server. Name it in ${annotationOf('reloadIn')}`);
+}
+
+/** Where a container finds a folder of the volume, if it gets it. */
+function pathIn({ volumeMounts }: Container, volume: string, folder: string): string | undefined {
+  const mount = volumeMounts?.find(({ name, subPath = '' }) => name === volume && isUnder(`/${folder}`, `/${subPath}`));
+  return mount && posix.join(mount.mountPath, posix.relative(`/${mount.subPath ?? ''}`, `/${folder}`));
+}
+
+/** Such a variable tells of the container that has it, unless it names another. */
+function aboutServer(variable: Variable, containerName: string): Variable {
+  const field = variable.valueFrom?.resourceFieldRef;
+  return field ? { ...variable, valueFrom: { resourceFieldRef: { containerName, ...field } } } : variable;
+}
+
+/** `server` has its new mounts and variables already. `folder` is where it finds the bundle's files. */
+function companionOf(
+  { pod }: Planning,
+  server: Container,
+  bundle: BundleConfig,
+  { folder, volume }: { folder?: string; volume: string },
+): Container {
+  const { image, imagePullPolicy, workingDir, envFrom, securityContext, env, volumeMounts } = server;
+  const client = clientIn(bundle);
+  const variables = client ? clientVariables(bundle, folder) : {};
+  const small = { requests: { cpu: '1m', memory: '8Mi' }, limits: { memory: client?.memory ?? '128Mi' } };
+  const companion: Container = {
+    name: new Names(pod.containers).take(NAME),
+    image,
+    imagePullPolicy,
+    command: companionCommand(PIPES_FOLDER, bundle.reloadCommand ?? []).map(literal),
+    workingDir,
+    envFrom,
+    env: [
+      ...(env ?? []).map((variable) => aboutServer(variable, server.name)),
+      ...Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) })),
+    ],
+    resources: resourcesFor(pod.spec, small),
+    securityContext,
+    terminationMessagePolicy: 'FallbackToLogsOnError',
+    volumeMounts: [...(volumeMounts ?? []), { name: volume, mountPath: PIPES_FOLDER }],
+  };
+  return Object.fromEntries(Object.entries(companion).filter(([, value]) => value !== undefined)) as Container;
+}
+
+/** As a native sidecar it ends with the pod. It starts last, since a mount may be a file that an init container makes. */
+function placed({ request }: Planning, container: Container, server: PodContainer): NewContainer {
+  if (request.mode === 'classic') return { container, list: 'containers' };
+  const before = server.isInit ? server.name : undefined;
+  return { container: { ...container, restartPolicy: 'Always' }, list: 'initContainers', before };
+}
+
+function warnOfOwnImage({ warnings }: Planning, bundles: readonly BundleConfig[]): void {
+  for (const program of new Set(bundles.map(({ reloadCommand }) => reloadCommand?.[0] ?? ''))) {
+    if (OWN_PROGRAMS.test(program)) continue;
+    warnings.push(
+      `${annotationOf('reloadCommand')} runs in certferry's image, which has no ${quote(program)}. ` +
+        `To run it in the application's image, set ${annotationOf('reloadIn')} to that container's name`,
+    );
+  }
+}
+
+export function planCompanion(
+  planning: Planning,
+  config: SidecarConfig,
+  { readers, volumes, filesVolume, changes }: Delivery,
+): { sidecar: SidecarPart; container?: NewContainer } {
+  const { reloadIn, mode } = planning.request;
+  const bundles = config.bundles.filter(({ reloadCommand }) => reloadCommand);
+  const [first] = bundles;
+  if (!first && reloadIn)
+    throw refuse('reloadIn', `there is no command to run there. Set ${annotationOf('reloadCommand')}`);
+  if (!first || mode === 'init') return { sidecar: {} };
+
+  const [server] = bundles.flatMap((bundle) => serverOf(planning, readers, bundle) ?? []);
+  if (!server) {
+    warnOfOwnImage(planning, bundles);
+    return { sidecar: {} };
+  }
+  if (new Set(bundles.map(({ reloadCommand }) => JSON.stringify(reloadCommand))).size > 1)
+    throw refuse('bundles', 'a pod has one companion, which runs one command. Give each bundle the same');
+
+  // The client presents the pair of this bundle, if the server asks for one.
+  const verified = bundles.filter(({ verifyAddress }) => verifyAddress);
+  const bundle =
+    verified.find(({ name }) => config.written.bundles?.find((own) => own.name === name)?.given.has('verifyAddress')) ??
+    verified[0] ??
+    first;
+  if (clientIn(bundle) && !bundle.verifyAddress)
+    throw refuse('app', `its client needs the server's address. Set ${annotationOf('verifyAddress')}`);
+  const volume = volumes.add(NAME, { emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } });
+  const changed = { ...server.spec, ...changes.get(server.name) };
+  const folder = pathIn(changed, filesVolume, folderInVolume(config, bundle.name));
+  return {
+    sidecar: { mounts: [{ name: volume, mountPath: PIPES_FOLDER }], settings: { reloadPipes: PIPES_FOLDER } },
+    container: placed(planning, companionOf(planning, changed, bundle, { folder, volume }), server),
+  };
+}
