@@ -6,12 +6,12 @@ import type { CommandDefinition } from './command.ts';
 function settingOptions(keys: readonly string[]): Option[] {
   return Object.entries(SETTINGS)
     .filter(([key]) => keys.includes(key))
-    .map(([key, { kind, help, default: fallback }]) => {
+    .map(([key, { kind, help, default: fallback, isInternal = false }]) => {
       const value = kind.shape === 'boolean' ? '[boolean]' : `<${kind.hint}>`;
       const option = new Option(
         `${flagOf(key)} ${value}`,
         `${help} (${variableOf(key)}${fallback ? `, default ${fallback}` : ''})`,
-      );
+      ).hideHelp(isInternal);
       if (kind.shape === 'boolean') return option.preset('true');
       // A line end parts the items of every list, so a repeated flag adds to it.
       return hasItems(kind)

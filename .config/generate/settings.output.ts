@@ -1,10 +1,10 @@
-import { BUNDLE_SETTINGS, PROCESS_SETTINGS, flagOf, variableOf } from '../../src/config/settings.ts';
+import { BUNDLE_SETTINGS, PROCESS_SETTINGS, flagOf, publicSettings, variableOf } from '../../src/config/settings.ts';
 import { LIMITS } from '../../src/lib/limits.ts';
 import { filled, markdownTable } from './markdown.ts';
 import type { Table } from './schema.ts';
 
 function settingsTable(table: Table, withKeys: boolean): string {
-  const rows = Object.entries(table).map(([key, { help, default: fallback }]) => [
+  const rows = Object.entries(publicSettings(table)).map(([key, { help, default: fallback }]) => [
     [variableOf(key), flagOf(key), ...(withKeys ? [key] : [])].map((name) => `\`${name}\``).join('<br>'),
     fallback ? `\`${fallback}\`` : '',
     help,

@@ -13,8 +13,9 @@ import {
   type POD_KEYS,
 } from '../api/annotations.ts';
 import { quote, wrongSetting } from '../lib/errors.ts';
-import { parseAt, wrongAt, type GivenValue, type Spelling } from './given.ts';
+import { SettingFault, parseAt, wrongAt, type GivenValue, type Spelling } from './given.ts';
 import { boolean, choose, splitList } from './kinds.ts';
+import { SETTINGS } from './settings.ts';
 import { readConfig, type WrittenConfig } from './sidecar-config.ts';
 import { nearest } from './suggest.ts';
 
@@ -62,6 +63,25 @@ function keyOf(name: string): string {
   throw wrongSetting(`unknown annotation ${quote(name)}; ${meant ? `did you mean ${PREFIX}${meant}?` : 'remove it'}`);
 }
 
+/** What to write in place of a setting that injection works out. */
+const WRITTEN_AS: Readonly<Record<string, string>> = {
+  variables: 'env',
+  watchVariables: 'watchEnv',
+  kubeletCopies: 'watchEnv',
+  reloadPipes: 'reloadIn',
+  adopted: 'volume',
+};
+
+function refuseInternal({ shared, bundles = [] }: WrittenConfig): void {
+  for (const { name, given } of [shared, ...bundles]) {
+    const [key, value] = [...given].find(([one]) => SETTINGS[one]?.isInternal) ?? [];
+    if (key === undefined) continue;
+    const instead = WRITTEN_AS[key];
+    const fix = instead ? `write ${annotationOf(instead)}` : 'remove it';
+    throw new SettingFault({ bundle: name, key, place: value?.place }, `injection sets this itself; ${fix}`);
+  }
+}
+
 export function readAnnotations(annotations: Annotations | undefined): Request {
   const given = new Map<string, GivenValue>();
   for (const [place, input] of askingAnnotations(annotations)) {
@@ -78,7 +98,7 @@ export function readAnnotations(annotations: Annotations | undefined): Request {
     return text ? parseAt(annotationOf(key), () => parse(text, untrimmed)) : undefined;
   }
   take('inject', boolean.parse);
-  return {
+  const request = {
     resources: take('resources', (_, typed) => typed),
     volumes: take('volume', names) ?? [],
     mountPath: take('mountPath', mountPath),
@@ -91,4 +111,6 @@ export function readAnnotations(annotations: Annotations | undefined): Request {
     env: take('env', String),
     written: readConfig(given, ANNOTATION_SPELLING),
   };
+  refuseInternal(request.written);
+  return request;
 }

@@ -7,6 +7,8 @@ export interface Setting<T = unknown> {
   readonly kind: kinds.Kind<T>;
   readonly default?: string;
   readonly help: string;
+  /** Only injection and the library chart set it, so the help and the manual leave it out. */
+  readonly isInternal?: true;
 }
 
 export type Table<Values> = { readonly [Key in keyof Values]-?: Setting<NonNullable<Values[Key]>> };
@@ -55,6 +57,7 @@ export const PROCESS_SETTINGS: Table<ProcessSettings> = {
     help: "Let the node's instance role serve as the pod's AWS identity.",
   },
   forceFile: {
+    isInternal: true,
     kind: kinds.path,
     help: "The pod's annotation certferry/force, as a file of the downward API. fleet --force needs it.",
   },
@@ -78,14 +81,20 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: "The CAs to trust; public stands for the public roots. Unset, they are the source's ca.crt.",
   },
   variables: {
+    isInternal: true,
     kind: syntax.fedVariables,
     help: "Lines of NAME=REFERENCE, for the kubelet's env file. Injection sets it from certferry/env.",
   },
   watchVariables: {
+    isInternal: true,
     kind: syntax.watchedVariables,
     help: 'Lines of references that variables come from. Injection sets it from certferry/watch-env.',
   },
-  kubeletCopies: { kind: kinds.path, help: 'Where the kubelet mounts those, as KIND/NAME. Injection sets it.' },
+  kubeletCopies: {
+    isInternal: true,
+    kind: kinds.path,
+    help: 'Where the kubelet mounts those, as KIND/NAME.',
+  },
   passphraseFrom: {
     kind: kinds.reference,
     help: 'The passphrase of an encrypted key or PKCS#12 input. That field is never published.',
@@ -103,9 +112,10 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: "The external ID that the role's trust policy asks for.",
   },
   adopted: {
+    isInternal: true,
     kind: kinds.boolean,
     default: 'false',
-    help: 'SOURCE stands in for a mounted volume: it may start empty or with half a pair, and every field stays a file. Injection sets it.',
+    help: 'SOURCE stands in for a mounted volume: it may start empty or with half a pair, and every field stays a file.',
   },
   allowExpired: { kind: kinds.boolean, default: 'false', help: 'Publish a leaf that has expired.' },
   expectNames: {
@@ -179,6 +189,7 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: 'A command to run in the sidecar, as words or a JSON array. No shell is involved.',
   },
   reloadPipes: {
+    isInternal: true,
     kind: kinds.path,
     help: 'The folder through which a companion is asked to run that command instead. certferry/reload-in sets it.',
   },
@@ -192,9 +203,10 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: "Where the application must come to serve the new leaf: auto for the pod's listeners, off, or a list of host:port. Each may follow postgres://, mysql://, nats:// or tls://.",
   },
   declaredPorts: {
+    isInternal: true,
     kind: kinds.boolean,
     default: 'false',
-    help: "The addresses to verify are the pod's declared ports, so one may present no leaf. Injection sets it.",
+    help: "The addresses to verify are the pod's declared ports, so one may present no leaf.",
   },
   verifyServerName: {
     kind: kinds.matching('name', /^(?![\d.]+$)[\w.-]{1,253}$/, 'write a DNS name, such as web.example.com'),
@@ -228,3 +240,7 @@ export function takesReferences(key: string): boolean {
   const kind = SETTINGS[key]?.kind;
   return kind?.mapReferences !== undefined && kind.shape !== 'lines';
 }
+
+/** The part of a table that users set. */
+export const publicSettings = (table: Readonly<Record<string, Setting>>): Record<string, Setting> =>
+  Object.fromEntries(Object.entries(table).filter(([, { isInternal }]) => !isInternal));

@@ -3,7 +3,7 @@ import Ajv from 'ajv';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { parseConfig } from '../../src/config/file.ts';
-import { gather } from '../../src/config/given.ts';
+import { gather } from '../../src/config/environment.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
 import { docBlock } from '../support/docs.ts';
 import { specOf } from '../support/specs.ts';

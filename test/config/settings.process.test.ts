@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { version } from '../../package.json';
-import { SETTINGS, flagOf, variableOf } from '../../src/config/settings.ts';
+import { SETTINGS, flagOf, publicSettings, variableOf } from '../../src/config/settings.ts';
 import { scene } from '../support/scene.ts';
 import { secretValue } from '../support/secrets.ts';
 
@@ -80,13 +80,13 @@ it('lets a flag beat a variable, adds up repeated lists, and ignores empty varia
   expect(stage.files()).toEqual({ b: 'b', c: 'c' });
 });
 
-it('prints its version, and help that lists every setting', async () => {
+it('prints its version, and help that lists every setting that users set', async () => {
   const stage = scene();
   expect(await stage.once('--version')).toMatchObject({ code: 0, stdout: `${version}\n` });
   expect((await stage.once('--help')).stdout).toMatch(/fleet[^]*run[^]*init[^]*check[^]*status/);
   const { code, stdout } = await stage.once('run', { args: ['--help'] });
   expect(code).toBe(0);
   expect(
-    Object.keys(SETTINGS).filter((key) => !stdout.includes(flagOf(key)) || !stdout.includes(variableOf(key))),
-  ).toEqual([]);
+    Object.keys(SETTINGS).filter((key) => stdout.includes(`${flagOf(key)} `) && stdout.includes(variableOf(key))),
+  ).toEqual(Object.keys(publicSettings(SETTINGS)));
 });

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { SETTINGS } from '../../src/config/settings.ts';
-import { OWN_ANNOTATIONS, POD_KEYS, annotationOf, lookalikeWarnings } from '../../src/inject/annotations.ts';
+import { OWN_ANNOTATIONS, POD_KEYS, annotationOf, lookalikeWarnings } from '../../src/api/annotations.ts';
 import { injectPod } from '../../src/inject/inject-pod.ts';
 import { IMAGE, containersIn, injected } from '../support/injection.ts';
 import { listingOf, qosOf, runPod } from '../support/kubelet-model.ts';

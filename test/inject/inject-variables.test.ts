@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { parseBundles } from '../../src/config/file.ts';
-import { gather } from '../../src/config/given.ts';
+import { gather } from '../../src/config/environment.ts';
 import { filterManifests } from '../../src/inject/manifests/filter.ts';
 import { IMAGE, annotate, deploymentOf, grantedBy, injected, permissionsIn } from '../support/injection.ts';
 import { blocksOf } from '../support/pages.ts';

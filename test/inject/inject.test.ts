@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { SETTINGS, flagOf, variableOf } from '../../src/config/settings.ts';
+import { SETTINGS, flagOf, publicSettings, variableOf } from '../../src/config/settings.ts';
 import { injectPod } from '../../src/inject/inject-pod.ts';
 import { IMAGE, injected, namesOf, permissionsIn, webPod } from '../support/injection.ts';
 
@@ -16,8 +16,8 @@ describe('annotations', () => {
   );
 
   it('exist for every setting', async () => {
-    const apart = ['roleArn', 'listen', 'variables', 'watchVariables', 'kubeletCopies'];
-    for (const key of Object.keys(SETTINGS).filter((name) => !apart.includes(name))) {
+    const apart = ['roleArn', 'listen'];
+    for (const key of Object.keys(publicSettings(SETTINGS)).filter((name) => !apart.includes(name))) {
       const { variables } = await injected(
         webPod({ [flagOf(key).slice(2)]: '', [key === 'ca' ? 'cert' : 'ca']: source }),
       );
@@ -35,6 +35,10 @@ describe('annotations', () => {
     [{ source, 'role-arn': '' }, /^certferry\/role-arn: it is empty/],
     [{ source, 'run-as-user': 101 }, /must be text; put the value in quotes/],
     [{ source, 'run-as-user': 'nginx' }, /not a user ID/],
+    [
+      { source, 'watch-variables': 'secret://a b' },
+      /^certferry\/watch-variables: injection sets this itself; write certferry\/watch-env$/,
+    ],
     [{ source, mode: 'sidecar' }, /use one of native, init, classic/],
     [{ source, containers: 'ngnix' }, /no container "ngnix"; did you mean "nginx"/],
     [{ source, 'mount-path': 'certs' }, /absolute path/],
