@@ -44,7 +44,7 @@ it.each(['state-with-receipts.json', 'state-with-trial.json'])('opens %s as it i
   expect(loadState(disk, '/v').state).toEqual(JSON.parse(bytes));
 });
 
-/** As the build of that commit wrote them. process/upgrade-in-trial opens the same states with their files. */
+/** As the build of that commit wrote them. */
 const captured = (name) => fixture(`state-013a2c8-${name}.json`);
 
 it.each([

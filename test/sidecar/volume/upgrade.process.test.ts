@@ -1,88 +1,143 @@
-// Volumes that the released certferry really wrote, opened by this one, and the other way round.
+// Volumes that earlier releases really wrote, opened by this one. They are in test/fixtures/volumes. Never regenerate them.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { readProcessTable, receiptFor, ticksSinceBoot } from '../../../src/sidecar/notify/proc.ts';
+import { ROOT } from '../../support/build.ts';
 import { issue, newCa, tlsFields } from '../../support/certs.ts';
-import { generationOf } from '../../support/folders.ts';
-import { RELEASED, buildCommit } from '../../support/released.ts';
+import { generationOf, replaceFile } from '../../support/folders.ts';
 import { scene } from '../../support/scene.ts';
-import { secretValue } from '../../support/secrets.ts';
 
-let released;
-beforeAll(() => void (released = buildCommit(RELEASED)));
+// The state file names its source and its notifier, so these paths must be the same in every run.
+const SAME_AS_CAPTURED = { source: 'file:///proc/self/cwd/source', pidFile: '/proc/self/cwd/app.pid' };
 
-/** A released sidecar that has been through one change, with every kind of file. */
-async function rotatedByRelease(more = {}, script = released) {
-  const stage = scene();
-  const fieldsOf = (ca) => ({ ...tlsFields(issue({ issuer: ca }), ca), token: secretValue() });
-  const source = stage.folder(fieldsOf(newCa()));
-  const web = {
-    formats: ['combined', 'der', 'pkcs12'],
-    caOverlap: '1h',
-    rename: 'token=api-key',
-    templates: { 'app.conf': 'token={{ token }}' },
-  };
-  const common = { source: source.reference, config: stage.config({ web }) };
-  await stage.once('init', { ...common, script });
-  const dir = join(stage.dir, 'web');
-  const app = await stage.app({ dir });
-  const settings = { ...common, process: app.title, verifyAddress: `:${app.port}` };
-  const old = await stage.run({ ...settings, ...more, script });
-  source.set(fieldsOf(newCa()));
-  await expect.poll(async () => (await old.bundle('web'))?.swaps).toBe(1);
-  const snapshot = () => [generationOf(dir), stage.files('web', 'hex')];
-  return { stage, source, fieldsOf, app, old, settings, dir, snapshot };
+/** What a state file says of the clock and of the application's process is made to fit this run. */
+function movedHere(state, pid) {
+  const [receipt, swapTicks] = [receiptFor(readProcessTable().get(pid)), ticksSinceBoot()];
+  const mapValues = (table, change) =>
+    Object.fromEntries(Object.entries(table).map(([key, old]) => [key, change(old)]));
+  return JSON.stringify(state, (key, value) => {
+    if (key === 'swapTicks') return swapTicks;
+    if (key === 'retiring') return mapValues(value, () => Date.now());
+    return key === 'told' ? mapValues(value, (old) => old && receipt) : value;
+  });
 }
 
-it.each([RELEASED, 'de9e2e3', '013a2c8'])(
-  'opens a volume of %s with no swap and no signal, and leaves one that it opens',
-  async (commit) => {
-    const script = buildCommit(commit);
-    const { stage, source, fieldsOf, app, old, settings, snapshot } = await rotatedByRelease({}, script);
-    await old.settled('web');
-    const { writtenAt, files, certificates } = await old.bundle('web');
-    await old.stop();
-    const before = snapshot();
-    const sidecar = await stage.run({ ...settings, trial: '1s' });
-    await sidecar.caughtUp('web');
-    expect([snapshot(), await app.allSignals()]).toEqual([before, 1]);
-    expect(await sidecar.bundle('web')).toMatchObject({ writtenAt, files, certificates, swaps: 0, stage: 'verified' });
-    expect(sidecar.lines.filter(({ level }) => ['warn', 'error'].includes(level))).toEqual([]);
+/** A pod whose sidecar has just stopped: the captured volume, its source, and an application that serves the files. */
+async function restore(name) {
+  const fixture = JSON.parse(fs.readFileSync(join(ROOT, `test/fixtures/volumes/${name}.json`), 'utf8'));
+  const stage = scene();
+  const dir = join(stage.dir, 'web');
+  fs.mkdirSync(dir, { recursive: true });
+  for (const [path, { link, mode, base64, json }] of Object.entries(fixture.entries)) {
+    if (link) fs.symlinkSync(link, join(dir, path));
+    else if (base64 === undefined && !json) fs.mkdirSync(join(dir, path));
+    else fs.writeFileSync(join(dir, path), Buffer.from(base64 ?? '', 'base64'));
+    if (mode) fs.chmodSync(join(dir, path), mode);
+  }
+  const app = await stage.app({ dir, pidFile: stage.path('app.pid') });
+  const state = '..state/state.json';
+  fs.writeFileSync(join(dir, state), movedHere(fixture.entries[state].json, app.child.pid));
 
-    source.set(fieldsOf(newCa()));
-    await sidecar.caughtUp('web');
-    await sidecar.stop();
-    const after = snapshot();
-    await (await stage.run({ ...settings, script })).settled('web');
-    expect([snapshot(), await app.allSignals()]).toEqual([after, 2]);
-  },
-);
+  const fields = Object.entries(fixture.source).map(([field, base64]) => [field, Buffer.from(base64, 'base64')]);
+  const source = stage.folder(Object.fromEntries(fields));
+  const config = stage.config({ web: fixture.settings });
+  const run = (more) => stage.run({ ...SAME_AS_CAPTURED, config, verifyAddress: `:${app.port}`, ...more });
+  const snapshot = () => [generationOf(dir), stage.files('web', 'hex')];
+  return { fixture, stage, dir, app, source, run, snapshot };
+}
 
-it('sends the signal that the release still owed', async () => {
-  const { stage, app, old, settings, snapshot } = await rotatedByRelease({ splay: '3000d' });
-  await old.stop('SIGKILL');
+it.each(['c37a497', 'de9e2e3', '1c4e90e'])('opens a volume of %s with no swap and no signal', async (commit) => {
+  const { fixture, app, source, run, snapshot } = await restore(commit);
   const before = snapshot();
-  await (await stage.run(settings)).caughtUp('web');
+  const sidecar = await run({ trial: '1s' });
+  await sidecar.caughtUp('web');
+  expect([snapshot(), await app.allSignals()]).toEqual([before, 0]);
+  expect(await sidecar.bundle('web')).toMatchObject({ ...fixture.status, swaps: 0, stage: 'verified' });
+  expect(sidecar.lines.filter(({ level }) => ['warn', 'error'].includes(level))).toEqual([]);
+
+  const ca = newCa();
+  source.set({ ...tlsFields(issue({ issuer: ca }), ca), token: 'third' });
+  await sidecar.caughtUp('web');
+  expect([(await sidecar.bundle('web')).swaps, await app.allSignals()]).toEqual([1, 1]);
+});
+
+it.each(['c37a497', '1c4e90e'])('sends the signal that %s still owed', async (commit) => {
+  const { app, run, snapshot } = await restore(`${commit}-signal-owed`);
+  const before = snapshot();
+  await (await run()).caughtUp('web');
   expect([snapshot(), await app.allSignals()]).toEqual([before, 1]);
 });
 
-it('remembers which source gave a released volume its leaf', async () => {
-  const { stage, source, old, settings, snapshot } = await rotatedByRelease();
-  await old.settled('web');
-  await old.stop();
+it('remembers which source gave a volume of c37a497 its leaf', async () => {
+  const { source, run, snapshot } = await restore('c37a497');
   const before = snapshot();
   fs.rmSync(source.path, { recursive: true });
-  source.set({ token: secretValue() });
-  await (await stage.run(settings)).behind({ Accepted: 'LeafLost' }, 'web');
+  source.set({ token: 'third' });
+  await (await run()).behind({ Accepted: 'LeafLost' }, 'web');
   expect(snapshot()).toEqual(before);
 });
 
-it('repairs a released volume whose key was cut, though it has no checksums', async () => {
-  const { stage, old, settings, dir } = await rotatedByRelease();
-  await old.settled('web');
-  await old.stop();
+it('repairs a volume of c37a497 whose key was cut, though it has no checksums', async () => {
+  const { stage, dir, run } = await restore('c37a497');
   const key = stage.files('web')['tls.key'];
   fs.truncateSync(join(dir, 'tls.key'));
-  await stage.run(settings);
+  await run();
   await expect.poll(() => stage.files('web')['tls.key']).toBe(key);
+});
+
+describe('a trial of 1c4e90e carries on', () => {
+  const ROLLED_BACK = { Written: 'SetHeld', Proven: 'RolledBack' };
+
+  /** The proven set has the token "first", and the newest has "second". The application is healthy on `tokens`. */
+  async function resume(step, tokens, trial = '1s') {
+    const { stage, app, run, snapshot } = await restore(`1c4e90e-${step}`);
+    const token = () => stage.files('web').token;
+    const health = await stage.server((_, response) => response.writeHead(tokens.includes(token()) ? 200 : 503).end());
+    const [before, forceFile] = [snapshot(), stage.path('force')];
+    replaceFile(forceFile, '');
+    const sidecar = await run({ trial, healthUrl: health.url, forceFile });
+    const expectUntouched = async () => expect([snapshot(), await app.allSignals()]).toEqual([before, 0]);
+    return { app, sidecar, token, expectUntouched };
+  }
+
+  it.each(['on-trial', 'forced', 'inconclusive', 'skipped', 'proven'])('%s, to a proven set', async (step) => {
+    const { sidecar, token, expectUntouched } = await resume(step, ['first', 'second']);
+    await sidecar.caughtUp('web');
+    await expectUntouched();
+    expect([token(), await sidecar.warnings('web')]).toEqual(['second', []]);
+  });
+
+  it('on trial, to a rejection', async () => {
+    const { sidecar, token } = await resume('on-trial', ['first'], '1h');
+    await sidecar.behind(ROLLED_BACK, 'web');
+    expect(token()).toBe('first');
+  });
+
+  it('failed and not yet taken back, with one signal', async () => {
+    const { app, sidecar, token } = await resume('failed', ['first']);
+    await sidecar.behind(ROLLED_BACK, 'web');
+    expect([token(), await app.allSignals()]).toEqual(['first', 1]);
+  });
+
+  it('rolled back, until the proven set stops working', async () => {
+    const tokens = ['first'];
+    const { sidecar, token, expectUntouched } = await resume('rolled-back', tokens);
+    await sidecar.behind(ROLLED_BACK, 'web');
+    await expectUntouched();
+    tokens[0] = 'second';
+    await sidecar.caughtUp('web');
+    expect(token()).toBe('second');
+  });
+
+  it.each([
+    ['forced', 'HoldForced'],
+    ['inconclusive', 'TrialInconclusive'],
+    ['skipped', 'TrialSkipped'],
+  ])('%s and still failing, with its warning', async (step, warning) => {
+    const { sidecar, expectUntouched } = await resume(step, ['first']);
+    await sidecar.behind({ Proven: 'Unhealthy' }, 'web');
+    await expectUntouched();
+    expect(await sidecar.warnings('web')).toEqual([warning]);
+  });
 });
