@@ -89,7 +89,7 @@ it('repairs a volume of c37a497 whose key was cut, though it has no checksums', 
 describe('a trial of 1c4e90e carries on', () => {
   const ROLLED_BACK = { Written: 'SetHeld', Proven: 'RolledBack' };
 
-  /** The proven set has the token "first", and the newest has "second". The application is healthy on `tokens`. */
+  /** The proven set has the token "first", and the newest has "second". Each has its own root. The application is healthy on `tokens`. */
   async function resume(step, tokens, trial = '1s') {
     const { stage, app, run, snapshot } = await restore(`1c4e90e-${step}`);
     const token = () => stage.files('web').token;
@@ -105,7 +105,7 @@ describe('a trial of 1c4e90e carries on', () => {
     const { sidecar, token, expectUntouched } = await resume(step, ['first', 'second']);
     await sidecar.caughtUp('web');
     await expectUntouched();
-    expect([token(), await sidecar.warnings('web')]).toEqual(['second', []]);
+    expect([token(), await sidecar.warnings('web')]).toEqual(['second', ['RootChanged']]);
   });
 
   it('on trial, to a rejection', async () => {
@@ -138,6 +138,6 @@ describe('a trial of 1c4e90e carries on', () => {
     const { sidecar, expectUntouched } = await resume(step, ['first']);
     await sidecar.behind({ Proven: 'Unhealthy' }, 'web');
     await expectUntouched();
-    expect(await sidecar.warnings('web')).toEqual([warning]);
+    expect(await sidecar.warnings('web')).toEqual(['RootChanged', warning]);
   });
 });
