@@ -17,9 +17,6 @@ jobs:
         node: ['20.19', '24.23']
     steps:
       - uses: actions/checkout@v7
-        with:
-          # The upgrade tests build the last release.
-          fetch-depth: 0
       - uses: actions/setup-node@v7
         with:
           node-version: ${{ matrix.node }}
@@ -50,9 +47,6 @@ jobs:
       TEST_MARIADB_IMAGE: mariadb:11
     steps:
       - uses: actions/checkout@v7
-        with:
-          # The upgrade tests build the last release.
-          fetch-depth: 0
       - uses: actions/setup-node@v7
         with:
           node-version: '24'
