@@ -1,6 +1,6 @@
 // APP: a row of the table becomes defaults for other settings, written as a user would write them.
-import { clientIn, clientOf, rowOf, type Application } from '../apps/known-servers.ts';
-import { parseTable, textOf, type Given } from './given.ts';
+import { clientIn, rowOf, type Application } from '../apps/known-servers.ts';
+import { isSetIn, parseTable, textOf, type Given } from './given.ts';
 import { splitList, type Input } from './kinds.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
 import type { BundleSettings } from './spec.ts';
@@ -8,7 +8,8 @@ import type { BundleSettings } from './spec.ts';
 type Key = keyof BundleSettings;
 type Inputs = Partial<Record<Key, Input>>;
 
-const TRIAL = '10s';
+/** A trial outlasts the server's slowest healthy reload. */
+const trialOf = ({ reloadSeconds }: Application): string => `${Math.max(10, reloadSeconds + 5)}s`;
 
 /** All that a row can give, and what can take its place. */
 const SHOWN: readonly Key[] = [
@@ -26,12 +27,12 @@ const SHOWN: readonly Key[] = [
 
 /** A user's way of reloading replaces the row's. One that names only the process, or only the signal, keeps the other. */
 function reloadOf(row: Application, name: string, isSet: (key: Key) => boolean): Inputs {
-  const signal = typeof row.reload === 'string' ? { signal: row.reload } : undefined;
+  const signal = row.signal && { signal: row.signal };
   if (isSet('process') || isSet('pidFile')) return { ...signal };
   if (isSet('signal')) return { process: row.process };
   if (isSet('reloadUrl') || isSet('reloadCommand') || isSet('rollout')) return {};
-  const client = clientOf(row);
-  if (client) return { reloadCommand: ['sh', '-c', client.script, name] };
+  // A signal is the way only where there is no companion, since it needs the pod to share its processes.
+  if (row.client && (!signal || isSet('reloadPipes'))) return { reloadCommand: ['sh', '-c', row.client.script, name] };
   return signal ? { process: row.process, ...signal } : {};
 }
 
@@ -41,7 +42,7 @@ export function withAppDefaults(given: Given): Given {
   const row = rowOf(app);
   if (!row || !app) return given;
   const all = new Map(given);
-  const isSet = (key: Key): boolean => textOf(all, key) !== '';
+  const isSet = (key: Key): boolean => isSetIn(all, key);
   const add = (defaults: Inputs): void => {
     for (const [key, input] of Object.entries(defaults))
       if (!all.has(key)) all.set(key, { input, place: given.get('app')?.place ?? app });
@@ -56,7 +57,7 @@ export function withAppDefaults(given: Given): Given {
     /:\/\/|^(auto|off)$/i.test(item) ? item : `${row.protocol}://${item}`;
   if (row.protocol && address)
     all.set('verifyAddress', { ...address, input: splitList(textOf(all, 'verifyAddress')).map(withProtocol) });
-  if (!/^(off)?$/i.test(textOf(all, 'verifyAddress')) || isSet('healthUrl')) add({ trial: TRIAL });
+  if (!/^(off)?$/i.test(textOf(all, 'verifyAddress')) || isSet('healthUrl')) add({ trial: trialOf(row) });
   return all;
 }
 

@@ -1,19 +1,23 @@
 // One bundle's settings: their values, and whether they fit together.
 import type { Environment } from '../lib/runtime.ts';
 import { describeApp, withAppDefaults } from './app-defaults.ts';
-import { SettingFault, parseTable, usesPodName, withPodName, type Given, type Spelling } from './given.ts';
+import { SettingFault, isSetIn, parseTable, usesPodName, withPodName, type Given, type Spelling } from './given.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
 import {
   ROLLOUT_ANNOTATION,
   ROLLOUT_VARIABLE,
   addressesToVerify,
+  keptSecretOf,
   sourcesOf,
   type BundleSettings,
   type BundleSpec,
   type VerifyTargets,
 } from './spec.ts';
+import { restartsBySignal } from './variables.ts';
 
 type Key = keyof BundleSettings;
+
+const RESTART_SPLAY = 60_000;
 
 /** The settings of one bundle, as a reader found them. */
 export interface WrittenBundle {
@@ -21,6 +25,8 @@ export interface WrittenBundle {
   readonly name?: string;
   readonly given: Given;
   readonly spelling: Spelling;
+  /** The keys that it has only from the defaults for all bundles. */
+  readonly inherited?: readonly Key[];
   /** The text of each template, by its file's name. */
   readonly templates?: Given;
 }
@@ -34,6 +40,7 @@ interface Mistake {
 interface Subject extends Spelling {
   readonly settings: BundleSettings;
   readonly given: Given;
+  readonly inherited: readonly Key[];
   readonly environment: Environment;
   readonly isSet: (key: Key) => boolean;
 }
@@ -48,8 +55,12 @@ const DEPENDENT: readonly (readonly [Key, readonly Key[]])[] = [
   ['healthHeaders', ['healthUrl']],
 ];
 
-function settingWithNoEffect({ isSet, nameOf }: Subject): Mistake | undefined {
-  const [key, needed = []] = DEPENDENT.find(([one, others]) => isSet(one) && !others.some(isSet)) ?? [];
+/** As defaults, these apply only to the bundles that have a leaf. */
+const ABOUT_LEAVES: readonly Key[] = ['expectNames', 'expectIssuer', 'expectUsage', 'verifyServerName'];
+
+function settingWithNoEffect({ isSet, inherited, nameOf }: Subject): Mistake | undefined {
+  const applies = (key: Key): boolean => isSet(key) && !(ABOUT_LEAVES.includes(key) && inherited.includes(key));
+  const [key, needed = []] = DEPENDENT.find(([one, others]) => applies(one) && !others.some(isSet)) ?? [];
   return key && { key, problem: `also set ${needed.map(nameOf).join(' or ')}` };
 }
 
@@ -76,6 +87,9 @@ function canaryProblem({ settings, given, nameOf }: Subject): string | undefined
       `Read it from Kubernetes or AWS, with watch access and not mount, or remove ${nameOf('canary')}`
     );
   }
+  const kept = keptSecretOf(settings.canary ?? '');
+  if (sourcesOf(settings).some(({ origin }) => origin.kind === 'secret' && !origin.namespace && origin.name === kept))
+    return `it keeps the last proven set in the Secret ${kept}, which is also a source. Give it another name`;
   if (settings.trial === 0) return `the canary gives a new set a trial, so also set ${nameOf('trial')}, such as 10s`;
   return undefined;
 }
@@ -116,18 +130,26 @@ export function parseValues({ name, given }: WrittenBundle, environment: Environ
   const settings = parseTable(BUNDLE_SETTINGS, withPodName(withAppDefaults(given), environment, name), name);
   const targets = settings.verifyAddress as unknown as VerifyTargets;
   const verifyAddress = targets === 'auto' ? undefined : targets[0];
-  return { ...settings, verifyAddress, ...((targets === 'auto' || targets.length > 1) && { verifyTargets: targets }) };
+  const { splay, keyFormat } = settings;
+  return {
+    ...settings,
+    // Otherwise all replicas would stop in the same second.
+    splay: restartsBySignal(settings) && !isSetIn(given, 'splay') ? RESTART_SPLAY : splay,
+    keyFormat: settings.adopted && !isSetIn(given, 'keyFormat') ? 'stored' : keyFormat,
+    verifyAddress,
+    ...((targets === 'auto' || targets.length > 1) && { verifyTargets: targets }),
+  };
 }
 
 export function checkBundle(
-  { name, given, spelling }: WrittenBundle,
+  { name, given, spelling, inherited = [] }: WrittenBundle,
   settings: BundleSettings,
   environment: Environment,
 ): void {
   const isSet = (key: Key): boolean =>
     [(key === 'verifyAddress' ? addressesToVerify(settings) : settings[key]) ?? []].flat().length > 0;
   for (const check of CHECKS) {
-    const mistake = check({ ...spelling, settings, given, environment, isSet });
+    const mistake = check({ ...spelling, settings, given, inherited, environment, isSet });
     if (!mistake) continue;
     const place = given.get(mistake.key ?? '')?.place ?? spelling.place;
     throw new SettingFault({ bundle: name, key: mistake.key, place }, mistake.problem);
@@ -149,5 +171,6 @@ export function withDefaults(own: WrittenBundle, defaults: Given): WrittenBundle
   // These two name one thing, so either overrides the default of both.
   if (own.given.has('process')) inherited.delete('pidFile');
   if (own.given.has('pidFile')) inherited.delete('process');
-  return { ...own, given: new Map([...inherited, ...own.given]) };
+  const keys = [...inherited.keys()].filter((key): key is Key => key in BUNDLE_SETTINGS && !own.given.has(key));
+  return { ...own, given: new Map([...inherited, ...own.given]), inherited: keys };
 }

@@ -123,8 +123,10 @@ export function writeBundles(bundles: readonly NamedBundle[]): string {
 
 function specOf(bundle: NamedBundle, { dir, defaults, environment }: ConfigContext): BundleSpec {
   const { name, given, templates = [] } = bundle;
+  const written = withDefaults(bundle, defaults);
   return {
-    ...parseBundle(withDefaults(bundle, defaults), environment),
+    ...parseBundle(written, environment),
+    inherited: written.inherited,
     name,
     dir: join(dir, name),
     inheritsVerifyAddress: !given.has('verifyAddress'),

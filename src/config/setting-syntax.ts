@@ -5,18 +5,25 @@ import { domainToASCII } from 'node:url';
 import { APP_NAMES } from '../apps/known-servers.ts';
 import { quote, within, wrongSetting } from '../lib/errors.ts';
 import { enforce } from '../lib/limits.ts';
-import { checkPathIsWhole, linesOf, list, matching, ofReferences, single, verifyAddress, type Kind } from './kinds.ts';
+import { checkPathIsWhole, linesOf, list, ofReferences, single, verifyAddress, type Kind } from './kinds.ts';
 import { KUBERNETES_NAME, parseReference } from './parse-reference.ts';
 import { splitOnce } from './reference-options.ts';
-import { CA_TARGET_KINDS, type BundleSettings, type CaTarget, type Reference, type Upstream } from './spec.ts';
+import {
+  CA_TARGET_KINDS,
+  keptSecretOf,
+  type BundleSettings,
+  type CaTarget,
+  type Reference,
+  type Upstream,
+} from './spec.ts';
 import { nearest } from './suggest.ts';
 import type { FedVariable, WatchedKeys } from './variables.ts';
 
 /** Names that people use, and that resemble the wrong row or none. */
-const ALSO_KNOWN_AS: Readonly<Record<string, string>> = { apache: 'httpd', apache2: 'httpd', openresty: 'nginx' };
+const ALSO_KNOWN_AS: Readonly<Record<string, string>> = { apache: 'httpd', apache2: 'httpd' };
 
 export const appName: Kind<string> = single('name', (text) => {
-  const name = text.toLowerCase();
+  const name = text.toLowerCase().replace(/^openresty$/, 'nginx');
   if (APP_NAMES.includes(name)) return name;
   const near = nearest(name, [...APP_NAMES, ...Object.keys(ALSO_KNOWN_AS)]);
   const hint = near ? `; did you mean "${ALSO_KNOWN_AS[near] ?? near}"?` : '.';
@@ -161,7 +168,11 @@ export const upstreams: Kind<readonly Upstream[]> = list('servers', (items) => {
   return items.map(parseUpstream);
 });
 
-export const leaseName: Kind<string> = matching('name', KUBERNETES_NAME, 'write the name of a Lease, such as web');
+export const leaseName: Kind<string> = single('name', (text) => {
+  if (!KUBERNETES_NAME.test(text)) throw wrongSetting('write the name of a Lease, such as web');
+  if (!KUBERNETES_NAME.test(keptSecretOf(text))) throw wrongSetting('write a name of at most 243 characters');
+  return text;
+});
 
 /** What every Kubernetes release accepts as the name of a variable, and as a key of an env file. */
 const NAME = /^[A-Za-z_][\w.-]{0,127}$/;

@@ -37,8 +37,7 @@ export const PROCESS_SETTINGS: Table<ProcessSettings> = {
   },
   events: {
     kind: kinds.boolean,
-    default: 'false',
-    help: 'Record swaps, refusals, warnings and failed deliveries as Events on the pod.',
+    help: 'Record what happens as Events on the pod. Unset, they are recorded if the pod may write them.',
   },
   listen: {
     kind: kinds.listenAddress,
@@ -115,7 +114,7 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     isInternal: true,
     kind: kinds.boolean,
     default: 'false',
-    help: 'SOURCE stands in for a mounted volume: it may start empty or with half a pair, and every field stays a file.',
+    help: 'SOURCE stands in for a mounted volume: it may start empty or with half a pair, and every field keeps its bytes.',
   },
   allowExpired: { kind: kinds.boolean, default: 'false', help: 'Publish a leaf that has expired.' },
   expectNames: {
@@ -145,7 +144,7 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
   keyFormat: {
     kind: kinds.oneOf('format', ['pkcs8', 'stored']),
     default: 'pkcs8',
-    help: 'pkcs8, or stored to keep a PKCS#1 or SEC1 key as it is.',
+    help: 'pkcs8, or stored to keep a PKCS#1 or SEC1 key as it is. For an adopted volume, the default is stored.',
   },
   keystorePasswordFrom: {
     kind: kinds.reference,
@@ -197,7 +196,11 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     kind: kinds.workload,
     help: "What to roll on a change: self, deployment/NAME, statefulset/NAME, daemonset/NAME or Argo's rollout/NAME.",
   },
-  splay: { kind: kinds.duration(), default: '0s', help: 'Wait a random time up to this long before notifying.' },
+  splay: {
+    kind: kinds.duration(),
+    default: '0s',
+    help: 'Wait a random time up to this long before notifying. With a signal that restarts, the default is 60s.',
+  },
   verifyAddress: {
     kind: kinds.verifyTargets as kinds.Kind<never>,
     help: "Where the application must come to serve the new leaf: auto for the pod's listeners, off, or a list of host:port. Each may follow postgres://, mysql://, nats:// or tls://.",

@@ -110,6 +110,8 @@ export interface BundleSpec extends BundleSettings {
   readonly templates: ReadonlyMap<string, Template>;
   /** VERIFY_ADDRESS is a default for all bundles, and was not set for this one in particular. */
   readonly inheritsVerifyAddress?: boolean;
+  /** The settings that a named bundle has only from the defaults for all. */
+  readonly inherited?: readonly (keyof BundleSettings)[];
   /** With APP: what each setting that a row can give came to, as one would write it. */
   readonly appSettings?: Readonly<Record<string, string>>;
   /** SELECTOR found its Secret. */
@@ -124,7 +126,8 @@ export interface ProcessSettings {
   readonly selector?: string;
   /** Empty for the pod's own, and `*` alone for all. */
   readonly namespaces: readonly string[];
-  readonly events: boolean;
+  /** Unset, they are recorded where the pod may write them, and nothing is said where it may not. */
+  readonly events?: boolean;
   readonly listen: Address | 'off';
   readonly pollInterval: number;
   readonly resyncInterval: number;
@@ -140,6 +143,9 @@ export const ROLLOUT_VARIABLE = 'POD_ROLLED_AT';
 
 /** The pod annotation by which `fleet --force` ends holds: the names of the held sets, with commas between them. */
 export const FORCE_ANNOTATION = 'certferry/force';
+
+/** The Secret in which the pods of a canary keep the last proven set. */
+export const keptSecretOf = (canary: string): string => `certferry-${canary}`;
 
 /** Each source of a bundle, once. */
 export function sourcesOf(spec: BundleSettings): Reference[] {

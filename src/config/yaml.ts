@@ -126,6 +126,7 @@ export function parseYaml(bytes: Buffer): Entry {
   enforce('configBytes', bytes.length);
   if (!isUtf8(bytes) || bytes.includes(0)) throw wrongSetting('it is not UTF-8 text; save it as UTF-8');
   const text = new TextDecoder().decode(bytes);
+  if (/^\s*(```|~~~)/.test(text)) throw wrongSetting('it begins with a Markdown fence; remove the lines of ```');
   checkBulk(text);
   const lines = new LineCounter();
   // The parser's check for repeated keys takes quadratic time; the builder makes its own.
