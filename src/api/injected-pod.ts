@@ -36,6 +36,8 @@ export interface InjectionRecord {
   readonly port: number | null;
   /** Why the injector could not choose the access as usual. */
   readonly note?: string;
+  /** Injection turned `shareProcessNamespace` on, which is not the pod's consent. */
+  readonly sharesProcesses?: boolean;
   /** Of the annotations that were asking at the time. */
   readonly digest: string;
 }
@@ -141,7 +143,7 @@ function readBack(container: V1Container, podName = ANY_POD): ReadBack {
 const OWN_NAME = 'certferry';
 const COMMANDS = ['run', 'init', 'check', 'status', 'fleet', 'scan', 'rotate-ca', 'inject', 'webhook'];
 /** A companion's script runs under this name. */
-const COMPANION = 'certferry-reload';
+export const isCompanion = ({ spec }: PodContainer): boolean => spec.command?.[3] === 'certferry-reload';
 
 // Injection numbers a name that is taken.
 const namedPort = ({ tcpPorts }: PodContainer): number | undefined =>
@@ -254,7 +256,7 @@ function bundlesOf(
 export function readInjectedPod({ metadata, spec = { containers: [] } }: AnyPod): InjectedPod {
   const pod = describePod(spec);
   const record = recordOf({ metadata, spec });
-  const companions = pod.containers.filter(({ spec: { command } }) => command?.[3] === COMPANION);
+  const companions = pod.containers.filter(isCompanion);
   const runsCertferry = (container: PodContainer): boolean => ['run', 'init'].includes(commandOf(container) ?? '');
   const isRecorded = ({ name }: PodContainer): boolean => name === record?.container;
   const certain = pod.containers.filter(

@@ -1,6 +1,6 @@
 // What a pod's spec says of its containers: who runs as whom, for how long, with which mounts and ports.
 import type { V1Container, V1ContainerPort, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
-import { rowOf, type Application } from '../apps/known-servers.ts';
+import { APPLICATIONS, rowOf, type Application } from '../apps/known-servers.ts';
 import type { BundleSettings } from '../config/spec.ts';
 
 export interface PodContainer {
@@ -102,6 +102,14 @@ function soleMatch(
 
 export const namesOfServer = ({ process, images }: Application): string[] =>
   `${process}|${images ?? process}`.split('|');
+
+/** The known server that a container's image is named after, whoever built it. */
+export const rowOfImage = ({ imageName }: PodContainer): Application | undefined =>
+  Object.values<Application>(APPLICATIONS).find((row) => namesOfServer(row).includes(imageName));
+
+/** The same, but only for one of Docker's official images or a mirror of it. */
+export const officialRowOf = (container: PodContainer): Application | undefined =>
+  /^(docker\.io\/|(.*\/)?library\/)?[^/]+$/.test(container.spec.image ?? '') ? rowOfImage(container) : undefined;
 
 /** Which of the containers that get the files runs a known server, if the spec shows that. */
 export const serverAmong = (candidates: readonly PodContainer[], row: Application): PodContainer | undefined =>

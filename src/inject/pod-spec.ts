@@ -51,6 +51,31 @@ function objectsAt(parent: Record<string, unknown>, key: string, needs?: string)
   throw wrongSetting(`in the pod's spec, ${key} must be a list of objects${needs ? `, each with a ${needs}` : ''}`);
 }
 
+const FIELD_TYPES = {
+  number: ['runAsUser', 'runAsGroup', 'fsGroup', 'containerPort'],
+  boolean: [
+    'runAsNonRoot',
+    'privileged',
+    'shareProcessNamespace',
+    'hostPID',
+    'hostNetwork',
+    'automountServiceAccountToken',
+  ],
+  string: ['image', 'restartPolicy', 'subPath', 'subPathExpr'],
+};
+const TYPE_ADVICE = { number: 'a number, without quotes', boolean: 'true or false, without quotes', string: 'text' };
+
+/** YAML makes text of "101", and a decision on it would be wrong in silence. */
+function checkFields(object: unknown): void {
+  if (!isObject(object)) return;
+  for (const type of ['number', 'boolean', 'string'] as const) {
+    const wrong = FIELD_TYPES[type].find(
+      (key) => (object[key] ?? undefined) !== undefined && typeof object[key] !== type,
+    );
+    if (wrong) throw wrongSetting(`in the pod's spec, ${wrong} must be ${TYPE_ADVICE[type]}`);
+  }
+}
+
 /** Manifests have not been through the API server yet, so the parts that injection reads are checked here. */
 export function checkShape(spec: unknown): void {
   if (!isObject(spec) || objectsAt(spec, 'containers').length === 0) throw wrongSetting('the pod has no containers');
@@ -62,12 +87,16 @@ export function checkShape(spec: unknown): void {
     }
   }
   for (const container of ['initContainers', 'containers'].flatMap((key) => objectsAt(spec, key, 'name'))) {
-    objectsAt(container, 'volumeMounts', 'mountPath');
+    const parts = [...objectsAt(container, 'volumeMounts', 'mountPath'), ...objectsAt(container, 'ports')];
     objectsAt(container, 'env', 'name');
-    objectsAt(container, 'ports');
+    for (const object of [container, container.securityContext, ...parts]) checkFields(object);
+    const notList = ['command', 'args'].find((key) => !Array.isArray(container[key] ?? []));
+    if (notList) throw wrongSetting(`in the pod's spec, ${notList} must be a list`);
   }
-  if (isObject(spec.securityContext) && !Array.isArray(spec.securityContext.supplementalGroups ?? []))
-    throw wrongSetting("in the pod's spec, supplementalGroups must be a list");
+  for (const object of [spec, spec.securityContext]) checkFields(object);
+  const groups = (isObject(spec.securityContext) && spec.securityContext.supplementalGroups) || [];
+  if (!Array.isArray(groups) || groups.some((group) => typeof group !== 'number'))
+    throw wrongSetting("in the pod's spec, supplementalGroups must be a list of numbers, without quotes");
 }
 
 export const containersOf = (spec: PodSpec): Container[] => [...(spec.initContainers ?? []), ...spec.containers];

@@ -35,6 +35,8 @@ export interface InjectOptions {
   readonly minorVersion?: number;
   /** For a pod without `certferry/access`. */
   readonly defaultAccess: Access;
+  /** The caller binds a Role for the rules, which every container that has the pod's token gains. */
+  readonly makesRoles?: boolean;
   /** Why that is `mount`, if not for want of permissions. It is recorded, since no user sees a controller's warnings. */
   readonly accessNote?: string;
   /** The platform assigns user and group IDs, as OpenShift does. */

@@ -3,7 +3,7 @@ import type { Mode } from '../api/annotations.ts';
 import { ANY_POD } from '../config/given.ts';
 import { isKubernetes } from '../config/parse-reference.ts';
 import { originsOf, type SidecarConfig } from '../config/sidecar-config.ts';
-import type { CaTarget } from '../config/spec.ts';
+import { keptSecretOf, type CaTarget } from '../config/spec.ts';
 import { WORKLOAD_KINDS } from '../config/workload.ts';
 import type { Rule } from './pod-types.ts';
 
@@ -79,26 +79,42 @@ function rolloutRules({ bundles }: SidecarConfig): Rule[] {
     }));
 }
 
+/** Never `create` on a Secret, with which the pod could have a token made for any service account. */
 function canaryRules({ bundles }: SidecarConfig): Rule[] {
+  const common = { wide: false, neededFor: 'certferry/canary' };
   return bundles
     .flatMap(({ canary }) => canary ?? [])
-    .map((name) => ({
-      apiGroups: ['coordination.k8s.io'],
-      resources: ['leases'],
-      resourceNames: [name],
-      verbs: [...READ, 'patch'],
-      wide: false,
-      neededFor: 'certferry/canary',
-    }));
+    .flatMap((name) => [
+      {
+        apiGroups: ['coordination.k8s.io'],
+        resources: ['leases'],
+        resourceNames: [name],
+        verbs: [...READ, 'patch', 'create'],
+        ...common,
+      },
+      {
+        apiGroups: [''],
+        resources: ['secrets'],
+        resourceNames: [keptSecretOf(name)],
+        verbs: ['get', 'patch'],
+        ...common,
+      },
+    ]);
 }
 
-const EVENTS_RULE: Rule = {
-  apiGroups: [''],
-  resources: ['events'],
-  verbs: ['create', 'patch'],
-  wide: true,
-  neededFor: 'certferry/events',
-};
+/** Events go along with any other Role, and get one of their own only if the pod asks for them. */
+function eventRules({ process: { events } }: SidecarConfig, others: readonly Rule[]): Rule[] {
+  if (!(events ?? others.length > 0)) return [];
+  const wide = others.every((rule) => rule.wide);
+  const rule = {
+    apiGroups: [''],
+    resources: ['events'],
+    verbs: ['create', 'patch'],
+    wide,
+    neededFor: 'certferry/events',
+  };
+  return [events ? rule : { ...rule, optional: true }];
+}
 
 /** Joins the rules that differ only in their names. */
 function merged(rules: readonly Rule[]): Rule[] {
@@ -115,13 +131,14 @@ function merged(rules: readonly Rule[]): Rule[] {
 }
 
 export function rulesFor(config: SidecarConfig, mode: Mode, namespace?: string): Rule[] {
-  return merged([
+  const rules = merged([
     ...readRules(config, namespace),
     ...discoveryRules(config, namespace),
     ...publishRules(config),
-    ...(mode === 'init' ? [] : [...rolloutRules(config), ...canaryRules(config)]),
-    ...(config.process.events ? [EVENTS_RULE] : []),
+    ...(mode === 'init' ? [] : rolloutRules(config)),
+    ...canaryRules(config),
   ]);
+  return [...rules, ...eventRules(config, rules)];
 }
 
 /** Such as: get, list, watch on secrets web-tls in the namespace pki. */

@@ -1,7 +1,8 @@
 // How the sidecar reads Secrets and ConfigMaps. With `watch` access it asks the API. With `mount` access the kubelet
 // mounts each into the sidecar, and references to them become file://.
 import type { V1VolumeProjection } from '@kubernetes/client-node';
-import { annotationOf } from '../../api/annotations.ts';
+import { annotationOf, type Access } from '../../api/annotations.ts';
+import type { PodContainer } from '../../api/pod-description.ts';
 import { REFRESH_ANNOTATION, REFRESH_MARK } from '../../api/refresh-mark.ts';
 import { ANY_POD } from '../../config/given.ts';
 import { isKubernetes, parseReference } from '../../config/parse-reference.ts';
@@ -9,9 +10,10 @@ import { isAws } from '../../config/reference.ts';
 import { SETTINGS } from '../../config/settings.ts';
 import { checkSidecarConfig, mapSettings, originsOf, type SidecarConfig } from '../../config/sidecar-config.ts';
 import { sourcesOf, type KubernetesOrigin } from '../../config/spec.ts';
+import { wrongSetting } from '../../lib/errors.ts';
 import type { Mount, Volume } from '../pod-types.ts';
 import { SOURCES_FOLDER, type Adoption, type MountedSource } from './adoption.ts';
-import { refuse, type NewVolumes, type Planning } from './planning.ts';
+import { readersOf, refuse, showNames, type NewVolumes, type Planning } from './planning.ts';
 
 interface SourceAccess {
   readonly config: SidecarConfig;
@@ -69,17 +71,37 @@ export function offlineWarnings(config: SidecarConfig): string[] {
   ];
 }
 
+/** A Role lets every container with the pod's token read the sources through the API, whether it gets the files or not. */
+function bystandersWithToken(planning: Planning, { bundles }: SidecarConfig): PodContainer[] {
+  const { pod, options } = planning;
+  if (!options.makesRoles || pod.spec.automountServiceAccountToken === false) return [];
+  const secret = bundles.filter((bundle) => sourcesOf(bundle).some(({ origin }) => origin.kind === 'secret'));
+  const readers = secret.map(({ name }) => readersOf(planning, name));
+  return pod.application.filter((container) => readers.some((some) => !some.includes(container)));
+}
+
+function defaultAccess(planning: Planning, config: SidecarConfig): Access {
+  const mustNotAsk = planning.pod.startsOffline || bystandersWithToken(planning, config).length > 0;
+  return mustNotAsk && allowsMountAccess(config) ? 'mount' : planning.options.defaultAccess;
+}
+
 export function chooseAccess(
   planning: Planning,
   watching: SidecarConfig,
   adoptions: readonly Adoption[],
 ): SourceAccess {
-  const { pod, request, options, warnings } = planning;
+  const { pod, request, warnings } = planning;
   if (request.access === 'mount' && watching.process.selector !== undefined)
     throw refuse('access', `${annotationOf('selector')} finds Secrets through the API. Use watch`);
-  const access = request.access ?? (pod.startsOffline && allowsMountAccess(watching) ? 'mount' : options.defaultAccess);
+  const access = request.access ?? defaultAccess(planning, watching);
   const { config, mounted } =
     access === 'mount' ? withMountAccess(planning, watching) : { config: watching, mounted: [] };
+  const bystanders = request.access === 'watch' ? [] : bystandersWithToken(planning, config);
+  if (bystanders.length > 0)
+    throw wrongSetting(
+      `the container ${showNames(bystanders.slice(0, 1))} does not get these Secrets, but could read them through the API with the Role that certferry needs. ` +
+        `Set automountServiceAccountToken: false, or allow that with "${annotationOf('access')}: watch"`,
+    );
   if (pod.startsOffline) warnings.push(...offlineWarnings(config));
   if (config.process.config)
     warnings.push(

@@ -8,7 +8,7 @@ import { suggestion } from '../../config/suggest.ts';
 import { CA_FILE, CERT_FILE } from '../../lib/data.ts';
 import { quote } from '../../lib/errors.ts';
 import { isObject, mapValues } from '../pod-spec.ts';
-import type { PodSpec, Volume } from '../pod-types.ts';
+import type { Mount, PodSpec, Volume } from '../pod-types.ts';
 import { hasPlatformIds, refuse, type Planning } from './planning.ts';
 
 export const MODE_KEYS = ['fileMode', 'certMode'] as const;
@@ -32,7 +32,7 @@ export interface Contents {
 }
 
 export interface Adoption extends Contents {
-  readonly settings: Contents['settings'] & Partial<Record<ModeKey | 'adopted' | 'keyFormat', string>>;
+  readonly settings: Contents['settings'] & Partial<Record<ModeKey | 'adopted', string>>;
   /** Of the volume, and of its bundle. */
   readonly name: string;
   /** The modes that the kubelet gives, for each setting that the user left open. A CSI driver's are unknown, so none. */
@@ -200,7 +200,7 @@ function adopt(planning: Planning, name: string): Adoption {
   const volume = volumeNamed(name, pod.spec);
   const contents = contentsOf(volume);
   const modes: Adoption['modes'] = {};
-  const defaults: Record<string, string> = { adopted: 'true', keyFormat: 'stored' };
+  const defaults: Record<string, string> = { adopted: 'true' };
   for (const key of MODE_KEYS.filter(isOpen)) {
     const found = kubeletModes(volume, contents, key, addedBits);
     modes[key] = found;
@@ -213,3 +213,11 @@ function adopt(planning: Planning, name: string): Adoption {
 /** The modes in their settings are the kubelet's. They are fitted to the sidecar's user once that is chosen. */
 export const adoptVolumes = (planning: Planning): Adoption[] =>
   planning.request.volumes.map((name) => adopt(planning, name));
+
+const ADOPTED_FOLDER = '/var/run/certferry-adopted';
+
+/** Nothing reads these. Tools such as Reloader find a pod's Secrets by its mounts, and must go on finding them. */
+export const keepMounted = (adoptions: readonly Adoption[]): Mount[] =>
+  adoptions
+    .filter(({ mounted }) => !(mounted && 'volume' in mounted))
+    .map(({ name }) => ({ name, mountPath: `${ADOPTED_FOLDER}/${name}`, readOnly: true }));

@@ -1,8 +1,9 @@
 // The settings that follow from the application's containers: where it serves, who may own its key, and its health.
 import type { V1HTTPGetAction } from '@kubernetes/client-node';
 import { annotationOf } from '../../api/annotations.ts';
-import { isNamedLike, longRunning, serverAmong, type PodContainer } from '../../api/pod-description.ts';
-import { rowOf, type Application } from '../../apps/known-servers.ts';
+import { isNamedLike, longRunning, type PodContainer } from '../../api/pod-description.ts';
+import { clientIn, rowOf } from '../../apps/known-servers.ts';
+import type { WrittenBundle } from '../../config/bundle.ts';
 import { isSetIn, textOf } from '../../config/given.ts';
 import {
   isWritten,
@@ -13,69 +14,54 @@ import {
   type SidecarConfig,
 } from '../../config/sidecar-config.ts';
 import { showAddress } from '../../config/spec.ts';
-import { quote } from '../../lib/errors.ts';
-import { containerNamed, readersOf, refuse, type Planning } from './planning.ts';
-
-const TLS_PORT_NAME = /(^|-)(https|tls|ssl|secure|mqtts|rediss)(-|$)/;
-const OTHER_PORT_NAME = /metrics|monitor|health/;
-/** HTTP and MQTT without TLS. */
-const PLAIN_PORTS = [80, 8080, 1883];
-
-function tlsPortOf({ tcpPorts: declared }: PodContainer, row: Application): number | undefined {
-  if (declared.length === 0) return row.ports.length === 1 ? row.ports[0] : undefined;
-  const possible = declared.filter(
-    ({ name, containerPort }) => !PLAIN_PORTS.includes(containerPort) && !OTHER_PORT_NAME.test(name ?? ''),
-  );
-  const choices = [
-    declared.length === 1 ? possible : [],
-    declared.filter(({ name }) => TLS_PORT_NAME.test(name ?? '')),
-    declared.filter(({ containerPort }) => row.ports.includes(containerPort)),
-  ];
-  return choices.find((ports) => ports.length === 1)?.[0]?.containerPort;
-}
-
-function addressOf({ pod, request }: Planning, readers: readonly PodContainer[], row: Application): string {
-  // Nothing is verified then, so nothing is asked.
-  if (request.mode === 'init') return '';
-  // A server that starts on an init container's copy never comes to serve a new leaf. Adoption says what to do.
-  if (readers.length > 0 && longRunning(readers).length === 0) return '';
-  const server = request.reloadIn ? containerNamed(pod, request.reloadIn, 'reloadIn') : serverAmong(readers, row);
-  const port = server && tlsPortOf(server, row);
-  if (port) return `127.0.0.1:${port}`;
-  const doubt = server
-    ? `the ports of the container ${quote(server.name)} do not say which one serves TLS`
-    : 'it is not clear which container is the server';
-  throw refuse('app', `${doubt}. Set ${annotationOf('verifyAddress')}, such as ":${row.ports[0]}"`);
-}
+import { PIPES_FOLDER } from './companion.ts';
+import { readersOf, refuse, type Planning } from './planning.ts';
 
 /** Which fields a source has is known only once it is read. */
 function mayHaveLeaf({ process }: SidecarConfig, { name, source, cert }: BundleConfig): boolean {
   return source.length + cert.length > 0 || (name === undefined && (process.config ?? process.selector) !== undefined);
 }
 
-/** As a default for all bundles, the address is passed over by those that turn out to have no leaf. */
+/** On the node's network, `auto` would find the listeners of other pods. */
+function declaredPorts({ pod }: Planning, { bundles }: SidecarConfig): Inputs {
+  const declared = longRunning(pod.application).flatMap(({ tcpPorts }) => tcpPorts);
+  const addresses = declared.map(({ hostIP, containerPort }) =>
+    showAddress({ host: hostIP || '127.0.0.1', port: containerPort }),
+  );
+  const usual = bundles.flatMap(({ app }) => rowOf(app)?.ports ?? []).map((port) => `127.0.0.1:${port}`);
+  const all = [...new Set(addresses.length > 0 ? addresses : usual)];
+  return all.length > 0 ? { verifyAddress: all.join(','), declaredPorts: 'true' } : { verifyAddress: 'off' };
+}
+
+/** It is a default for all bundles, since a listener may present the leaf of one and trust the CAs of another. */
 function withVerifyAddress(planning: Planning, asked: SidecarConfig): SidecarConfig {
-  const { shared, bundles } = asked.written;
-  const sharedRow = rowOf(textOf(shared.given, 'app').toLowerCase());
-  const all = new Set((bundles ?? [shared]).flatMap(({ name }) => readersOf(planning, name)));
-  const config =
-    sharedRow && !isWritten(shared, 'verifyAddress')
-      ? withSharedSettings(asked, { verifyAddress: addressOf(planning, [...all], sharedRow) })
-      : asked;
-  return withBundleSettings(config, (bundle): Inputs => {
-    const row = rowOf(bundle.app);
-    if (!row || isWritten(bundle.written, 'verifyAddress')) return {};
-    const readers = readersOf(planning, bundle.name);
-    if (readers.length === 0 || !mayHaveLeaf(config, bundle)) return { verifyAddress: '' };
-    return bundles?.find(({ name }) => name === bundle.name)?.given.has('app')
-      ? { verifyAddress: addressOf(planning, readers, row) }
-      : {};
-  });
+  const { pod, request } = planning;
+  const withLeaf = asked.bundles.filter((bundle) => mayHaveLeaf(asked, bundle));
+  // A server that starts on an init container's copy never comes to serve a new leaf.
+  const isServed =
+    request.mode !== 'init' && withLeaf.some(({ name }) => longRunning(readersOf(planning, name)).length > 0);
+  // APP would otherwise bring its usual address.
+  const unserved: Inputs = withLeaf.some(({ app }) => app) ? { verifyAddress: 'off' } : {};
+  const config = isWritten(asked.written.shared, 'verifyAddress')
+    ? asked
+    : withSharedSettings(asked, isServed ? { verifyAddress: 'auto' } : unserved);
+  if (!pod.spec.hostNetwork) return config;
+  const ports = declaredPorts(planning, config);
+  const isAuto = ({ given }: WrittenBundle): boolean => textOf(given, 'verifyAddress').toLowerCase() === 'auto';
+  const shared = withSharedSettings(config, isAuto(config.written.shared) ? ports : {});
+  return withBundleSettings(shared, ({ written }) => (isAuto(written) ? ports : {}));
+}
+
+/** A server with both a client and a signal is reloaded by its client, which needs no shared processes. */
+function withCompanionIfUsed({ request }: Planning, config: SidecarConfig): SidecarConfig {
+  if (request.mode === 'init' || !config.bundles.some(({ app }) => rowOf(app)?.client)) return config;
+  const withPipes = withSharedSettings(config, { reloadPipes: PIPES_FOLDER });
+  return withPipes.bundles.some(clientIn) ? withPipes : config;
 }
 
 /** For a server that takes 0600 on a key of its own user's, and 0640 on one of root's. */
 function privateKeyMode(planning: Planning, config: SidecarConfig, bundle: BundleConfig): Inputs {
-  const { pod, request, options, warnings } = planning;
+  const { pod, request, options } = planning;
   const readers = readersOf(planning, bundle.name);
   const hasKey = readers.length > 0 && mayHaveLeaf(config, bundle);
   if (!rowOf(bundle.app)?.privateKey || !hasKey || isWritten(bundle.written, 'fileMode')) return {};
@@ -92,7 +78,7 @@ function privateKeyMode(planning: Planning, config: SidecarConfig, bundle: Bundl
   if (users.size > 1) throw refuse('app', `the key must belong to the server, and several users get it. ${fix}`);
   if ([...users][0]) return { fileMode: '0600' };
   if (!pod.hasFsGroup)
-    warnings.push(`a server that starts as root and drops to its own user cannot read its key. ${fix}`);
+    throw refuse('app', `a server that starts as root and drops to its own user could not read its key. ${fix}`);
   return { fileMode: '0640' };
 }
 
@@ -129,7 +115,7 @@ function healthFromProbe(planning: Planning, bundle: BundleConfig): Inputs {
 }
 
 export function withApplicationSettings(planning: Planning, asked: SidecarConfig): SidecarConfig {
-  const config = withVerifyAddress(planning, asked);
+  const config = withVerifyAddress(planning, withCompanionIfUsed(planning, asked));
   return withBundleSettings(config, (bundle) => ({
     ...privateKeyMode(planning, config, bundle),
     ...healthFromProbe(planning, bundle),

@@ -5,8 +5,9 @@ import { folderInVolume } from '../../api/injected-pod.ts';
 import { isUnder, serverAmong, type PodContainer } from '../../api/pod-description.ts';
 import { clientVariables } from '../../apps/clients.ts';
 import { companionCommand } from '../../apps/companion-script.ts';
-import { clientIn, rowOf } from '../../apps/known-servers.ts';
-import type { BundleConfig, SidecarConfig } from '../../config/sidecar-config.ts';
+import { clientIn, rowOf, type Application } from '../../apps/known-servers.ts';
+import { isWritten, type BundleConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
+import { addressesToVerify, type VerifyAddress } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
 import type { Container, Variable } from '../pod-types.ts';
 import {
@@ -23,7 +24,7 @@ import {
 import { resourcesFor } from './resources.ts';
 
 const NAME = 'certferry-reload';
-const PIPES_FOLDER = '/var/run/certferry-reload';
+export const PIPES_FOLDER = '/var/run/certferry-reload';
 /** All that certferry's image can run. */
 const OWN_PROGRAMS = /^(\/nodejs\/bin\/node|(\/usr\/local\/bin\/)?certferry)$/;
 
@@ -46,6 +47,43 @@ function serverOf(
   const server = serverAmong(readers, row);
   if (server) return server;
   throw refuse('app', `it is not clear which container is the server. Name it in ${annotationOf('reloadIn')}`);
+}
+
+const TLS_PORT_NAME = /(^|-)(https|tls|ssl|secure|rediss)(-|$)/;
+const OTHER_PORT_NAME = /metrics|monitor|health/;
+
+function portOf({ spec: { command, args }, tcpPorts }: PodContainer, row: Application): number | undefined {
+  const inArguments = /--tls-port[\s="']+(\d+)/.exec([command, args].flat().join(' '))?.[1];
+  if (inArguments) return Number(inArguments);
+  if (tcpPorts.length === 0) return row.ports[0];
+  const choices = [
+    tcpPorts.filter(({ name }) => !OTHER_PORT_NAME.test(name ?? '')),
+    tcpPorts.filter(({ name }) => TLS_PORT_NAME.test(name ?? '')),
+    tcpPorts.filter(({ containerPort }) => row.ports.includes(containerPort)),
+  ];
+  return choices.find((ports) => ports.length === 1)?.[0]?.containerPort;
+}
+
+/** Where a known server's client finds it: at the first address that the user gave, or else at the port that the spec shows. */
+function addressOf(server: PodContainer, row: Application, bundle: BundleConfig): VerifyAddress {
+  const targets = addressesToVerify(bundle);
+  const [given] = targets === 'auto' || bundle.declaredPorts ? [] : targets;
+  const port = given?.port ?? portOf(server, row);
+  if (port) return given ?? { protocol: row.protocol ?? 'tls', host: '127.0.0.1', port };
+  throw refuse(
+    'app',
+    `the ports of the container ${quote(server.name)} do not say which one serves TLS. Name that port "tls", or set ${annotationOf('verifyAddress')}, such as ":${row.ports[0]}"`,
+  );
+}
+
+/** The client presents the pair of this bundle, if the server asks for one. */
+function bundleWithPair(bundles: readonly BundleConfig[]): BundleConfig | undefined {
+  const mayHaveKey = ({ source, key, cert }: BundleConfig): boolean =>
+    [...source, ...key, ...cert].some(({ label }) => !/^configmap:|\/configmap\//.test(label));
+  const hasOwnAddress = ({ written }: BundleConfig): boolean =>
+    isWritten(written, 'verifyAddress') && !written.inherited?.includes('verifyAddress');
+  const candidates = bundles.filter(mayHaveKey);
+  return candidates.find(hasOwnAddress) ?? candidates[0];
 }
 
 /** Where a container finds a folder of the volume, if it gets it. */
@@ -127,19 +165,18 @@ export function planCompanion(
   if (new Set(bundles.map(({ reloadCommand }) => JSON.stringify(reloadCommand))).size > 1)
     throw refuse('bundles', 'a pod has one companion, which runs one command. Give each bundle the same');
 
-  // The client presents the pair of this bundle, if the server asks for one.
-  const verified = bundles.filter(({ verifyAddress }) => verifyAddress);
-  const bundle =
-    verified.find(({ name }) => config.written.bundles?.find((own) => own.name === name)?.given.has('verifyAddress')) ??
-    verified[0] ??
-    first;
-  if (clientIn(bundle) && !bundle.verifyAddress)
-    throw refuse('app', `its client needs the server's address. Set ${annotationOf('verifyAddress')}`);
+  const bundle = bundleWithPair(bundles) ?? first;
+  const row = clientIn(bundle) && rowOf(bundle.app);
+  const verifyAddress = row && addressOf(server, row, bundle);
   const volume = volumes.add(NAME, { emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } });
   const changed = { ...server.spec, ...changes.get(server.name) };
   const folder = pathIn(changed, filesVolume, folderInVolume(config, bundle.name));
   return {
     sidecar: { mounts: [{ name: volume, mountPath: PIPES_FOLDER }], settings: { reloadPipes: PIPES_FOLDER } },
-    container: placed(planning, companionOf(planning, changed, bundle, { folder, volume }), server),
+    container: placed(
+      planning,
+      companionOf(planning, changed, { ...bundle, verifyAddress }, { folder, volume }),
+      server,
+    ),
   };
 }

@@ -6,7 +6,7 @@ import { textOf } from '../../config/given.ts';
 import { withBundleSettings, type BundleConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
 import { quote } from '../../lib/errors.ts';
 import { MODE_KEYS, cannotAdopt, showMode, type Adoption, type ModeKey } from './adoption.ts';
-import { bundleOf, readersOf, type Planning } from './planning.ts';
+import { bundleOf, hasCapability, readersOf, type Planning } from './planning.ts';
 
 const [OWNER, GROUP_READ, WORLD_READ] = [0o700, 0o040, 0o004];
 const POSTGRES = /postgres|postgis|pgvector|timescaledb/;
@@ -25,19 +25,14 @@ export interface AdoptedVolume {
   readonly readers: readonly Reader[];
 }
 
-function overridesModes({ spec: { securityContext } }: PodContainer): boolean {
-  const has = (list: unknown): boolean =>
-    [list].flat().some((name) => /^(ALL|(CAP_)?DAC_OVERRIDE)$/i.test(String(name)));
-  const { privileged, capabilities } = securityContext ?? {};
-  return privileged === true || has(capabilities?.add) || !has(capabilities?.drop);
-}
-
 /** `certferry/run-as-user` speaks for the application's image, also where that starts as root and drops to its user. */
 export function adoptedVolume(planning: Planning, config: SidecarConfig, adoption: Adoption): AdoptedVolume {
   const { runAsUser } = planning.request;
   const bundle = bundleOf(config, adoption.name);
   const containers = readersOf(planning, adoption.name);
-  const doubtful = containers.filter((one) => one.user === undefined || (one.user === 0 && overridesModes(one)));
+  const doubtful = containers.filter(
+    (one) => one.user === undefined || (one.user === 0 && hasCapability(one, 'DAC_OVERRIDE', true)),
+  );
   const running = longRunning(doubtful);
   const named = running.filter((one) => isNamedLike(one, bundle?.process));
   const images = new Set([named, running, doubtful].find((some) => some.length > 0)?.map(({ spec }) => spec.image));
@@ -125,13 +120,8 @@ export function withKeptAccess(
 export function checkOwner({ request, warnings }: Planning, volume: AdoptedVolume, owner: number): void {
   const { adoption, readers } = volume;
   if (!isPrivate(volume) || (owner !== 0 && isReadOnlyBy(volume, owner))) return;
-  if (adoption.modes.fileMode?.length === 0) {
-    warnings.push(
-      `the modes in the csi volume ${quote(adoption.name)} are not known here, so its files get 0644. To narrow that, set ${annotationOf('fileMode')}`,
-    );
-    return;
-  }
-  if (owner === 0) return;
+  // The sidecar gives a csi volume's files no more access than the driver did.
+  if (owner === 0 || adoption.modes.fileMode?.length === 0) return;
   const isUnnamed = request.runAsUser === undefined && readers.every(({ user }) => user === undefined);
   const fix = isUnnamed
     ? `Set ${annotationOf('runAsUser')} to the application's user ID`

@@ -1,8 +1,18 @@
 // Which user and group the sidecar runs as, and how the application comes to read its files.
 import type { V1SecurityContext } from '@kubernetes/client-node';
 import { annotationOf } from '../../api/annotations.ts';
-import { isNamedLike, longRunning, type PodContainer, type PodDescription } from '../../api/pod-description.ts';
-import { isWritten, type SidecarConfig } from '../../config/sidecar-config.ts';
+import {
+  isNamedLike,
+  longRunning,
+  officialRowOf,
+  rowOfImage,
+  serverAmong,
+  type PodContainer,
+  type PodDescription,
+} from '../../api/pod-description.ts';
+import { rowOf } from '../../apps/known-servers.ts';
+import { quote } from '../../lib/errors.ts';
+import { isWritten, type BundleConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
 import type { Adoption } from './adoption.ts';
 import {
   adoptedVolume,
@@ -13,8 +23,8 @@ import {
   withKeptAccess,
   type AdoptedVolume,
 } from './file-access.ts';
-import { hasPlatformIds, refuse, type Planning } from './planning.ts';
-import { sendsSignals } from './signals.ts';
+import { hasPlatformIds, readersOf, refuse, type Planning } from './planning.ts';
+import { sendsSignals, signalledContainers } from './signals.ts';
 
 /** The user and group of certferry's image. */
 const IMAGE_ID = 65532;
@@ -74,6 +84,42 @@ function privateReader(adopted: readonly AdoptedVolume[]): { user?: number } | u
   return volumes.length > 0 && volumes.every((volume) => isReadOnlyBy(volume, user)) ? { user } : undefined;
 }
 
+/** A server such as PostgreSQL takes a key that its group may read only if root owns it. */
+function needsRootsKey(planning: Planning, { app, name, fileMode }: BundleConfig): boolean {
+  if ((fileMode & 0o044) !== 0o040) return false;
+  const checksOwner = (reader: PodContainer): boolean => (rowOf(app) ?? rowOfImage(reader))?.privateKey === true;
+  return longRunning(readersOf(planning, name)).some(
+    (reader) => checksOwner(reader) && !reader.user && !reader.runAsNonRoot,
+  );
+}
+
+/** The `nginx` and `httpd` images start their master as root, and only its workers are another user. */
+function staysRoot(container: PodContainer): boolean {
+  const row = officialRowOf(container);
+  return row?.imageUser?.starts === 'as root, and stays root' && !container.user && !container.runAsNonRoot;
+}
+
+/** A server that drops its groups can read only a key of its own user's, or of its own group's. */
+function checkKeySurvivesDrop(planning: Planning, bundle: BundleConfig): void {
+  const { pod, request } = planning;
+  const hasPrivateFiles =
+    bundle.source.length + bundle.cert.length + bundle.key.length > 0 && !(bundle.fileMode & 0o004);
+  // An adopted volume keeps the access that the server had.
+  if (request.runAsUser !== undefined || bundle.adopted || !hasPrivateFiles) return;
+  const readers = longRunning(readersOf(planning, bundle.name));
+  const row = rowOf(bundle.app);
+  for (const reader of readers.filter(({ user, runAsNonRoot }) => !user && !runAsNonRoot)) {
+    const { imageUser } = (row && reader === serverAmong(readers, row) ? row : rowOfImage(reader)) ?? {};
+    if (imageUser?.starts !== 'as root, and drops its groups') continue;
+    if (pod.spec.securityContext?.fsGroup === imageUser.uid && bundle.fileMode & 0o040) continue;
+    throw refuse(
+      'runAsUser',
+      `the server in the container ${quote(reader.name)} starts as root and drops its groups, so it could not read its key. ` +
+        `Set this to the server's user ID, which is "${imageUser.uid}" in its official image`,
+    );
+  }
+}
+
 function chooseUser(
   planning: Planning,
   config: SidecarConfig,
@@ -86,7 +132,16 @@ function chooseUser(
   const ownerOnly = readBits(config).includes(0);
   const fallback = signals || ownerOnly ? undefined : privateReader(adopted)?.user;
   const known = typeof runAsUser === 'number' ? runAsUser : (applicationUser(config, readers) ?? fallback);
-  const keepsOwner = adopted.some((volume) => mustStayRootOwned(planning, volume, known));
+  const keepsOwner =
+    adopted.some((volume) => mustStayRootOwned(planning, volume, known)) ||
+    (!known && config.bundles.some((bundle) => needsRootsKey(planning, bundle)));
+  const signalled = signals ? signalledContainers(planning, config) : [];
+  const rootMaster = signalled.length > 0 && signalled.every(staysRoot) ? signalled[0] : undefined;
+  if (rootMaster && runAsUser)
+    throw refuse(
+      'runAsUser',
+      `the main process of the container ${quote(rootMaster.name)} stays root, so the user ${runAsUser} could not signal it. Remove this annotation`,
+    );
   // The kubelet gives a projected token to the pod's user only while all containers share one, so that is kept too.
   if (known && !keepsOwner) return { user: known, kills: false };
   if (!signals && !ownerOnly && !keepsOwner) return { user: IMAGE_ID, kills: false };
@@ -103,9 +158,10 @@ function chooseUser(
       `certferry needs the application's user ${need}, and runAsNonRoot rules out root. Set this to that user's ID`,
     );
   const kills = signals && known !== 0;
-  if (known !== 0)
+  // Beside a master that is root's, a sidecar that is root's is what the pod needs.
+  if (known !== 0 && !rootMaster)
     warnings.push(
-      `certferry runs as root${kills ? ' with only CAP_KILL' : ''}, ${need}. To avoid that, set ${place} to the application's user ID`,
+      `certferry runs as root${kills ? ' with only CAP_KILL' : ''}, ${need}. If the application's main process is not root's, set ${place} to its user ID`,
     );
   if (ownerOnly && runAsUser === undefined && (known !== 0 || isWritten(request.written.shared, 'fileMode')))
     warnings.push(
@@ -134,6 +190,7 @@ export function chooseIdentity(
   const adopted = adoptions.map((adoption) => adoptedVolume(planning, asked, adoption));
   if (hasPlatformIds(planning)) return platformIdentity(planning, asked, adopted);
 
+  for (const bundle of asked.bundles) checkKeySurvivesDrop(planning, bundle);
   const { user, kills } = chooseUser(planning, asked, readers, adopted);
   for (const volume of adopted) checkOwner(planning, volume, user);
   const config = withKeptAccess(planning, asked, adopted, user);

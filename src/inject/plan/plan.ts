@@ -1,11 +1,13 @@
 // Makes the whole plan for a pod that has no certferry yet, or refuses the pod.
 import { annotationOf } from '../../api/annotations.ts';
 import { checkSidecarConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
-import { hasNotifier } from '../../config/spec.ts';
+import { isKubernetes } from '../../config/parse-reference.ts';
+import { isAws, isParameterPath } from '../../config/reference.ts';
+import { hasNotifier, sourcesOf, type Reference } from '../../config/spec.ts';
 import { wrongSetting } from '../../lib/errors.ts';
 import { rulesFor } from '../rules.ts';
 import { chooseAccess, mountSources } from './access.ts';
-import { adoptVolumes } from './adoption.ts';
+import { adoptVolumes, keepMounted } from './adoption.ts';
 import { withApplicationSettings } from './application.ts';
 import { composeConfig } from './bundles.ts';
 import { planCompanion } from './companion.ts';
@@ -14,7 +16,7 @@ import { chooseIdentity } from './identity.ts';
 import { inheritFromApplication } from './inherited.ts';
 import { planMounts } from './mounts.ts';
 import { NewVolumes, refuse, type ContainerChange, type Plan, type Planning, type SidecarPart } from './planning.ts';
-import { planSignals } from './signals.ts';
+import { planSignals, warnOfContainersLeftOut } from './signals.ts';
 import { planVariables } from './variables.ts';
 
 function checkMode({ pod, request: { mode, volumes }, warnings }: Planning, { bundles }: SidecarConfig): void {
@@ -28,6 +30,23 @@ function checkMode({ pod, request: { mode, volumes }, warnings }: Planning, { bu
     warnings.push(`${place} is init, so the files are written once: they never change, and nothing is reloaded`);
 }
 
+/** A canary keeps the values of its own namespace, and the version IDs of what AWS has versions of. */
+function warnOfSourcesNotKept({ options, warnings }: Planning, { process, bundles }: SidecarConfig): void {
+  const isKept = ({ origin }: Reference): boolean =>
+    isAws(origin)
+      ? origin.service !== 'aws-acm' && !isParameterPath(origin)
+      : isKubernetes(origin) && (origin.namespace ?? options.namespace) === options.namespace;
+  const tried = bundles.filter(({ canary }) => canary);
+  const references = tried.flatMap((bundle) => sourcesOf({ ...bundle, expectIssuer: [] }));
+  const labels = new Set(references.filter((reference) => !isKept(reference)).map(({ label }) => label));
+  if (process.selector !== undefined && tried.some(({ name }) => name === undefined))
+    labels.add(`the Secrets of ${annotationOf('selector')}`);
+  for (const label of labels)
+    warnings.push(
+      `the canary keeps nothing of ${label}, so a new pod takes the newest value, even one that has failed`,
+    );
+}
+
 export function planInjection(planning: Planning): Plan {
   const { pod, request, options, digest } = planning;
   if (pod.spec.os?.name === 'windows') throw wrongSetting('certferry runs only in Linux pods');
@@ -38,12 +57,13 @@ export function planInjection(planning: Planning): Plan {
   checkSidecarConfig(asked);
   const { config, mounted } = chooseAccess(planning, asked, adoptions);
   checkMode(planning, config);
+  warnOfSourcesNotKept(planning, config);
   const rules = rulesFor(config, request.mode, options.namespace);
 
   // 2. How the files and variables reach the application.
   const volumes = new NewVolumes(pod);
   const own = planOwnVolumes(config, rules, volumes);
-  const sources = { mounts: mountSources(mounted, volumes) };
+  const sources = { mounts: [...mountSources(mounted, volumes), ...keepMounted(adoptions)] };
   const inherited = inheritFromApplication(planning, config);
   const { readers, mounts } = planMounts(planning, config, adoptions, own.files);
   const variables = planVariables(planning, config, { readers, volumes, filesVolume: own.files });
@@ -55,6 +75,7 @@ export function planInjection(planning: Planning): Plan {
   const companion = planCompanion(planning, config, { readers, volumes, filesVolume: own.files, changes });
   const force = planForceFile(planning, config, volumes);
   const sharesProcesses = planSignals(planning, config);
+  warnOfContainersLeftOut(planning, config);
 
   // 4. certferry's own containers.
   const identity = chooseIdentity(planning, config, { readers, adoptions });
@@ -74,7 +95,15 @@ export function planInjection(planning: Planning): Plan {
     changes,
     sharesProcesses,
     supplementalGroup: identity.supplementalGroup,
-    record: { access, mode: request.mode, container, port, ...(note && { note }), digest },
+    record: {
+      access,
+      mode: request.mode,
+      container,
+      port,
+      ...(note && { note }),
+      ...(sharesProcesses && { sharesProcesses }),
+      digest,
+    },
     rules,
   };
 }

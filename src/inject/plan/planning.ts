@@ -125,5 +125,13 @@ export const hasPlatformIds = ({ request: { runAsUser }, options }: Planning): b
 export const showNames = (containers: readonly PodContainer[]): string =>
   containers.map(({ name }) => quote(name)).join(', ');
 
+/** Whether root has a capability there. `isDefault` says that runtimes give it unless it is dropped. */
+export function hasCapability({ spec: { securityContext } }: PodContainer, name: string, isDefault: boolean): boolean {
+  const { privileged, capabilities } = securityContext ?? {};
+  const isIn = (list: unknown): boolean =>
+    [list].flat().some((entry) => ['ALL', name].includes(String(entry).toUpperCase().replace(/^CAP_/, '')));
+  return privileged === true || isIn(capabilities?.add) || (isDefault && !isIn(capabilities?.drop));
+}
+
 /** Kubernetes would expand $(NAME). */
 export const literal = (text: string): string => text.split('$').join('$$');

@@ -3,7 +3,7 @@
 import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { annotationOf } from '../../api/annotations.ts';
-import { folderInVolume, readSidecarConfig, type InjectionRecord } from '../../api/injected-pod.ts';
+import { folderInVolume, isCompanion, readSidecarConfig, type InjectionRecord } from '../../api/injected-pod.ts';
 import type { PodContainer, PodDescription } from '../../api/pod-description.ts';
 import { isKubernetes, parseReference } from '../../config/parse-reference.ts';
 import type { SidecarConfig } from '../../config/sidecar-config.ts';
@@ -16,6 +16,7 @@ import { cannotAdopt, contentsOf, volumeNamed, type Contents } from './adoption.
 import { settingVariables } from './containers.ts';
 import { isOfOneFile, moveMounts, withMountPoints } from './mounts.ts';
 import { NewVolumes, bundleOf, type ContainerChange, type Plan, type Planning } from './planning.ts';
+import { checkSharingIsHarmless } from './signals.ts';
 
 const mountAt = ({ mounts }: PodContainer, path: string): string | undefined =>
   mounts.find(({ mountPath }) => mountPath === path)?.name;
@@ -108,13 +109,18 @@ function ownContainers({ containers }: PodDescription, record: InjectionRecord):
 
 export function planReinjection(planning: Planning, record: InjectionRecord): Plan {
   const { pod, request, options, digest, warnings } = planning;
-  const [sidecar, ...others] = ownContainers(pod, record);
+  const [sidecar, ...rest] = ownContainers(pod, record);
   if (!sidecar || record.digest !== digest)
     throw wrongSetting(
       'certferry was injected here under other annotations. Change the original manifest, and inject that',
     );
+  const own = [sidecar, ...rest] as const;
   const injected = readSidecarConfig(sidecar.spec);
-  const changes = adoptForLateContainers(planning, injected, [sidecar, ...others]);
+  if (record.sharesProcesses) {
+    const others = pod.application.filter((one) => !own.includes(one) && !isCompanion(one));
+    checkSharingIsHarmless({ ...planning, pod: { ...pod, application: others } }, injected);
+  }
+  const changes = adoptForLateContainers(planning, injected, own);
 
   // A mesh that came later may have cut the sidecar off from the API.
   const switches = pod.startsOffline && request.access === undefined && allowsMountAccess(injected);
@@ -131,7 +137,7 @@ export function planReinjection(planning: Planning, record: InjectionRecord): Pl
 
   const sources = mountSources(mounted, volumes);
   const settings = new Map(settingVariables(config.written).map((variable) => [variable.name, variable]));
-  for (const { name, spec, mounts } of [sidecar, ...others]) {
+  for (const { name, spec, mounts } of own) {
     const env = spec.env?.map((variable) => settings.get(variable.name) ?? variable);
     changes.set(name, { env, volumeMounts: [...mounts, ...sources] });
   }

@@ -75,8 +75,8 @@ export function variablesBundle(planning: Planning): Inputs | undefined {
   const rolls = isSetIn(new Map([...given, ...ownSettings(request)]), 'rollout');
   const inherited = rolls ? INHERITED : [...INHERITED, ...SIGNAL_SETTINGS];
   const unrelated = [...given.keys()].filter((key) => key in BUNDLE_SETTINGS && !inherited.includes(key));
-  // A later step derives this default from APP.
-  if (isSetIn(given, 'app')) unrelated.push('verifyAddress');
+  // A later step derives this default for the files.
+  unrelated.push('verifyAddress');
   return {
     ...Object.fromEntries(unrelated.map((key) => [key, ''])),
     ...(request.env !== undefined && { variables: request.env }),
@@ -96,8 +96,6 @@ function checkSignal(
   key: string,
 ): void {
   const rollout = `"${annotationOf('rollout')}: self"`;
-  if (!pod.restartsAlways)
-    throw refuse(key, `with restartPolicy ${pod.spec.restartPolicy}, a restart signal could end the pod for good`);
   const [user, another] = longRunning(users);
   if (!user)
     throw refuse(key, `only init containers use the variables, and no signal runs those again. Set ${rollout}`);
