@@ -60,11 +60,11 @@ function accepted({ observed, now }: BundleState, time: Time): StepResult {
 
 function gated(type: GateEntry['condition'], state: BundleState): StepResult | undefined {
   const { observed, now } = state;
-  const decisions = observed?.value.verdicts.filter(({ condition }) => condition === type) ?? [];
+  const clearances = observed?.value.clearances.filter(({ condition }) => condition === type) ?? [];
   // A leaf that cannot work is held with no gate on.
-  if (!state.gates.includes(type) && decisions.every(({ mayWrite }) => mayWrite)) return undefined;
+  if (!state.gates.includes(type) && clearances.every(({ mayWrite }) => mayWrite)) return undefined;
   if (!observed || !isCurrent(observed, now, 'spec', 'refresh')) return RECONCILING;
-  return worstOf(decisions);
+  return worstOf(clearances);
 }
 
 function written(state: BundleState, time: Time): StepResult {
@@ -180,7 +180,7 @@ export function warnings(state: BundleState, time: Time): Warning[] {
   const all = [
     ...(presentSet(state)?.warnings ?? []),
     ...(observed?.value.warnings ?? []),
-    ...(observed?.value.verdicts.flatMap((verdict) => verdict.warnings ?? []) ?? []),
+    ...(observed?.value.clearances.flatMap((clearance) => clearance.warnings ?? []) ?? []),
     ...(observed?.value.folderWarnings ?? []),
     ...judgeExpiry(disk.leaf, time.now, spec.allowExpired).warnings,
     ...(state.mode === 'run' && disk.hasFiles && ledger.current?.restarted ? [RESTARTED] : []),

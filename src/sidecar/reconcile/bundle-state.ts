@@ -64,12 +64,15 @@ export interface PlanOutcome {
   readonly requeueAt?: number;
 }
 
+/** Whether the newest set may be written, and the condition that says so. */
+export type Clearance = GateDecision & Pick<GateEntry, 'condition'>;
+
 export interface Observation extends PlanOutcome {
   /** The present set without the CAs whose overlap is over, for when the newest cannot go in. */
   readonly fallback?: WantedSet;
   /** For a pod that has no files yet: what a gate has it start on in place of the newest set. */
   readonly firstSet?: WantedSet | 'undecided';
-  readonly verdicts: readonly (GateDecision & Pick<GateEntry, 'condition'>)[];
+  readonly clearances: readonly Clearance[];
   readonly folderWarnings: readonly Warning[];
   /** The sets that FORCE_FILE names. Absent if there is no such file. */
   readonly forced?: readonly string[];

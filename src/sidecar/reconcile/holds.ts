@@ -49,7 +49,7 @@ function holdOn(state: BundleState, set: WantedSet | undefined): Hold | undefine
   if (!set || set.digest === ledger.current?.digest || !(disk.hasFiles || presentSet(state))) return undefined;
   const until = holdEndFor(disk.leaf, set.leaf, state.jitter);
   if (isKeptOutByTrial(ledger, set.digest)) return { by: 'trial', set, until };
-  if (observed?.value.verdicts.some(({ mayWrite, condition }) => !mayWrite && condition === 'Cleared'))
+  if (observed?.value.clearances.some(({ mayWrite, condition }) => !mayWrite && condition === 'Cleared'))
     return { by: 'gate', set, until };
   const isTriedByNewPods = spec.rollout && spec.trial > 0 && mode === 'run' && set === observed?.value.newest;
   return isTriedByNewPods && ledger.current?.proof ? { by: 'rollout', set, until } : undefined;
@@ -62,15 +62,16 @@ function bypassOf(state: BundleState, { set, until = Infinity }: Hold, time: Tim
 }
 
 export function choose(state: BundleState, time: Time): Choice {
-  const { newest, fallback, firstSet, verdicts = [] } = state.observed?.value ?? {};
+  const { newest, fallback, firstSet, clearances = [] } = state.observed?.value ?? {};
   if (firstSet && !state.ledger.current) return firstSet === 'undecided' ? {} : { set: firstSet };
   const candidate = newest ?? fallback;
   const found = holdOn(state, candidate);
   const bypass = found && bypassOf(state, found, time);
   const hold = bypass ? undefined : found;
-  const awaitsPublishing = newest && verdicts.some(({ mayWrite, condition }) => !mayWrite && condition === 'Published');
+  const awaitsPublishing =
+    newest && clearances.some(({ mayWrite, condition }) => !mayWrite && condition === 'Published');
   if (!hold && !awaitsPublishing) return { set: candidate, bypass };
-  const mayRetire = newest && !verdicts.some(({ keepsRetiringCas }) => keepsRetiringCas);
+  const mayRetire = newest && !clearances.some(({ keepsRetiringCas }) => keepsRetiringCas);
   return { set: mayRetire ? fallback : presentSet(state), awaitsPublishing, hold };
 }
 

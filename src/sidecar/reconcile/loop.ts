@@ -11,6 +11,7 @@ import { initialState, type BundleState, type Time } from './bundle-state.ts';
 import { decide, type ReconcileAction, type ApplicationAction, type VolumeAction } from './decide.ts';
 import type { ReconcileContext } from './dependencies.ts';
 import { ApplicationEffects } from './effects/application-effects.ts';
+import { readWhenUnhealthy } from './effects/health-poll.ts';
 import type { Host } from './effects/host.ts';
 import { Observer, readResult } from './effects/observer.ts';
 import { Writer } from './effects/writer.ts';
@@ -31,6 +32,7 @@ export class Reconciler {
   readonly #tasks = new Map<string, AbortController>();
   #state: BundleState;
   #subscriptions: Subscription[] = [];
+  #healthPoll?: AbortController;
   #timer?: { readonly at: number; readonly cancel: Cancel };
   #isWorking = false;
   #isStopped = false;
@@ -131,6 +133,17 @@ export class Reconciler {
     return { now: clock.now(), elapsed: clock.elapsed() };
   }
 
+  #pollHealth(spec: BundleSpec): void {
+    this.#healthPoll?.abort();
+    const { mode, dependencies } = this.#host;
+    if (mode !== 'run' || spec.healthUrl === undefined) return;
+    const references = sourcesOf(spec);
+    const awsSources = this.#host.watchers().filter((_, index) => references[index]?.origin.kind === 'aws');
+    if (awsSources.length === 0) return;
+    this.#healthPoll = new AbortController();
+    void readWhenUnhealthy(awsSources, spec, dependencies, this.#healthPoll.signal);
+  }
+
   #readEvent(isChange: boolean): Event {
     if (isChange) this.#host.reporter.read();
     return { type: 'read', result: readResult(this.#host.watchers(), this.#host.settingsState()), isChange };
@@ -173,6 +186,7 @@ export class Reconciler {
     // The new ones first, so that a source that stays is not fetched again.
     this.#subscriptions = sourcesOf(spec).map((reference) => this.#host.sources.subscribe(reference, spec, onSource));
     for (const { end } of old) end();
+    this.#pollHealth(spec);
     this.#dispatch({ type: 'configured', spec, gates: this.#observer.gates.configure(spec) }, this.#readEvent(true));
   }
 
@@ -192,6 +206,7 @@ export class Reconciler {
     this.#isStopped = true;
     this.#host.suspects.delete(this.name);
     for (const { end } of this.#subscriptions) end();
+    this.#healthPoll?.abort();
     this.#runOnly(new Map());
     this.#wakeAt(Infinity);
     this.#writer.stop();

@@ -78,8 +78,8 @@ export function isSuspect(state: BundleState): boolean {
     const isStuck = current?.waiver !== undefined || (comparison?.failsOnBoth.length ?? 0) > 0;
     return !isStuck && !awaitsOwnReload(state, state.application.health?.value);
   }
-  const { newest, verdicts = [] } = state.observed?.value ?? {};
-  const isNextIn = newest?.digest === comparison?.digest && verdicts.every(({ mayWrite }) => mayWrite);
+  const { newest, clearances = [] } = state.observed?.value ?? {};
+  const isNextIn = newest?.digest === comparison?.digest && clearances.every(({ mayWrite }) => mayWrite);
   return isBeingCompared(state.ledger) && !comparison?.failure && isNextIn;
 }
 

@@ -1,8 +1,10 @@
 // Looks at the sources, the volume and the gates, and changes none of the files.
+import { createHash } from 'node:crypto';
 import { failed, passed, pending, type StepResult } from '../../../api/conditions.ts';
 import type { BundleSpec } from '../../../config/spec.ts';
 import { earliest } from '../../../lib/clock.ts';
-import type { SetContents } from '../../bundle/plan-types.ts';
+import type { OtherCas } from '../../bundle/plan-types.ts';
+import { whyUnworkable } from '../../bundle/unworkable.ts';
 import type { FileSet, GateDecision, GateInput } from '../../gates/gate.ts';
 import { OpenGates } from '../../gates/open-gates.ts';
 import { readingsOf } from '../../sources/registry.ts';
@@ -13,6 +15,7 @@ import {
   isCurrent,
   presentSet,
   type BundleState,
+  type Clearance,
   type Observation,
   type VolumeState,
   type WantedSet,
@@ -37,20 +40,15 @@ export function readResult(watchers: readonly WatchedSource[], settingsState: St
 
 function forGates(set: WantedSet): NonNullable<GateInput['candidate']> {
   const { name, digest, trust, readings } = set;
-  return { ...asFileSet(contentsOfPlan(set)), name, digest, trust, readings };
+  return { ...contentsOfPlan(set), name, digest, trust, readings };
 }
-
-const asFileSet = (contents: SetContents): SetContents & Pick<FileSet, 'key'> => ({
-  ...contents,
-  key: () => contents.leaves()[0]?.key(),
-});
 
 function presentForGates(state: BundleState, volume: Volume): FileSet | undefined {
   const planned = presentSet(state);
   if (planned) return forGates(planned);
   if (!volume.current || !volume.hasFiles) return undefined;
   const { set: name = '', digest } = volume.current;
-  return { ...asFileSet(contentsOf(volume)), name, digest };
+  return { ...contentsOf(volume), name, digest };
 }
 
 export class Observer {
@@ -58,6 +56,7 @@ export class Observer {
   readonly #host: Host;
   readonly #writer: Writer;
   readonly #planner: Planner;
+  #leafHold?: { readonly question: string; readonly answer?: Clearance };
 
   constructor(host: Host, writer: Writer) {
     this.#host = host;
@@ -81,15 +80,40 @@ export class Observer {
     }
   }
 
+  /** The CAs that the pod's other bundles hold. A discovered bundle is another team's, and no part of the pod. */
+  #otherCas({ name, discovered }: BundleSpec): OtherCas {
+    const others = discovered ? [] : this.#host.podBundles().filter(({ spec }) => spec.name !== name);
+    const hash = createHash('sha256');
+    for (const { contents } of others) for (const file of contents.caFiles) hash.update(contents.read(file) ?? '');
+    return { digest: hash.digest('hex'), read: () => others.flatMap(({ contents }) => contents.cas()) };
+  }
+
+  /** Holds a set whose leaf cannot work where the present one does. That needs no setting, and so is no gate. */
+  #holdFor(newest: WantedSet | undefined, volume: Volume, otherCas: OtherCas): Clearance | undefined {
+    const { spec, now } = this.#host.state();
+    const { current, proven } = volume.ledger;
+    const isChange = newest && current && newest.digest !== current.digest && newest.digest !== proven?.digest;
+    if (!isChange || !newest.leaf || !volume.hasFiles) return undefined;
+    // A held set is observed every second, and the answer takes parsing.
+    const question = [newest.digest, current.digest, otherCas.digest, now.spec, now.resync].join();
+    if (this.#leafHold?.question === question) return this.#leafHold.answer;
+    const pod = { otherCas, isServed: () => true, expectsIssuer: spec.expectIssuer.length > 0 };
+    const why = whyUnworkable(contentsOf(volume), contentsOfPlan(newest), pod);
+    const answer = why && ({ ...failed(why.reason, why.message), mayWrite: false, condition: 'Cleared' } as const);
+    this.#leafHold = { question, answer };
+    return answer;
+  }
+
   async #planFirstSet(
     decisions: readonly GateDecision[],
     spec: BundleSpec,
     volume: Volume,
+    otherCas: OtherCas,
   ): Promise<Observation['firstSet']> {
     if (volume.current) return undefined;
     const readings = decisions.find(({ firstSet }) => firstSet)?.firstSet;
     if (readings === undefined || readings === 'undecided') return readings;
-    const { newest } = await this.#planner.plan(spec, readings, volume);
+    const { newest } = await this.#planner.plan(spec, readings, volume, otherCas);
     return newest && { ...newest, isKept: true };
   }
 
@@ -104,7 +128,8 @@ export class Observer {
     // Reading the files belongs to a resync, not in front of a swap.
     const isResync = state.observed !== undefined && !isCurrent(state.observed, at, 'resync');
     if (isResync) volume.inspect();
-    const decision = await this.#planner.plan(spec, readings, volume);
+    const otherCas = this.#otherCas(spec);
+    const decision = await this.#planner.plan(spec, readings, volume, otherCas);
     const isThere = (set?: WantedSet): boolean => set !== undefined && set.digest === volume.current?.digest;
     const present = presentSet(state);
     const fallback = isThere(decision.newest) ? present : await this.#planner.maintain(present, spec, readings, volume);
@@ -119,16 +144,19 @@ export class Observer {
       ...(!state.observed && { swapTicks: ticksSinceBoot() }),
     };
     const candidate = decision.newest ?? fallback;
-    const verdicts = this.gates.admit(() => ({
+    const leafHold = this.#holdFor(decision.newest, volume, otherCas);
+    const isBlocked =
+      leafHold !== undefined || (candidate !== undefined && isKeptOutByTrial(volume.ledger, candidate.digest));
+    const decisions = this.gates.admit(() => ({
       readings,
       candidate: candidate && forGates(candidate),
       present: presentForGates(state, volume),
       ledger: volume.ledger,
       isHealthyOnProven: healthOnProven(this.#host.state()) === 'healthy',
       isFailingOnProven: healthOnProven(this.#host.state()) === 'failing',
-      isBlocked: candidate !== undefined && isKeptOutByTrial(volume.ledger, candidate.digest),
+      isBlocked,
     }));
-    const firstSet = await this.#planFirstSet(verdicts, spec, volume);
+    const firstSet = await this.#planFirstSet(decisions, spec, volume, otherCas);
     if (this.#host.isWithdrawn(state)) return;
     const sticky = stickyWarning(disk, spec.dir);
     const overlapEnds = Object.values(volume.current?.retiring ?? {}).map((removedAt) => removedAt + spec.caOverlap);
@@ -136,8 +164,8 @@ export class Observer {
       ...decision,
       fallback,
       firstSet,
-      verdicts,
-      forced: spec.trial > 0 || state.gates.includes('Cleared') ? this.#readForced() : undefined,
+      clearances: leafHold ? [leafHold, ...decisions] : decisions,
+      forced: leafHold || spec.trial > 0 || state.gates.includes('Cleared') ? this.#readForced() : undefined,
       folderWarnings: sticky ? [{ reason: 'StickyFolder', message: sticky } as const] : [],
       requeueAt: earliest([decision.requeueAt, ...overlapEnds], startedAt),
       madeAt: clock.elapsed(),
