@@ -200,7 +200,7 @@ function sampled(state: BundleState, sample: Observed<HealthSample>, time: Momen
     ...(sample.value.isRunning && { hasRun: true, exit: undefined }),
   });
   return isUnhealthy(next) && next.application.notifiedAt === undefined
-    ? withApplication(next, { skipsSplay: true })
+    ? withApplication(next, { skipsSplay: true, wasUnhealthyBefore: true })
     : next;
 }
 

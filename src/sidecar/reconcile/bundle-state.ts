@@ -150,7 +150,7 @@ export interface ApplicationState {
   readonly verification?: Observed<Verification>;
   /** It was running when these files went in, or has run since. Until then the kubelet may be holding it back. */
   readonly hasRun?: boolean;
-  /** It was unhealthy when these files went in. */
+  /** It was unhealthy before it was told of these files. */
   readonly wasUnhealthyBefore?: boolean;
   /** The process that got a reload signal has ended: within seconds of that signal, or later. */
   readonly signalledProcessEnded?: 'soon' | 'later';

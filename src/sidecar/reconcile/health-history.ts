@@ -138,7 +138,7 @@ function refusalOf({ application: { notifications } }: BundleState): Failure | u
 export function failureOnPresentFiles(state: BundleState): Failure | undefined {
   const { health, exit } = state.application;
   const atOnce = exit ?? refusalOf(state);
-  if (atOnce || !health) return atOnce;
+  if (atOnce || health?.trialStartedAt === undefined) return atOnce;
   // A new set that does harm goes early. The proven one gets a whole trial in which to undo that harm.
   const isDecided = isTrialOver(state) || (isOnTrial(state) && isUnhealthy(state));
   return isDecided && health.consecutiveFailures >= FAILURES_NEEDED ? health.failure : undefined;

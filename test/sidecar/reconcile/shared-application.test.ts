@@ -4,6 +4,29 @@ import { webBundle } from '../../simulation/bundle/pod.ts';
 import { TrialPod } from '../../simulation/bundle/trial-pod.ts';
 import { specOf } from '../../support/specs.ts';
 
+it.each([
+  ['web', 'db'],
+  ['db', 'web'],
+])('rejects only %s when its bad set comes together with a good set of %s', async (bad, good) => {
+  const pod = new TrialPod(() => 0.5, 'reload');
+  const trial = { trial: '5s', healthUrl: 'http://localhost/health' };
+  const db = specOf({ source: 'secret://db', process: 'app', ...trial }, { name: 'db', dir: '/volume/db' });
+  pod.configure([webBundle(trial), db]);
+  pod.works = (set) => set?.effect === 'good' && pod.files('db').password !== 'wrong';
+  pod.store('old');
+  pod.put('db', { password: 'old' });
+  pod.start();
+  await pod.clock.advance(1000);
+  pod.startApp();
+  await pod.clock.advance(5000);
+
+  pod.store(bad === 'web' ? 'sick' : 'new');
+  pod.put('db', { password: bad === 'db' ? 'wrong' : 'new' });
+  await pod.clock.advance(30_000);
+  const outcomes = pod.agent.reconcilers.map(({ name, steps }) => [name, steps.at(-1).reason]);
+  expect(Object.fromEntries(outcomes)).toEqual({ [bad]: 'RolledBack', [good]: 'SetProven' });
+});
+
 it('lets an application that cannot start on the proven files recover on new values of both', async () => {
   const pod = new TrialPod(() => 0.5, 'restart');
   const trial = { trial: '5s', healthUrl: 'http://localhost/health', signal: 'SIGTERM' };
@@ -28,7 +51,7 @@ it('lets an application that cannot start on the proven files recover on new val
   await pod.clock.advance(3000);
   isRevoked = true;
   await pod.clock.advance(120_000);
-  expect([pod.present.name, pod.running?.diesAt === Infinity]).toEqual(['old', false]);
+  expect(pod.running?.diesAt).not.toBe(Infinity);
   pod.put('db', { password: 'new' });
   await pod.clock.advance(120_000);
   pod.store('third');

@@ -3,7 +3,7 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { DIR, TrialPod, setIn } from '../../simulation/bundle/trial-pod.ts';
+import { DIR, SETS, TrialPod, setIn } from '../../simulation/bundle/trial-pod.ts';
 
 const FOLDER = join(import.meta.dirname, 'transcripts');
 
@@ -31,8 +31,19 @@ class Transcript {
   set = (key, value) => this.subject.setUp({ [key]: value });
   refresh = () => this.subject.agent.refresh();
   force = (name = this.subject.bundle.status().held.set) => this.subject.force(name);
+  blip = (seconds) => (this.subject.blipUntil = this.subject.clock.elapsed() + seconds * 1000);
+  killApplication = () => this.subject.endApp();
   crash = () => (this.subject.kill(), this.subject.start());
   wait = (time) => this.subject.clock.advance(parseFloat(time) * 1000, () => this.#listen());
+
+  /** The database stops accepting that set. With `fatal`, a process cannot even start on it. */
+  revoke(name, fatal) {
+    this.subject.revoked.add(SETS[name]);
+    this.subject.needsDatabaseToStart = fatal !== undefined;
+    if (fatal && this.subject.running?.set === SETS[name]) this.subject.endApp();
+  }
+
+  accept = (name) => this.subject.revoked.delete(SETS[name]);
 
   /** Deletes the key of the generation that holds that set. */
   damage(name) {
@@ -49,7 +60,7 @@ class Transcript {
     const { taken, settled, held } = bundle.status();
     const flags = Object.entries({ taken, settled, held }).map(([flag, holds]) => (holds ? flag : `not ${flag}`));
     this.#say(
-      `the application runs on ${running?.set.name ?? 'nothing'}; the volume has ${kept.map((set) => set?.name).join(', ')}; ${flags.join(', ')}`,
+      `the application runs on ${running?.set.name ?? 'nothing'}; the volume has ${[...new Set(kept.map((set) => set?.name))].join(', ')}; ${flags.join(', ')}`,
     );
   }
 
@@ -62,10 +73,10 @@ class Transcript {
     if (!bundle) return;
     const { conditions, warnings } = bundle.status();
     // The states that every change passes through would bury the rest.
-    const telling = conditions.filter(
+    const notable = conditions.filter(
       ({ reason }) => !/^(Reconciling|AwaitingSource|NotificationPending)$/.test(reason),
     );
-    const changed = telling.filter(({ type, reason }) => this.#said[type] !== reason);
+    const changed = notable.filter(({ type, reason }) => this.#said[type] !== reason);
     const isFirst = Object.keys(this.#said).length === 0;
     for (const { type, status, reason } of changed) {
       this.#said[type] = reason;

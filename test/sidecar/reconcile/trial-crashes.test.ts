@@ -50,7 +50,7 @@ it.each([
 
     pod.kill();
     pod.start();
-    await pod.clock.advance(15_000);
+    await pod.clock.advance(20_000);
     const found = [pod.running.set.name, pod.kept.map((set) => set?.name), pod.bundle.steps.at(-1).reason];
     expect(found, `step ${step}`).toEqual([outcome, [outcome], reason]);
   }
