@@ -142,7 +142,7 @@ export class Pod {
         throw Object.assign(diskError('ENOSPC'), { midWrite: true });
       if (operation === 'rename' && to.endsWith('/..data')) this.onSwap(to.split('/').at(-2), this.disk.filesIn(path));
     });
-    return {
+    const usual = {
       clock,
       disk,
       random: this.random,
@@ -153,8 +153,8 @@ export class Pod {
         this.#source(origin.name ?? `${origin.id}@${role.roleArn.split('/')[1]}`, clock),
       notifiersFor: async (spec) => notifiersOf(this, spec, clock, alive),
       probe: () => probe(this),
-      ...this.surroundings(clock, alive),
     };
+    return { ...usual, ...this.surroundings(clock, alive, usual) };
   }
 
   /** For a pod with another kind of application. */
