@@ -1,129 +1,171 @@
-// The scripts that reload a server through its own client. They are POSIX sh, and no password becomes an argument.
-import { posix } from 'node:path';
-import type { BundleSettings } from '../config/spec.ts';
-import { CERT_FILE, KEY_FILE } from '../lib/data.ts';
+// How each server that has no fit signal is reloaded through its own client.
+import { EXIT, defineClient, type Client } from './client-script.ts';
 
-export interface Client {
-  readonly program: string;
-  /** What it asks of the server. */
-  readonly request: string;
-  readonly script: string;
-  /** The container's variables that may hold the password. Each may instead name a file, with _FILE after it. */
-  readonly passwords: readonly string[];
-  /** The memory limit that it needs, if it is large. */
-  readonly memory?: string;
-}
-
-/** The exit codes of sysexits.h. */
-export const REFUSED = 65;
-export const NOT_IN = 69;
-
-/** What each script is told. `dir` is the bundle's folder as the script sees it, if it does. */
-export function clientVariables(
-  { verifyAddress, formats, rename }: BundleSettings,
-  dir?: string,
-): Record<string, string> {
-  const pathOf = (name: string): string => (dir ? posix.join(dir, rename.get(name) ?? name) : '');
-  const combined = formats.includes('combined') ? 'tls-combined.pem' : undefined;
-  return {
-    RELOAD_HOST: verifyAddress?.host ?? '',
-    RELOAD_PORT: String(verifyAddress?.port ?? ''),
-    RELOAD_CERT: pathOf(combined ?? CERT_FILE),
-    RELOAD_KEY: pathOf(combined ?? KEY_FILE),
-  };
-}
-
-/** `lookup NAME...` sets $found from the first of those variables, or of their files, that holds something. */
-const start = (program: string): string => `command -v ${program} || exit 127
-lookup() {
-  for name; do
-    eval "found=\\\${$name-} file=\\\${\${name}_FILE-}"
-    if [ -z "$found" ] && [ -r "$file" ]; then found=$(cat "$file"); fi
-    [ -z "$found" ] || return 0
-  done
-}`;
-
-// No script checks the server's certificate: the old one may have expired, or come from a CA that has just been dropped.
+export { clientVariables, type Client } from './client-script.ts';
 
 /**
- * Setting any TLS option, even to the value that it has, makes the server read all its files again. It wants a client
- * certificate by default, and may not trust the new leaf's CA yet, so the pair of the last reload comes first.
+ * A change of any TLS option makes the server read all its TLS files again. Redis 7.0.0 passes over a value that it has
+ * already, so the script sets another spelling of the same path, and then the first again.
  */
 export function redisClient(program: string, passwords: readonly string[]): Client {
-  const script = `${start(program)}
-lookup ${passwords.join(' ')}
-[ -z "$found" ] || export REDISCLI_AUTH="$found"
-reload() {
-  set -- ${program} -h "$RELOAD_HOST" -p "$RELOAD_PORT" --tls --insecure --raw "$@"
-  reply=$("$@" CONFIG GET tls-cert-file)
-  case $reply in tls-cert-file?*) ;; *) return ;; esac
-  [ "$("$@" CONFIG SET tls-cert-file "\${reply#tls-cert-file?}")" = OK ] || exit ${REFUSED}
-  exit 0
-}
-[ ! -f /dev/fd/7 ] || reload --cert /dev/fd/7 --key /dev/fd/8
-reload --cert "$RELOAD_CERT" --key "$RELOAD_KEY"
-reload
-exit ${NOT_IN}`;
-  return { program, request: 'CONFIG SET tls-cert-file', script, passwords };
+  const attempt = `unset REDISCLI_AUTH VALKEYCLI_AUTH
+[ -z "$password" ] || export REDISCLI_AUTH="$password"
+set -- ${program} -h "$RELOAD_HOST" -p "$RELOAD_PORT" --tls --insecure --raw
+[ -z "$cert" ] || set -- "$@" --cert "$cert" --key "$key"
+reply=$("$@" CONFIG GET tls-cert-file 2>&1)
+case $reply in tls-cert-file?*)
+  [ "$RELOAD_STEP" != check ] || exit 0
+  path=\${reply#tls-cert-file?}
+  case $path in /*) same=/.$path ;; *) same=./$path ;; esac
+  reply=$(printf 'CONFIG SET tls-cert-file "%s"\\n' "$same" "$path" | "$@" 2>&1)
+esac
+case $reply in
+  OK?OK) exit 0 ;;
+  *'TLS configuration'*) exit ${EXIT.refused} ;;
+  *'Connection refused'* | LOADING* | BUSY*) exit ${EXIT.notUp} ;;
+  *NOAUTH* | *WRONGPASS* | *'AUTH failed'*) exit ${EXIT.wrongPassword} ;;
+  *'unknown command'* | *NOPERM*) exit ${EXIT.notAllowed} ;;
+  *) exit ${EXIT.handshakeFailed} ;;
+esac`;
+  return defineClient({
+    program,
+    request: 'CONFIG SET tls-cert-file',
+    attempt,
+    passwords,
+    needsCertificate: true,
+    advice: {
+      notAllowed:
+        'CONFIG is renamed or turned off, or an ACL denies it to the default user. Allow it, or set certferry/rollout',
+    },
+  });
 }
 
-interface SqlClient {
+interface MysqlDialect {
   readonly program: string;
   readonly tlsFlags: string;
   readonly request: string;
+  /** A shell pattern for the error with which the server refuses its files. */
+  readonly refusal: string;
   readonly users: readonly string[];
   readonly passwords: readonly string[];
 }
 
-export function sqlClient({ program, tlsFlags, request, users, passwords }: SqlClient): Client {
-  const script = `${start(program)}
-lookup ${passwords.join(' ')}
-[ -z "$found" ] || export MYSQL_PWD="$found"
-lookup ${users.join(' ')}
-set -- ${program} --no-defaults --protocol=tcp -h "$RELOAD_HOST" -P "$RELOAD_PORT" -u "\${found:-root}" ${tlsFlags}
-"$@" -e 'DO 0' || exit ${NOT_IN}
-"$@" -e '${request}' || exit ${REFUSED}`;
-  return { program, request, script, passwords };
+export function mysqlClient({ program, tlsFlags, request, refusal, users, passwords }: MysqlDialect): Client {
+  const attempt = `statement='${request}'
+[ "$RELOAD_STEP" != check ] || statement='DO 0'
+export MYSQL_PWD="$password"
+set -- ${program} --no-defaults --protocol=tcp -h "$RELOAD_HOST" -P "$RELOAD_PORT" -u "$user" ${tlsFlags}
+reply=$("$@" -e "$statement" 2>&1) && exit 0
+case $reply in
+  ${refusal}) exit ${EXIT.refused} ;;
+  *'ERROR 1130'*) exit ${EXIT.notAdmitted} ;;
+  *'ERROR 200'[236]* | *'ERROR 2013'*) exit ${EXIT.notUp} ;;
+  *'ERROR 2026'*) exit ${EXIT.handshakeFailed} ;;
+  *'ERROR 1045'* | *'ERROR 1698'*) exit ${EXIT.wrongPassword} ;;
+  *'ERROR 1227'*) exit ${EXIT.notAllowed} ;;
+  *) exit ${EXIT.unexplained} ;;
+esac`;
+  return defineClient({
+    program,
+    request,
+    attempt,
+    users,
+    defaultUser: 'root',
+    passwords,
+    advice: {
+      notAllowed: `the user may not run ${request}. Grant it that`,
+      notAdmitted: 'no account may connect from 127.0.0.1. Create one for root there',
+    },
+  });
 }
 
+/** The whole path of one of the server's TLS files, nothing if it has none, or "missing" if that does not exist. */
+const POSTGRES_FILE = `SELECT CASE WHEN pg_stat_file(setting, true) IS NULL THEN 'missing'
+  WHEN setting LIKE '/%' THEN setting ELSE current_setting('data_directory') || '/' || setting END
+  FROM pg_settings WHERE name = 'ssl_$1_file' AND setting <> ''`;
+
+/**
+ * PostgreSQL reloads before it accepts another connection, but tells only its log whether it took the files. So psql
+ * then loads the same files, with the same calls of the same OpenSSL. One call reads both CAs and revocation lists.
+ */
 export function postgresClient(): Client {
-  const passwords = ['POSTGRES_PASSWORD'];
-  const script = `${start('psql')}
-lookup ${passwords.join(' ')}
-[ -z "$found" ] || export PGPASSWORD="$found"
-lookup POSTGRES_USER
-psql -XwAt -h "$RELOAD_HOST" -p "$RELOAD_PORT" -U "\${found:-postgres}" -d postgres -c 'SELECT pg_reload_conf()' || exit ${NOT_IN}`;
-  return { program: 'psql', request: 'pg_reload_conf()', script, passwords };
+  const attempt = `export PGHOST="$RELOAD_HOST" PGPORT="$RELOAD_PORT" PGUSER="$user" PGPASSWORD="$password"
+export PGSSLMODE=prefer PGSSLROOTCERT=/none PGSSLCERT="\${cert:-/none}" PGSSLKEY="$key"
+sql() { psql -XwAtq -d postgres -c "$1" 2>&1; }
+if ! reply=$(sql 'SHOW is_superuser'); then
+  PGHOST=
+  [ "$(sql 'SHOW is_superuser')" != on ] || reply=on
+fi
+case $reply in
+  on | *[!a-z]on) ;;
+  off | *[!a-z]off) exit ${EXIT.notAllowed} ;;
+  *'Connection refused'* | *'the database system is'* | *'too many clients'*) exit ${EXIT.notUp} ;;
+  *password* | *'role "'*) exit ${EXIT.wrongPassword} ;;
+  *pg_hba* | *certificate* | *authentication*) exit ${EXIT.notAdmitted} ;;
+  *) exit ${EXIT.unexplained} ;;
+esac
+[ "$RELOAD_STEP" != check ] || exit 0
+path_of() { sql "${POSTGRES_FILE}"; }
+own_cert=$(path_of cert) && own_key=$(path_of key) && cas=$(path_of ca) && crls=$(path_of crl) &&
+  sql 'SELECT pg_reload_conf()' || exit ${EXIT.unexplained}
+case ":$own_cert:$own_key:$cas:$crls:" in *:missing:*) exit ${EXIT.refused} ;; esac
+export PGHOST="$RELOAD_HOST" PGSSLMODE=require PGSSLCERT="$own_cert" PGSSLKEY="$own_key"
+for PGSSLROOTCERT in "\${cas:-/none}" \${crls:+"$crls"}; do
+  case $(sql '') in *'could not read'*'certificate file'*) exit ${EXIT.refused} ;; esac
+done`;
+  return defineClient({
+    program: 'psql',
+    request: 'pg_reload_conf()',
+    attempt,
+    users: ['POSTGRES_USER'],
+    defaultUser: 'postgres',
+    passwords: [
+      'POSTGRES_PASSWORD',
+      'POSTGRES_POSTGRES_PASSWORD',
+      'POSTGRESQL_PASSWORD',
+      'POSTGRESQL_POSTGRES_PASSWORD',
+    ],
+    advice: {
+      notAllowed: "the user is no superuser. Put the superuser's password in POSTGRES_POSTGRES_PASSWORD",
+      notAdmitted:
+        'pg_hba.conf does not let the superuser in from 127.0.0.1. Add a line for that, or put /var/run/postgresql on an emptyDir',
+    },
+  });
 }
 
-const ROTATE_CERTIFICATES = `const { RELOAD_HOST: host, RELOAD_PORT: port, RELOAD_USER: user, RELOAD_PASSWORD: password } = process.env;
+const MONGO_SCRIPT = `const { RELOAD_HOST: host, RELOAD_PORT: port, RELOAD_STEP: step, cert, user, password } = process.env;
 const address = "mongodb://" + (host.includes(":") ? "[" + host + "]" : host) + ":" + port;
 const options = "/?directConnection=true&serverSelectionTimeoutMS=2000&tls=true&tlsInsecure=true";
-for (const pair of new Set([process.env.RELOAD_LAST_PAIR || process.env.RELOAD_CERT, process.env.RELOAD_CERT, ""])) {
-  let admin;
-  try {
-    admin = new Mongo(address + options + (pair && "&tlsCertificateKeyFile=" + encodeURIComponent(pair))).getDB("admin");
-    if (password) admin.auth(user, password);
-  } catch {
-    continue;
-  }
-  try {
-    admin.adminCommand({ rotateCertificates: 1 });
-  } catch (error) {
-    quit(error.codeName === "Unauthorized" ? ${NOT_IN} : ${REFUSED});
-  }
-  quit(0);
+let admin;
+try {
+  admin = new Mongo(address + options + (cert && "&tlsCertificateKeyFile=" + encodeURIComponent(cert))).getDB("admin");
+} catch (error) {
+  quit(/ECONNREFUSED|timed out/.test(error.message) ? ${EXIT.notUp} : ${EXIT.handshakeFailed});
 }
-quit(${NOT_IN});`;
+try {
+  if (password) admin.auth(user, password);
+  admin.adminCommand(step === "check" ? { getCmdLineOpts: 1 } : { rotateCertificates: 1 });
+} catch ({ codeName }) {
+  if (codeName === "AuthenticationFailed") quit(${EXIT.wrongPassword});
+  if (codeName === "Unauthorized") quit(password ? ${EXIT.notAllowed} : ${EXIT.wrongPassword});
+  quit(codeName === "InvalidSSLConfiguration" ? ${EXIT.refused} : ${EXIT.unexplained});
+}
+quit(0);`;
 
-/** It presents the same pairs as the Redis client, in the same order. */
-export function mongoClient(users: readonly string[], passwords: readonly string[]): Client {
-  const script = `${start('mongosh')}
-lookup ${passwords.join(' ')}
-export RELOAD_PASSWORD="$found"
-lookup ${users.join(' ')}
-export RELOAD_USER="\${found:-root}"
-[ ! -f /dev/fd/7 ] || export RELOAD_LAST_PAIR=/dev/fd/7
-exec mongosh --nodb --norc --quiet --eval '${ROTATE_CERTIFICATES}'`;
-  return { program: 'mongosh', request: 'rotateCertificates', script, passwords, memory: '512Mi' };
+/** mongosh takes a certificate and its key only in one file. */
+export function mongoClient(): Client {
+  const attempt = `[ "$cert" = "$key" ] || [ "$cert" = /dev/fd/7 ] || exit ${EXIT.handshakeFailed}
+export cert user password
+exec mongosh --nodb --norc --quiet --eval '${MONGO_SCRIPT}'`;
+  return defineClient({
+    program: 'mongosh',
+    request: 'rotateCertificates',
+    attempt,
+    users: ['MONGODB_ROOT_USER', 'MONGO_INITDB_ROOT_USERNAME'],
+    defaultUser: 'root',
+    passwords: ['MONGO_INITDB_ROOT_PASSWORD', 'MONGODB_ROOT_PASSWORD'],
+    needsCertificate: true,
+    advice: { notAllowed: 'the user may not rotate certificates. Grant it the role hostManager' },
+    memory: '512Mi',
+  });
 }

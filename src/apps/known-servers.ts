@@ -1,6 +1,7 @@
 // The servers that APP knows. Each row has a real server in test/support/servers, which is rotated under load.
 import type { BundleSettings, Format, VerifyAddress } from '../config/spec.ts';
-import { mongoClient, postgresClient, redisClient, sqlClient, type Client } from './clients.ts';
+import type { Client } from './client-script.ts';
+import { mongoClient, mysqlClient, postgresClient, redisClient } from './clients.ts';
 
 /** What a file is to a server. `other` is anything else that its config names, such as a file of passwords. */
 export type FileKind = 'leaf' | 'cas' | 'crls' | 'other';
@@ -47,6 +48,8 @@ export interface Application {
   readonly protocol?: VerifyAddress['protocol'];
   /** Where it usually serves TLS. */
   readonly ports: readonly [number, ...number[]];
+  /** It often holds a leaf only as a client, so it is no failure if no port presents one. */
+  readonly optionalTls?: true;
   readonly formats?: readonly Format[];
   /** It refuses a key that its group may read, unless root owns it. */
   readonly privateKey?: true;
@@ -141,12 +144,13 @@ const ROWS = {
   mysql: {
     process: 'mysqld',
     images: 'mysql',
-    client: sqlClient({
+    client: mysqlClient({
       program: 'mysql',
       tlsFlags: '--ssl-mode=REQUIRED',
       request: 'ALTER INSTANCE RELOAD TLS',
-      users: ['MYSQL_ROOT_USER'],
-      passwords: ['MYSQL_ROOT_PASSWORD'],
+      refusal: "*'ERROR 3888'*",
+      users: ['MYSQL_MASTER_ROOT_USER', 'MYSQL_ROOT_USER'],
+      passwords: ['MYSQL_ROOT_PASSWORD', 'MYSQL_MASTER_ROOT_PASSWORD'],
     }),
     protocol: 'mysql',
     covers: TLS_FILES,
@@ -168,13 +172,14 @@ const ROWS = {
   mariadb: {
     process: 'mariadbd|mysqld',
     images: 'mariadb',
-    client: sqlClient({
+    client: mysqlClient({
       program: 'mariadb',
       tlsFlags: '--ssl --skip-ssl-verify-server-cert',
       // Without LOCAL it enters the binary log, and so makes a transaction on a replica.
       request: 'FLUSH LOCAL SSL',
-      users: ['MARIADB_ROOT_USER'],
-      passwords: ['MARIADB_ROOT_PASSWORD', 'MYSQL_ROOT_PASSWORD'],
+      refusal: "*'Failed to refresh SSL'*",
+      users: ['MARIADB_MASTER_ROOT_USER', 'MARIADB_ROOT_USER'],
+      passwords: ['MARIADB_ROOT_PASSWORD', 'MYSQL_ROOT_PASSWORD', 'MARIADB_MASTER_ROOT_PASSWORD'],
     }),
     protocol: 'mysql',
     covers: TLS_FILES,
@@ -196,7 +201,6 @@ const ROWS = {
     ports: [6379, 6380],
     tested: '7.0',
     since: '6.2',
-    note: '7.0.0 accepts the command and does not reload.',
   },
   valkey: {
     process: 'valkey-server',
@@ -212,10 +216,7 @@ const ROWS = {
   mongodb: {
     process: 'mongod|mongos',
     images: 'mongo|mongodb',
-    client: mongoClient(
-      ['MONGO_INITDB_ROOT_USERNAME', 'MONGODB_ROOT_USER'],
-      ['MONGO_INITDB_ROOT_PASSWORD', 'MONGODB_ROOT_PASSWORD'],
-    ),
+    client: mongoClient(),
     covers: TLS_FILES,
     confirmedBy: 'client',
     reloadSeconds: 2,

@@ -97,6 +97,10 @@ export const COMPANION_REASONS = {
     fix: 'See why with `kubectl describe pod`. Its image needs `sh` and `mkfifo`.',
     transient: true,
   },
+  CompanionLockedOut: {
+    means: "The server's own client cannot log in, or may not reload it, so no renewal would be served.",
+    fix: 'The message names the cause: a password, a client certificate or a permission.',
+  },
 } as const satisfies ReasonTable;
 
 export const VARIABLE_REASONS = {

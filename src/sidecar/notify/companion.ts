@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { closeSync, constants, fstatSync, openSync, writeSync } from 'node:fs';
 import { Socket, type SocketConstructorOpts } from 'node:net';
 import { join } from 'node:path';
+import type { ClientStep } from '../../apps/client-script.ts';
 import { PIPES } from '../../apps/companion-script.ts';
 import { Fault, codeOf, explain } from '../../lib/errors.ts';
 
@@ -39,7 +40,7 @@ function send(folder: string, line: string): void {
 }
 
 /** Has the companion run its command now, and gives the exit code. */
-export async function runInCompanion(folder: string, signal: AbortSignal): Promise<number> {
+export async function runInCompanion(folder: string, step: ClientStep, signal: AbortSignal): Promise<number> {
   confirmCompanion(folder);
   const fd = openPipe(join(folder, PIPES.done), constants.O_RDONLY);
   const replies = new Socket({ fd, readable: true, writable: false, signal } satisfies SocketConstructorOpts);
@@ -47,7 +48,7 @@ export async function runInCompanion(folder: string, signal: AbortSignal): Promi
     // An earlier run, which this process or the one before it gave up on, may still answer first.
     const ticket = randomUUID();
     const reply = new RegExp(`${ticket} (\\d{1,3})\\n`);
-    send(folder, ticket);
+    send(folder, `${ticket} ${step}`);
     let text = '';
     for await (const chunk of replies) {
       text = text.slice(-LONGEST_REPLY) + String(chunk);

@@ -1,4 +1,6 @@
+// What every way of telling the application has in common.
 import type { Finding } from '../../lib/data.ts';
+import { Fault } from '../../lib/errors.ts';
 
 export interface Change {
   /** Set for a pod's first files: whether they came before the application was allowed to start. */
@@ -8,7 +10,7 @@ export interface Change {
 }
 
 export interface Delivery {
-  /** False if the application started with the new files, and so needed no word of them. */
+  /** False if the application started with the new files, and so needed no notification. */
   readonly sent: boolean;
   /** What `confirm` needs to know of this delivery. It is kept in the state file. */
   readonly receipt: string;
@@ -39,6 +41,12 @@ export function signalledPid(receipt: string | undefined): number | undefined {
   return pid === undefined ? undefined : Number(pid);
 }
 
+/** A refusal ends a delivery, since the same files would be refused again. It is `confirm` that reports it. */
+export function throwIfRefused(receipt: string, howItShows: string): void {
+  if (outcomeOf(receipt) === 'refused')
+    throw new Fault('failed', `the server refused the files: ${howItShows}. Its log says why`, 'ReloadRefused');
+}
+
 export const SENT = deliveryWith('sent');
 export const CONFIRMED = deliveryWith('confirmed');
 export const REFUSED = deliveryWith('refused');
@@ -56,8 +64,10 @@ export interface Notifier {
   readonly key: string;
   /** Where it acts, if not in this container. */
   readonly place?: string;
-  /** Says whom it tells, and holds nothing secret. */
+  /** Names what it does, for messages. It holds nothing secret. */
   readonly target: string;
+  /** For a hook: the port that it calls. */
+  readonly port?: number;
   /** A reload may be repeated; a restart may not. */
   readonly repeatable: boolean;
   /** How long one try may take, if ten seconds are too few. */
@@ -70,6 +80,8 @@ export interface Notifier {
   hasEnded?(receipt: string): boolean;
   /** For one that tells a process: whether there is one now. */
   isRunning?(): boolean;
+  /** For one that tells a process: its ID, if there is one now. */
+  processId?(): number | undefined;
   /** For one that restarts a process: a function to poll after the delivery. */
   watchRestart?(receipt: string, swapTicks: number): () => RestartPhase;
   /** For `certferry check`. It tells the application nothing. What it throws is shown as a failure of its `kind`. */

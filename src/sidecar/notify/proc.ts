@@ -1,5 +1,6 @@
-// The process table, from /proc.
+// What /proc shows of the pod's processes: who they are, when they started, and what a signal would do to them.
 import { readFileSync, readdirSync } from 'node:fs';
+import { constants } from 'node:os';
 
 export interface ProcessEntry {
   readonly pid: number;
@@ -12,11 +13,11 @@ export interface ProcessEntry {
 
 export type ProcessTable = ReadonlyMap<number, ProcessEntry>;
 
+/** A file under /proc, or nothing, since a process may end at any moment. */
 export function readProc(path: string): string | undefined {
   try {
     return readFileSync(`/proc/${path}`, 'utf8');
   } catch {
-    // A process may end at any moment.
     return undefined;
   }
 }
@@ -55,10 +56,48 @@ export function ticksSinceBoot(): number {
   return uptime ? Math.round(parseFloat(uptime) * 100) : 0;
 }
 
-/** An ID alone may be used again. */
+/** The receipt of a signal begins with this. It has the start time too, since the kernel uses an ID again. */
 export const receiptFor = ({ pid, startTicks }: ProcessEntry): string => `${pid}@${startTicks}`;
+
+/** When the process of a receipt started. */
+export function startTicksIn(receipt: string): number | undefined {
+  const ticks = /^\d+@(\d+)/.exec(receipt)?.[1];
+  return ticks === undefined ? undefined : Number(ticks);
+}
 
 export function isRunning(receipt: string): boolean {
   const entry = readProcess(parseInt(receipt));
-  return entry !== undefined && receiptFor(entry) === receipt;
+  return entry !== undefined && entry.startTicks === startTicksIn(receipt);
+}
+
+/** Whether a mask in the text of a file of /proc holds the signal. A mask that is not there holds none. */
+function inMask(text: string | undefined, mask: string, signal: NodeJS.Signals): boolean {
+  const bits = new RegExp(`^${mask}:\\s*([\\da-f]+)$`, 'm').exec(text ?? '')?.[1] ?? '0';
+  return ((BigInt(`0x${bits}`) >> BigInt(constants.signals[signal] - 1)) & 1n) === 1n;
+}
+
+/** While a thread is in sigwait, the signals that it waits for show as unblocked in that thread alone. */
+function waitsFor(pid: number, signal: NodeJS.Signals): boolean {
+  const threads = listProc(`${pid}/task`).map((id) => `${pid}/task/${id}`);
+  const unblocked = threads.filter((thread) => !inMask(readProc(`${thread}/status`), 'SigBlk', signal));
+  if (unblocked.length > 0)
+    return unblocked.every((thread) => /sig(timed)?wait/.test(readProc(`${thread}/wchan`) ?? ''));
+  const descriptors = listProc(`${pid}/fdinfo`).map((descriptor) => `${pid}/fdinfo/${descriptor}`);
+  return descriptors.some((descriptor) => inMask(readProc(descriptor), 'sigmask', signal));
+}
+
+/** Whether the process takes the signal by a handler, by sigwait or by a signalfd. */
+export function handles(pid: number, signal: NodeJS.Signals): boolean {
+  return inMask(readProc(`${pid}/status`), 'SigCgt', signal) || waitsFor(pid, signal);
+}
+
+/** The signal was sent, and the process has not taken it: it is stopped, or blocks the signal. */
+export const isUndelivered = (pid: number, signal: NodeJS.Signals): boolean =>
+  inMask(readProc(`${pid}/status`), 'ShdPnd', signal);
+
+/** Whether the process is asleep, and would handle the signal at once. */
+export function sleepsUntil(pid: number, signal: NodeJS.Signals): boolean {
+  const status = readProc(`${pid}/status`);
+  const isHeldBack = inMask(status, 'SigBlk', signal) || inMask(status, 'ShdPnd', signal);
+  return /^State:\s*S/m.test(status ?? '') && inMask(status, 'SigCgt', signal) && !isHeldBack;
 }

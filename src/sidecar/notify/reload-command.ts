@@ -1,14 +1,18 @@
+// RELOAD_COMMAND: runs a user's command or a known server's client, here or in the companion. Exit code 0 confirms.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { NOT_IN, REFUSED, clientVariables, type Client } from '../../apps/clients.ts';
+import { EXIT, clientVariables, type Client, type ClientStep } from '../../apps/client-script.ts';
 import { COMMAND_SECONDS } from '../../apps/companion-script.ts';
 import { clientIn } from '../../apps/known-servers.ts';
-import type { BundleSettings } from '../../config/spec.ts';
+import { showAddress, type BundleSettings } from '../../config/spec.ts';
 import { Fault, explain, quote } from '../../lib/errors.ts';
 import { confirmCompanion, runInCompanion } from './companion.ts';
-import { SENT, type Notifier } from './notifier.ts';
+import { CONFIRMED, REFUSED, throwIfRefused, type Notifier } from './notifier.ts';
+
+/** A login that worked is not tried again sooner than this, since a client such as mongosh is costly to start. */
+const LOGIN_INTERVAL = 3_600_000;
 
 const cannotStart = (program: string, cause: string): string =>
   `cannot start ${quote(program)} (${cause}). It runs in certferry's container, which has no shell. To run it in the application's image, set certferry/reload-in`;
@@ -16,16 +20,19 @@ const cannotStart = (program: string, cause: string): string =>
 type Command = readonly [string, ...string[]];
 
 /** An exit code, or the signal that ended it. */
-type Ending = number | string;
+type ExitStatus = number | string;
+
+/** What differs between a user's command and a known server's client. */
+type Parts = Pick<Notifier, 'target' | 'deliver' | 'confirm' | 'check'>;
 
 /** Where the command runs. */
 interface Runner {
-  run(signal: AbortSignal): Promise<Ending>;
+  run(step: ClientStep, signal: AbortSignal): Promise<ExitStatus>;
   /** Says what stands ready, or throws. */
   confirm(): string;
 }
 
-async function run([program, ...args]: Command, variables: object, signal: AbortSignal): Promise<Ending> {
+async function run([program, ...args]: Command, variables: object, signal: AbortSignal): Promise<ExitStatus> {
   // Its output is dropped, since it may show a secret. It leads a process group, so that its children end with it.
   const child = spawn(program, args, { stdio: 'ignore', detached: true, env: { ...process.env, ...variables } });
   const end = (): void => {
@@ -67,7 +74,7 @@ function locate(program: string): string | undefined {
 
 function inSidecar(command: Command, variables: object): Runner {
   return {
-    run: (signal) => run(command, variables, signal),
+    run: (step, signal) => run(command, { ...variables, RELOAD_STEP: step }, signal),
     confirm() {
       const found = locate(command[0]);
       if (!found) throw new Fault('failed', cannotStart(command[0], 'not found'));
@@ -78,7 +85,7 @@ function inSidecar(command: Command, variables: object): Runner {
 
 function inCompanion(folder: string): Runner {
   return {
-    run: (signal) => runInCompanion(folder, signal),
+    run: (step, signal) => runInCompanion(folder, step, signal),
     confirm() {
       confirmCompanion(folder);
       return 'the companion container is waiting to run it';
@@ -86,13 +93,79 @@ function inCompanion(folder: string): Runner {
   };
 }
 
-function whatToCheck(ending: Ending, client: Client | undefined): string {
-  if (ending === 126 || ending === 127) return `Check that the image has ${client?.program ?? 'that program'}`;
-  if (ending === 137 || ending === 'SIGKILL') return 'It was killed. Check whether it hangs, or runs out of memory';
-  if (client && ending === REFUSED) return "The server did not load the files. The server's log says why";
-  if (client && ending === NOT_IN)
-    return `It could not log in. Check that the server is up, and that ${client.passwords.join(' or ')} holds its password`;
-  return 'Run it with kubectl exec to see its output';
+function commandFailure(status: ExitStatus, program: string): string {
+  const ended = `it ended with ${typeof status === 'number' ? `exit code ${status}` : status}`;
+  if (status === 126 || status === 127) return `${ended}. Check that the image has ${program}`;
+  if (status === 137 || status === 'SIGKILL')
+    return `${ended}. It was killed. Check whether it hangs, or runs out of memory`;
+  return `${ended}. Run it with kubectl exec to see its output`;
+}
+
+function loginFailure(status: ExitStatus, { passwords, advice }: Client): string | undefined {
+  switch (status) {
+    case EXIT.handshakeFailed:
+      return 'no TLS handshake worked. Check that the port serves TLS. If it wants a client certificate, mount one that it trusts in its container';
+    case EXIT.notAdmitted:
+      return advice.notAdmitted;
+    case EXIT.wrongPassword:
+      return `the server wants a password that is not in ${passwords.join(' or ')}. Give its container one of those variables`;
+    case EXIT.notAllowed:
+      return advice.notAllowed;
+    default:
+      return undefined;
+  }
+}
+
+function clientFailure(status: ExitStatus, client: Client, address: string): Fault {
+  if (status === EXIT.notUp)
+    return new Fault('waiting', `the server does not answer at ${address}`, 'ApplicationNotStarted');
+  const cause = loginFailure(status, client);
+  if (cause) return new Fault('failed', `at ${address}, ${cause}`, 'CompanionLockedOut');
+  return new Fault('failed', commandFailure(status, client.program));
+}
+
+function userCommandParts(command: Command, runner: Runner): Parts {
+  return {
+    // The arguments may hold a token.
+    target: `the command ${quote(command[0])}`,
+    async deliver({ first }, signal) {
+      const status = await runner.run('reload', signal);
+      if (status === 0) return CONFIRMED;
+      const failure = commandFailure(status, 'that program');
+      // A failure does not prove that the application has yet to start, so even the first files stay pending.
+      throw first ? new Fault('waiting', failure, 'ApplicationNotStarted') : new Fault('failed', failure);
+    },
+    confirm: () => Promise.resolve().then(() => void runner.confirm()),
+    check: () => Promise.resolve().then(() => [{ result: 'ok', check: 'command', detail: runner.confirm() }]),
+  };
+}
+
+/** A client also logs in while nothing has changed, so that a login that fails shows long before the first renewal. */
+function clientParts(client: Client, runner: Runner, address: string): Parts {
+  let loggedInAt = -Infinity;
+
+  /** Gives false if the server refuses its files. */
+  async function perform(step: ClientStep, signal: AbortSignal): Promise<boolean> {
+    loggedInAt = -Infinity;
+    const status = await runner.run(step, signal);
+    if (status !== 0 && status !== EXIT.refused) throw clientFailure(status, client, address);
+    loggedInAt = performance.now();
+    return status === 0;
+  }
+
+  return {
+    target: `${client.request} by ${client.program}`,
+    deliver: async (_, signal) => ((await perform('reload', signal)) ? CONFIRMED : REFUSED),
+    async confirm(receipt, signal) {
+      throwIfRefused(receipt, 'its reload failed');
+      runner.confirm();
+      if (performance.now() - loggedInAt > LOGIN_INTERVAL) await perform('check', signal);
+    },
+    async check(signal) {
+      await perform('check', signal);
+      return [{ result: 'ok', check: 'command', detail: `${client.program} can log in at ${address}` }];
+    },
+  };
 }
 
 export function commandNotifier(spec: BundleSettings & { readonly dir?: string }): Notifier {
@@ -100,24 +173,14 @@ export function commandNotifier(spec: BundleSettings & { readonly dir?: string }
   const client = clientIn(spec);
   const variables = client ? clientVariables(spec, spec.dir) : {};
   const runner = spec.reloadPipes ? inCompanion(spec.reloadPipes) : inSidecar(command, variables);
+  const address = spec.verifyAddress ? showAddress(spec.verifyAddress) : 'its port';
 
   return {
     kind: 'command',
     key: JSON.stringify(client && !spec.reloadPipes ? [command, variables] : command),
     place: spec.reloadPipes,
-    // The arguments may hold a token.
-    target: client ? `${client.request} by ${client.program}` : `the command ${quote(command[0])}`,
     repeatable: true,
     ...(spec.reloadPipes && { deadline: (COMMAND_SECONDS + 2) * 1000 }),
-    async deliver({ first }, signal) {
-      const ending = await runner.run(signal);
-      if (ending === 0) return SENT;
-      const how = typeof ending === 'number' ? `exit code ${ending}` : ending;
-      const failure = `it ended with ${how}. ${whatToCheck(ending, client)}`;
-      // A failure does not prove that the application has yet to start, so even the first files stay pending.
-      throw first ? new Fault('waiting', failure, 'ApplicationNotStarted') : new Fault('failed', failure);
-    },
-    confirm: () => Promise.resolve().then(() => void runner.confirm()),
-    check: () => Promise.resolve().then(() => [{ result: 'ok', check: 'command', detail: runner.confirm() }]),
+    ...(client ? clientParts(client, runner, address) : userCommandParts(command, runner)),
   };
 }

@@ -1,11 +1,12 @@
+// RELOAD_URL: calls the application's hook. An answer of 2xx confirms the reload.
 import { showAddress, type Address } from '../../config/spec.ts';
 import { Fault, codeOf, explain } from '../../lib/errors.ts';
 import { send, succeeded } from '../../lib/net/http.ts';
 import { withSocket } from '../../lib/net/with-socket.ts';
-import { SENT, type Notifier } from './notifier.ts';
+import { CONFIRMED, type Notifier } from './notifier.ts';
 
 /** Connects, and sends nothing. */
-const knock = (address: Address, signal: AbortSignal): Promise<void> =>
+const tryConnecting = (address: Address, signal: AbortSignal): Promise<void> =>
   withSocket(address, signal, () => Promise.resolve());
 
 export function httpNotifier(text: string, method: string): Notifier {
@@ -37,17 +38,18 @@ export function httpNotifier(text: string, method: string): Notifier {
     key: `${method} ${url.href}`,
     // The user part and the query may hold a token.
     target: `${method} ${url.origin}${url.pathname}`,
+    port: address.port,
     repeatable: true,
     async deliver(_, signal) {
       const reply = await reach(send(url, { method, signal, agent: false }));
       reply.destroy();
       if (!succeeded(reply)) throw new Fault('failed', `the hook answered ${reply.statusCode}`);
-      return SENT;
+      return CONFIRMED;
     },
-    confirm: (_, signal) => reach(knock(address, signal)),
+    confirm: (_, signal) => reach(tryConnecting(address, signal)),
     async check(signal) {
       try {
-        await knock(address, signal);
+        await tryConnecting(address, signal);
         return [{ result: 'ok', check: 'hook', detail: `${showAddress(address)} accepts connections` }];
       } catch (error) {
         const detail = `cannot connect to ${showAddress(address)} (${explain(error)}). Check the application's port`;

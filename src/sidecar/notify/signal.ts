@@ -1,15 +1,25 @@
+// PROCESS and PID_FILE: sends a signal, once the process can take it.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { rowOf } from '../../apps/known-servers.ts';
+import type { BundleSettings } from '../../config/spec.ts';
 import { RESTART_SIGNALS } from '../../config/variables.ts';
 import type { Finding } from '../../lib/data.ts';
 import { Fault, codeOf, explain } from '../../lib/errors.ts';
-import { handles, isUndelivered } from './disposition.ts';
-import { findTarget, type SignalTarget } from './find.ts';
-import { UNNEEDED, type Change, type Delivery, type Notifier } from './notifier.ts';
-import { isRunning, readProcessTable, receiptFor, type ProcessEntry, type ProcessTable } from './proc.ts';
+import { UNNEEDED, deliveryWith, throwIfRefused, type Change, type Delivery, type Notifier } from './notifier.ts';
+import {
+  handles,
+  isRunning,
+  isUndelivered,
+  readProcessTable,
+  receiptFor,
+  type ProcessEntry,
+  type ProcessTable,
+} from './proc.ts';
 import { watchRestart } from './restart-watch.ts';
-import { containerStartTicks } from './target.ts';
+import { containerStartTicks, findTarget, type SignalTarget } from './target.ts';
+import { WORKERS_DEADLINE, awaitNewWorkers } from './workers.ts';
 
-// On a busy machine, a healthy process may wait this long for a processor.
+/** On a busy machine, a healthy process may wait this long for a processor. */
 const TIME_TO_TAKE = 3000;
 const PAUSE = 20;
 
@@ -26,7 +36,18 @@ function kill({ pid }: ProcessEntry, signal: NodeJS.Signals | 0): void {
   }
 }
 
-export function signalNotifier(target: SignalTarget, signal: NodeJS.Signals, unchecked: boolean): Notifier {
+function warningFor({ comm }: ProcessEntry, signal: NodeJS.Signals): string | undefined {
+  if (comm === 'java' && signal === 'SIGHUP')
+    return 'a JVM exits on SIGHUP unless the application handles it. Prefer a hook or ROLLOUT';
+  if (comm === 'node' && signal === 'SIGUSR1')
+    return 'Node opens its debugger on SIGUSR1 unless the application handles it. Prefer SIGHUP or SIGUSR2';
+  return undefined;
+}
+
+export function signalNotifier(target: SignalTarget, spec: BundleSettings): Notifier {
+  const { signal, signalUnchecked: unchecked } = spec;
+  const row = rowOf(spec.app);
+  const replacesWorkers = row?.confirmedBy === 'workers' && row.signal === signal;
   const restarts = RESTART_SIGNALS.includes(signal);
   const label = `${signal} to ${'name' in target ? target.name : `the process in ${target.pidFile}`}`;
   let wasSeen = false;
@@ -42,7 +63,7 @@ export function signalNotifier(target: SignalTarget, signal: NodeJS.Signals, unc
     }
   }
 
-  function lookFor(table: ProcessTable): ProcessEntry | undefined {
+  function findIfRunning(table: ProcessTable): ProcessEntry | undefined {
     try {
       return find(table);
     } catch (error) {
@@ -51,7 +72,7 @@ export function signalNotifier(target: SignalTarget, signal: NodeJS.Signals, unc
     }
   }
 
-  function checkReady(entry: ProcessEntry): void {
+  function requireHandler(entry: ProcessEntry): void {
     kill(entry, 0);
     // Unhandled, a reload signal would end the process.
     if (restarts || unchecked || handles(entry.pid, signal)) return;
@@ -62,42 +83,36 @@ export function signalNotifier(target: SignalTarget, signal: NodeJS.Signals, unc
     );
   }
 
-  function deliver({ first, swapTicks }: Change): Delivery {
+  async function deliver({ swapTicks }: Change, deadline: AbortSignal): Promise<Delivery> {
     const table = readProcessTable();
     const entry = find(table);
-    // On a tie the order is unknown, so the signal is sent.
-    if ((first ?? restarts) && containerStartTicks(entry, table, process.pid) > swapTicks) return UNNEEDED;
-    checkReady(entry);
+    // A container that started after the swap has the files. On a tie the order is unknown, so the signal is sent.
+    if (containerStartTicks(entry, table, process.pid) > swapTicks) return UNNEEDED;
+    requireHandler(entry);
     kill(entry, signal);
-    return { sent: true, receipt: receiptFor(entry) };
+    const outcome = replacesWorkers ? await awaitNewWorkers(entry, table, row, deadline) : 'sent';
+    return deliveryWith(outcome, receiptFor(entry));
   }
 
   async function confirm(receipt: string): Promise<void> {
     const entry = find(readProcessTable());
+    if (isRunning(receipt)) throwIfRefused(receipt, 'it kept its old workers');
     if (restarts && isRunning(receipt))
       throw new Fault(
         'waiting',
         `the process ${parseInt(receipt)} got the signal, and has not been replaced`,
         'RestartPending',
       );
-    checkReady(entry);
+    requireHandler(entry);
     for (let waited = 0; waited < TIME_TO_TAKE && isUndelivered(entry.pid, signal); waited += PAUSE) await sleep(PAUSE);
     if (isUndelivered(entry.pid, signal))
       throw new Fault('waiting', `the process ${entry.pid} is stopped, or blocks the signal`, 'SignalNotHandled');
   }
 
-  function warningFor({ comm }: ProcessEntry): string | undefined {
-    if (comm === 'java' && signal === 'SIGHUP')
-      return 'a JVM exits on SIGHUP unless the application handles it. Prefer a hook or ROLLOUT';
-    if (comm === 'node' && signal === 'SIGUSR1')
-      return 'Node opens its debugger on SIGUSR1 unless the application handles it. Prefer SIGHUP or SIGUSR2';
-    return undefined;
-  }
-
   function check(): Finding[] {
     const entry = find(readProcessTable());
-    checkReady(entry);
-    const warning = warningFor(entry);
+    requireHandler(entry);
+    const warning = warningFor(entry, signal);
     const detail = warning ?? `${label} would reach the process ${entry.pid}`;
     return [{ result: warning ? 'warn' : 'ok', check: 'signal', detail }];
   }
@@ -107,11 +122,13 @@ export function signalNotifier(target: SignalTarget, signal: NodeJS.Signals, unc
     key: unchecked ? `${label}, unchecked` : label,
     target: label,
     repeatable: !restarts,
-    deliver: (change) => Promise.resolve(change).then(deliver),
+    ...(replacesWorkers && { deadline: WORKERS_DEADLINE }),
+    deliver,
     confirm,
     hasEnded: (receipt) => !isRunning(receipt),
-    isRunning: () => lookFor(readProcessTable()) !== undefined,
-    watchRestart: (receipt, swapTicks) => watchRestart(lookFor, receipt, swapTicks),
+    isRunning: () => findIfRunning(readProcessTable()) !== undefined,
+    processId: () => findIfRunning(readProcessTable())?.pid,
+    watchRestart: (receipt, swapTicks) => watchRestart(findIfRunning, receipt, swapTicks),
     check: () => Promise.resolve().then(check),
   };
 }

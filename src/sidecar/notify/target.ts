@@ -1,10 +1,16 @@
-// Which process a signal is for. These are functions of the process table.
+// Which process a signal is for.
+import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { Fault, quote } from '../../lib/errors.ts';
+import { Fault, codeOf, explain, quote } from '../../lib/errors.ts';
 import type { ProcessEntry, ProcessTable } from './proc.ts';
 
 export const OWN_TITLE = 'certferry';
 const COMM_LENGTH = 15;
+
+/** The process that a signal is for. */
+export type SignalTarget = { readonly name: string } | { readonly pidFile: string };
+
+const notFound = (message: string): Fault => new Fault('waiting', message, 'ProcessNotFound');
 
 function ancestorsOf(entry: ProcessEntry | undefined, table: ProcessTable): ProcessEntry[] {
   const ancestors: ProcessEntry[] = [];
@@ -27,13 +33,15 @@ function isNamed({ comm, argv }: ProcessEntry, name: string): boolean {
   );
 }
 
+/** A certferry that has yet to set its title shows as Node, with the script among its first arguments. */
+function isStartingCertferry({ argv }: ProcessEntry): boolean {
+  return /^node/.test(basename(argv[0] ?? '')) && argv.slice(1, 4).some((word) => /(^|\/)certferry(\.js)?$/.test(word));
+}
+
 /** This process, another certferry such as one under `kubectl exec`, or a hook that one of them started. */
-export function isCertferry(entry: ProcessEntry, table: ProcessTable, ownPid: number): boolean {
+function isCertferry(entry: ProcessEntry, table: ProcessTable, ownPid: number): boolean {
   return [entry, ...ancestorsOf(entry, table)].some(
-    ({ pid, comm, argv }) =>
-      pid === ownPid ||
-      comm === OWN_TITLE ||
-      (/^node/.test(basename(argv[0] ?? '')) && argv.slice(1, 4).some((word) => /(^|\/)certferry(\.js)?$/.test(word))),
+    (one) => one.pid === ownPid || one.comm === OWN_TITLE || isStartingCertferry(one),
   );
 }
 
@@ -52,13 +60,37 @@ export function findByName(name: string, table: ProcessTable, ownPid: number): P
       'ProcessAmbiguous',
     );
   }
-  if (!topmost[0])
-    throw new Fault(
-      'waiting',
-      `no process is named ${quote(name)}. If the application is up, check its name`,
-      'ProcessNotFound',
-    );
+  if (!topmost[0]) throw notFound(`no process is named ${quote(name)}. If the application is up, check its name`);
   return topmost[0];
+}
+
+function findByPidFile(file: string, table: ProcessTable): ProcessEntry {
+  let text: string;
+  try {
+    text = readFileSync(file, 'utf8').trim();
+  } catch (error) {
+    const message = `cannot read ${file} (${explain(error)}). It must be on a volume that both containers mount`;
+    throw codeOf(error) === 'ENOENT' ? notFound(message) : new Fault('failed', message);
+  }
+  // PostgreSQL's file has more lines after the ID.
+  const pid = /^(\d{1,9})[^\S\n]*(\n|$)/.exec(text)?.[1];
+  if (!pid) throw text ? new Fault('failed', `${file} does not hold a process ID`) : notFound(`${file} is empty`);
+  const entry = table.get(Number(pid));
+  if (!entry || isCertferry(entry, table, process.pid)) throw notFound(`the process ${pid} in ${file} is not running`);
+  return entry;
+}
+
+export function findTarget(target: SignalTarget, table: ProcessTable): ProcessEntry {
+  const first = table.get(1);
+  // In a shared namespace, process 1 is the pod's pause container.
+  if (first && isCertferry(first, table, process.pid)) {
+    throw new Fault(
+      'failed',
+      "this container cannot see the application's processes. Set shareProcessNamespace: true in the pod",
+      'ProcessNamespaceNotShared',
+    );
+  }
+  return 'name' in target ? findByName(target.name, table, process.pid) : findByPidFile(target.pidFile, table);
 }
 
 /** The first process of the container that a process is in. */

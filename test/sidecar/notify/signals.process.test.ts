@@ -31,7 +31,7 @@ it('waits until the application has a handler, and delivers even after a crash i
   expect(app.running).toBe(true);
 });
 
-it('looks the application up afresh, so it finds one that has restarted', async () => {
+it('finds an application that has restarted, and does not signal it for files that it started on', async () => {
   const { stage, change, run } = await prepared();
   const old = await stage.app();
   const sidecar = await run({ process: old.title });
@@ -40,7 +40,11 @@ it('looks the application up afresh, so it finds one that has restarted', async 
   await old.stop('SIGKILL');
   await change();
   await expect.poll(() => sidecar.error()).toMatch(/no process is named/);
-  await expect.poll((await stage.app({ title: old.title })).signals).toBe(1);
+  const fresh = await stage.app({ title: old.title });
+  await sidecar.caughtUp();
+  expect(await fresh.allSignals()).toBe(0);
+  await change();
+  await expect.poll(fresh.signals).toBe(1);
 });
 
 it('signals the topmost process, not its wrapper or workers, by a name longer than the kernel keeps', async () => {
