@@ -34,6 +34,8 @@ export interface ClientDefinition {
   readonly defaultUser?: string;
   /** Likewise the variables that may hold the password. */
   readonly passwords: readonly string[];
+  /** The server lets nobody in without a password by default. */
+  readonly needsPassword?: true;
   /** The server asks for a client certificate by default. */
   readonly needsCertificate?: true;
   /** For each of these failures: its cause on this server, and what to do. */

@@ -72,6 +72,7 @@ esac`;
     users,
     defaultUser: 'root',
     passwords,
+    needsPassword: true,
     advice: {
       notAllowed: `the user may not run ${request}. Grant it that`,
       notAdmitted: 'no account may connect from 127.0.0.1. Create one for root there',

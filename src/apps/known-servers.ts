@@ -6,8 +6,22 @@ import { mongoClient, mysqlClient, postgresClient, redisClient } from './clients
 /** What a file is to a server. `other` is anything else that its config names, such as a file of passwords. */
 export type FileKind = 'leaf' | 'cas' | 'crls' | 'other';
 
-/** What shows that a reload worked. A new leaf on the wire always does, so `wire` means that nothing else does. */
-export type Confirmation = 'client' | 'workers' | 'wire';
+/**
+ * What shows that a reload worked. A new leaf or a new list of CAs in a handshake always does.
+ * - `client`: its own client says so.
+ * - `workers`: its master has started new workers.
+ * - `report`: the time of its last reload has changed, as `reloadReport` gives it.
+ * - `each connection`: there is no reload to confirm, since it never keeps the files that it covers.
+ * - `wire`: nothing else does.
+ */
+export type Confirmation = 'client' | 'workers' | 'report' | 'each connection' | 'wire';
+
+/** A page on loopback on which a server says when it last reloaded, if that port is on. */
+export interface ReloadReport {
+  readonly url: string;
+  /** Its first group is the time. */
+  readonly pattern: RegExp;
+}
 
 /** Who the server runs as in its official image, if the pod names no user. */
 export type ImageUser =
@@ -39,6 +53,7 @@ export interface Application {
   readonly covers: readonly FileKind[];
   readonly portsLeftOut?: readonly PortLeftOut[];
   readonly confirmedBy: Confirmation;
+  readonly reloadReport?: ReloadReport;
   /** How long after a change a healthy server may still serve the old leaf. Until then, that is no failure. */
   readonly reloadSeconds: number;
   /** What it does with files that it refuses, unless it simply goes on with the old ones. */
@@ -106,8 +121,12 @@ const ROWS = {
   caddy: {
     process: 'caddy',
     signal: 'SIGUSR1',
-    covers: TLS_FILES,
-    confirmedBy: 'wire',
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'report',
+    reloadReport: {
+      url: 'http://127.0.0.1:2019/metrics',
+      pattern: /^caddy_config_last_reload_success_timestamp_seconds ([1-9]\S*)/m,
+    },
     reloadSeconds: 2,
     imageUser: STAYS_ROOT,
     ports: HTTPS,
@@ -134,7 +153,7 @@ const ROWS = {
     process: 'pgbouncer',
     signal: 'SIGHUP',
     protocol: 'postgres',
-    covers: TLS_FILES,
+    covers: ['leaf', 'cas'],
     confirmedBy: 'wire',
     reloadSeconds: 2,
     ports: [6432],
@@ -232,7 +251,8 @@ const ROWS = {
     signal: 'SIGHUP',
     protocol: 'nats',
     covers: ['leaf', 'cas'],
-    confirmedBy: 'wire',
+    confirmedBy: 'report',
+    reloadReport: { url: 'http://127.0.0.1:8222/varz', pattern: /"config_load_time": *"([^"]+)"/ },
     reloadSeconds: 2,
     imageUser: STAYS_ROOT,
     ports: [4222],
@@ -255,13 +275,74 @@ const ROWS = {
   etcd: {
     process: 'etcd',
     covers: ['leaf'],
-    confirmedBy: 'wire',
+    confirmedBy: 'each connection',
     reloadSeconds: 0,
     onRefusal: 'fails handshakes',
     imageUser: STAYS_ROOT,
     ports: [2379],
     tested: '3.4',
     note: 'It reads its CAs only when it starts. On a pair that it refuses, handshakes fail until the trial ends.',
+  },
+  vault: {
+    process: 'vault',
+    signal: 'SIGHUP',
+    covers: ['leaf'],
+    confirmedBy: 'wire',
+    reloadSeconds: 2,
+    imageUser: dropsTo(100),
+    ports: [8200],
+    tested: '2.0',
+    note: 'It stays unsealed.',
+  },
+  rabbitmq: {
+    process: 'beam.smp',
+    images: 'rabbitmq',
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'wire',
+    // Erlang looks at the files in its cache every two minutes.
+    reloadSeconds: 125,
+    onRefusal: 'fails handshakes',
+    imageUser: dropsTo(999),
+    ports: [5671],
+    tested: '4.2',
+  },
+  traefik: {
+    process: 'traefik',
+    signal: 'SIGHUP',
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'wire',
+    // It applies at most one change every two seconds.
+    reloadSeconds: 4,
+    onRefusal: 'fails handshakes',
+    imageUser: STAYS_ROOT,
+    ports: HTTPS,
+    tested: '3.7',
+    since: '3.0',
+    note: 'Name the files in the config of its file provider.',
+  },
+  prometheus: {
+    process: 'prometheus',
+    covers: ['leaf', 'cas'],
+    confirmedBy: 'each connection',
+    reloadSeconds: 0,
+    onRefusal: 'fails handshakes',
+    imageUser: runsAs(65534),
+    ports: [9090],
+    optionalTls: true,
+    tested: '2.42',
+    since: '2.24',
+  },
+  minio: {
+    process: 'minio',
+    // Its own timer can miss a change to a linked file.
+    signal: 'SIGHUP',
+    covers: ['leaf'],
+    confirmedBy: 'wire',
+    reloadSeconds: 2,
+    imageUser: STAYS_ROOT,
+    ports: [9000],
+    tested: '2025-01-20',
+    note: 'Name the files `public.crt` and `private.key`.',
   },
 } as const satisfies Readonly<Record<string, Application>>;
 
@@ -283,3 +364,6 @@ export function clientIn({ app, reloadCommand }: BundleSettings): Client | undef
   const client = rowOf(app)?.client;
   return reloadCommand?.[2] === client?.script ? client : undefined;
 }
+
+/** A trial must outlast a reload, or a server that is slow to take a set back would seem to fail on that set too. */
+export const trialSecondsOf = ({ reloadSeconds }: Application): number => Math.max(10, reloadSeconds + 5);

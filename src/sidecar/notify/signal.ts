@@ -15,9 +15,9 @@ import {
   type ProcessEntry,
   type ProcessTable,
 } from './proc.ts';
+import { RELOAD_DEADLINE, watchReload } from './reload-outcome.ts';
 import { watchRestart } from './restart-watch.ts';
 import { containerStartTicks, findTarget, type SignalTarget } from './target.ts';
-import { WORKERS_DEADLINE, awaitNewWorkers } from './workers.ts';
 
 /** On a busy machine, a healthy process may wait this long for a processor. */
 const TIME_TO_TAKE = 3000;
@@ -46,8 +46,8 @@ function warningFor({ comm }: ProcessEntry, signal: NodeJS.Signals): string | un
 
 export function signalNotifier(target: SignalTarget, spec: BundleSettings): Notifier {
   const { signal, signalUnchecked: unchecked } = spec;
-  const row = rowOf(spec.app);
-  const replacesWorkers = row?.confirmedBy === 'workers' && row.signal === signal;
+  // A row says nothing about what another signal does to its server.
+  const row = [rowOf(spec.app)].find((known) => known?.signal === signal);
   const restarts = RESTART_SIGNALS.includes(signal);
   const label = `${signal} to ${'name' in target ? target.name : `the process in ${target.pidFile}`}`;
   let wasSeen = false;
@@ -89,9 +89,9 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     // A container that started after the swap has the files. On a tie the order is unknown, so the signal is sent.
     if (containerStartTicks(entry, table, process.pid) > swapTicks) return UNNEEDED;
     requireHandler(entry);
+    const awaitOutcome = await watchReload(row, entry, table, deadline);
     kill(entry, signal);
-    const outcome = replacesWorkers ? await awaitNewWorkers(entry, table, row, deadline) : 'sent';
-    return deliveryWith(outcome, receiptFor(entry));
+    return deliveryWith(await awaitOutcome(), receiptFor(entry));
   }
 
   async function confirm(receipt: string): Promise<void> {
@@ -122,7 +122,7 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     key: unchecked ? `${label}, unchecked` : label,
     target: label,
     repeatable: !restarts,
-    ...(replacesWorkers && { deadline: WORKERS_DEADLINE }),
+    ...(row && { deadline: RELOAD_DEADLINE }),
     deliver,
     confirm,
     hasEnded: (receipt) => !isRunning(receipt),

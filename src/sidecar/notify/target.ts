@@ -2,10 +2,12 @@
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Fault, codeOf, explain, quote } from '../../lib/errors.ts';
-import type { ProcessEntry, ProcessTable } from './proc.ts';
+import { ticksSinceBoot, type ProcessEntry, type ProcessTable } from './proc.ts';
 
 export const OWN_TITLE = 'certferry';
 const COMM_LENGTH = 15;
+/** Ten seconds. A probe such as `vault status` has the server's name, and ends sooner than this. */
+const PROBE_TICKS = 1000;
 
 /** The process that a signal is for. */
 export type SignalTarget = { readonly name: string } | { readonly pidFile: string };
@@ -46,12 +48,16 @@ function isCertferry(entry: ProcessEntry, table: ProcessTable, ownPid: number): 
 }
 
 /** The topmost process of that name. Its workers, which often share the name, are left to it. */
-export function findByName(name: string, table: ProcessTable, ownPid: number): ProcessEntry {
+export function findByName(name: string, table: ProcessTable, ownPid: number, nowTicks = Infinity): ProcessEntry {
   const names = name.split('|').map((one) => one.trim());
   const matches = [...table.values()].filter(
     (entry) => names.some((one) => one && isNamed(entry, one)) && !isCertferry(entry, table, ownPid),
   );
-  const topmost = matches.filter((entry) => !ancestorsOf(entry, table).some((ancestor) => matches.includes(ancestor)));
+  const unrelated = matches.filter(
+    (entry) => !ancestorsOf(entry, table).some((ancestor) => matches.includes(ancestor)),
+  );
+  const lasting = unrelated.filter(({ startTicks }) => startTicks < nowTicks - PROBE_TICKS);
+  const topmost = lasting.length > 0 ? lasting : unrelated;
   if (topmost.length > 1) {
     const pids = topmost.map(({ pid }) => pid).join(', ');
     throw new Fault(
@@ -90,7 +96,9 @@ export function findTarget(target: SignalTarget, table: ProcessTable): ProcessEn
       'ProcessNamespaceNotShared',
     );
   }
-  return 'name' in target ? findByName(target.name, table, process.pid) : findByPidFile(target.pidFile, table);
+  return 'name' in target
+    ? findByName(target.name, table, process.pid, ticksSinceBoot())
+    : findByPidFile(target.pidFile, table);
 }
 
 /** The first process of the container that a process is in. */
