@@ -1,7 +1,7 @@
 // The shell script around a server's own client: it finds a login that works, and reports why if none does.
 // It is POSIX sh, and no password becomes an argument.
 import { posix } from 'node:path';
-import type { BundleSettings } from '../config/spec.ts';
+import type { Address, BundleSettings } from '../config/spec.ts';
 import { CERT_FILE, KEY_FILE } from '../lib/data.ts';
 
 /** How a script ends. Of the four failures to log in, a higher code means that the client got further. */
@@ -128,23 +128,31 @@ exit $cause`;
 
 /** Where the script finds the server and its own files. The paths are as the script sees them. */
 export interface ClientPlaces {
+  readonly address?: Address;
+  /** The bundle's folder, if the script can see it. */
+  readonly dir?: string;
   /** The other folders and files that may hold a client's certificate and key. */
   readonly folders?: readonly string[];
   /** A folder with the present value of each variable that comes from a Secret, in files named VARIABLE.anything. */
   readonly secrets?: string;
 }
 
-/** What each script is told. `dir` is the bundle's folder, if the script can see it. */
-export function clientVariables(
-  { verifyAddress, formats, rename }: Pick<BundleSettings, 'verifyAddress' | 'formats' | 'rename'>,
+/** @deprecated Use `clientEnvironment`. */
+export const clientVariables = (
+  bundle: Pick<BundleSettings, 'formats' | 'rename'> & { readonly verifyAddress?: Address },
   dir?: string,
-  { folders = [], secrets = '' }: ClientPlaces = {},
+): Record<string, string> => clientEnvironment(bundle, { address: bundle.verifyAddress, dir });
+
+/** The variables that each script is given. */
+export function clientEnvironment(
+  { formats, rename }: Pick<BundleSettings, 'formats' | 'rename'>,
+  { address, dir, folders = [], secrets = '' }: ClientPlaces,
 ): Record<string, string> {
   const pathOf = (name: string): string => (dir ? posix.join(dir, rename.get(name) ?? name) : '');
   const combined = formats.includes('combined') ? 'tls-combined.pem' : undefined;
   return {
-    RELOAD_HOST: verifyAddress?.host ?? '',
-    RELOAD_PORT: String(verifyAddress?.port ?? ''),
+    RELOAD_HOST: address?.host ?? '',
+    RELOAD_PORT: String(address?.port ?? ''),
     RELOAD_CERT: pathOf(combined ?? CERT_FILE),
     RELOAD_KEY: pathOf(combined ?? KEY_FILE),
     RELOAD_FOLDERS: [...new Set(dir ? [dir, ...folders] : folders)].join(':'),

@@ -3,10 +3,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { EXIT, clientVariables, type Client, type ClientStep } from '../../apps/client-script.ts';
+import { EXIT, clientEnvironment, type Client, type ClientStep } from '../../apps/client-script.ts';
 import { COMMAND_SECONDS } from '../../apps/companion-script.ts';
-import { clientIn } from '../../apps/known-servers.ts';
-import { showAddress, type BundleSettings } from '../../config/spec.ts';
+import { clientIn, rowOf } from '../../apps/known-servers.ts';
+import { addressesToVerify, type Address, type BundleSettings } from '../../config/spec.ts';
 import { Fault, explain, quote } from '../../lib/errors.ts';
 import { confirmCompanion, runInCompanion } from './companion.ts';
 import { CONFIRMED, REFUSED, throwIfRefused, type Notifier } from './notifier.ts';
@@ -116,11 +116,15 @@ function loginFailure(status: ExitStatus, { passwords, advice }: Client): string
   }
 }
 
-function clientFailure(status: ExitStatus, client: Client, address: string): Fault {
+function clientFailure(status: ExitStatus, client: Client): Fault {
   if (status === EXIT.notUp)
-    return new Fault('waiting', `the server does not answer at ${address}`, 'ApplicationNotStarted');
+    return new Fault(
+      'waiting',
+      "the server does not answer yet. If it is up, check that its container declares the server's port",
+      'ApplicationNotStarted',
+    );
   const cause = loginFailure(status, client);
-  if (cause) return new Fault('failed', `at ${address}, ${cause}`, 'CompanionLockedOut');
+  if (cause) return new Fault('failed', cause, 'CompanionLockedOut');
   return new Fault('failed', commandFailure(status, client.program));
 }
 
@@ -141,14 +145,14 @@ function userCommandParts(command: Command, runner: Runner): Parts {
 }
 
 /** A client also logs in while nothing has changed, so that a login that fails shows long before the first renewal. */
-function clientParts(client: Client, runner: Runner, address: string): Parts {
+function clientParts(client: Client, runner: Runner): Parts {
   let loggedInAt = -Infinity;
 
   /** Gives false if the server refuses its files. */
   async function perform(step: ClientStep, signal: AbortSignal): Promise<boolean> {
     loggedInAt = -Infinity;
     const status = await runner.run(step, signal);
-    if (status !== 0 && status !== EXIT.refused) throw clientFailure(status, client, address);
+    if (status !== 0 && status !== EXIT.refused) throw clientFailure(status, client);
     loggedInAt = performance.now();
     return status === 0;
   }
@@ -163,17 +167,23 @@ function clientParts(client: Client, runner: Runner, address: string): Parts {
     },
     async check(signal) {
       await perform('check', signal);
-      return [{ result: 'ok', check: 'command', detail: `${client.program} can log in at ${address}` }];
+      return [{ result: 'ok', check: 'command', detail: `${client.program} can log in` }];
     },
   };
+}
+
+/** For a client that runs in the sidecar. Injection tells a companion the address itself. */
+function serverAddressOf(spec: BundleSettings): Address {
+  const addresses = addressesToVerify(spec);
+  const given = addresses === 'auto' ? undefined : addresses[0];
+  return given ?? { host: '127.0.0.1', port: rowOf(spec.app)?.ports[0] ?? 0 };
 }
 
 export function commandNotifier(spec: BundleSettings & { readonly dir?: string }): Notifier {
   const command = spec.reloadCommand ?? [''];
   const client = clientIn(spec);
-  const variables = client ? clientVariables(spec, spec.dir) : {};
+  const variables = client ? clientEnvironment(spec, { address: serverAddressOf(spec), dir: spec.dir }) : {};
   const runner = spec.reloadPipes ? inCompanion(spec.reloadPipes) : inSidecar(command, variables);
-  const address = spec.verifyAddress ? showAddress(spec.verifyAddress) : 'its port';
 
   return {
     kind: 'command',
@@ -181,6 +191,6 @@ export function commandNotifier(spec: BundleSettings & { readonly dir?: string }
     place: spec.reloadPipes,
     repeatable: true,
     ...(spec.reloadPipes && { deadline: (COMMAND_SECONDS + 2) * 1000 }),
-    ...(client ? clientParts(client, runner, address) : userCommandParts(command, runner)),
+    ...(client ? clientParts(client, runner) : userCommandParts(command, runner)),
   };
 }
