@@ -1,5 +1,5 @@
 // APP: a row of the table becomes defaults for other settings, written as a user would write them.
-import { clientIn, rowOf, type Application } from '../apps/known-servers.ts';
+import { clientIn, rowOf, trialSecondsOf, type Application } from '../apps/known-servers.ts';
 import { isSetIn, parseTable, textOf, type Given } from './given.ts';
 import { splitList, type Input } from './kinds.ts';
 import { BUNDLE_SETTINGS } from './settings.ts';
@@ -7,9 +7,6 @@ import type { BundleSettings } from './spec.ts';
 
 type Key = keyof BundleSettings;
 type Inputs = Partial<Record<Key, Input>>;
-
-/** A trial outlasts the server's slowest healthy reload. */
-const trialOf = ({ reloadSeconds }: Application): string => `${Math.max(10, reloadSeconds + 5)}s`;
 
 /** All that a row can give, and what can take its place. */
 const SHOWN: readonly Key[] = [
@@ -57,7 +54,7 @@ export function withAppDefaults(given: Given): Given {
     /:\/\/|^(auto|off)$/i.test(item) ? item : `${row.protocol}://${item}`;
   if (row.protocol && address)
     all.set('verifyAddress', { ...address, input: splitList(textOf(all, 'verifyAddress')).map(withProtocol) });
-  if (!/^(off)?$/i.test(textOf(all, 'verifyAddress')) || isSet('healthUrl')) add({ trial: trialOf(row) });
+  if (!/^(off)?$/i.test(textOf(all, 'verifyAddress')) || isSet('healthUrl')) add({ trial: `${trialSecondsOf(row)}s` });
   return all;
 }
 

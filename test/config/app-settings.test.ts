@@ -43,7 +43,10 @@ describe('APP', () => {
     ['mysql', { verifyAddress: ':3307' }, { verifyAddress: { protocol: 'mysql', port: 3307 } }],
     ['nats', { verifyAddress: 'tls://:4222' }, { verifyAddress: { protocol: 'tls' } }],
     ['nginx', { verifyAddress: '' }, { verifyAddress: undefined, trial: 0 }],
-    ['nginx', { source: '', ca: 'secret://ca' }, { process: 'nginx', verifyAddress: undefined, trial: 0 }],
+    ['nginx', { source: '', ca: 'secret://ca' }, { signal: 'SIGHUP', verifyAddress: undefined, trial: 0 }],
+    ['nginx', { verifyAddress: 'off' }, { trial: 0 }],
+    ['postgres', { reloadPipes: '/pipes' }, { process: undefined, reloadCommand: expect.any(Array) }],
+    ['OpenResty', {}, { app: 'nginx' }],
   ])('%s yields to %j', (app, flags, expected) => expect(specOf({ app, ...flags })).toMatchObject(expected));
 
   it('is a default for bundles, or the setting of one', async () => {
@@ -60,9 +63,12 @@ describe('APP', () => {
     ['mongo', 'mongodb'],
     ['Apache', 'httpd'],
     ['ngnix', 'nginx'],
-    ['constructor', '\\w+'],
   ])('answers %s with the nearest name', (app, nearest) =>
     expect(() => specOf({ app })).toThrow(new RegExp(`^--app: .*did you mean "${nearest}"`)),
+  );
+
+  it.each(['constructor', 'envoy', 'kafka'])('suggests nothing for %s, which is near no name', (app) =>
+    expect(() => specOf({ app })).toThrow(`"${app}" is not known. The names are nginx, `),
   );
 
   it("shows what it came to, without a command's arguments or a hook's token", () => {

@@ -5,6 +5,8 @@ import { parse } from 'yaml';
 import { parseConfig } from '../../src/config/file.ts';
 import { gather } from '../../src/config/environment.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
+import { readOptions } from '../../src/config/options.ts';
+import { addressesToVerify } from '../../src/config/spec.ts';
 import { docBlock } from '../support/docs.ts';
 import { specOf } from '../support/specs.ts';
 
@@ -108,6 +110,7 @@ it.each([
     'bundles:\n  a:\n    ca: secret://a\n    templates:\n      t: x{{ a | html }}',
     'line 5, bundles.a.templates."t": unknown filter "html"',
   ],
+  ['```yaml\nbundles: {}\n```\n', 'it begins with a Markdown fence'],
   ['bundles:\r  a:\r    ca: secret://a\r', 'bare CR'],
   ['bundles:\n  a:\n    ca:\u00a0secret://a\n    splay: 1s', 'line 3: this is not valid YAML: it has a no-break space'],
   ['# All of them\rbundles:\r  a:\r    ca: secret://a\r', 'line 1: this is not valid YAML: its lines end in a bare CR'],
@@ -129,3 +132,67 @@ it('has a JSON Schema that agrees with it on the documented config and on a miss
 
 it('takes public after the path of a CA', () =>
   expect(load('bundles:\n  a:\n    ca: ./root.crt, public')[0].ca).toMatchObject([{}, 'public']));
+
+it('says in an error which bundle and key it is about', () => {
+  const thrownBy = (bundle) => () => load(`bundles:\n  a: { ca: secret://a }\n  b: ${bundle}`);
+  expect(thrownBy('{ ca: secret://a, splay: soon }')).toThrow(expect.objectContaining({ bundle: 'b', key: 'splay' }));
+  expect(thrownBy('{ ca: secret://a, trial: 5s }')).toThrow(expect.objectContaining({ bundle: 'b', key: 'trial' }));
+});
+
+it('takes a default about leaves beside a bundle of CAs, and refuses it as the setting of that bundle', () => {
+  const [roots] = load('bundles: { roots: { ca: secret://a, splay: 1s } }', { expectNames: 'web', splay: '2s' });
+  expect(roots.inherited).toEqual(['expectNames']);
+  expect(() => load('bundles: { roots: { ca: secret://a, expectNames: web } }')).toThrow('also set cert or source');
+});
+
+it.each([
+  [' Auto\n', 'auto'],
+  ['OFF', []],
+  [
+    ':443, postgres://db:5432',
+    [
+      { protocol: 'tls', host: '127.0.0.1', port: 443 },
+      { protocol: 'postgres', host: 'db', port: 5432 },
+    ],
+  ],
+])('reads VERIFY_ADDRESS %j', (verifyAddress, expected) =>
+  expect(addressesToVerify(specOf({ source: 'secret://a', verifyAddress }))).toEqual(expected),
+);
+
+it.each([
+  [{ signal: 'SIGTERM' }, 60_000],
+  [{ signal: 'SIGQUIT', splay: '' }, 60_000],
+  [{ signal: 'SIGTERM', splay: '0s' }, 0],
+  [{ signal: 'SIGHUP' }, 0],
+])('with %j, spreads the replicas over %i ms', (settings, splay) =>
+  expect(specOf({ source: 'secret://a', process: 'app', ...settings }).splay).toBe(splay),
+);
+
+it.each([
+  ['CERTFERY_EXPECT_NAMES', 'CERTFERRY_EXPECT_NAMES'],
+  ['CERT_FERRY_EXPECT_NAMES', 'CERTFERRY_EXPECT_NAMES'],
+  ['CERTFRERY_TRIAL', 'CERTFERRY_TRIAL'],
+  ['EXPECT_NAMES', 'CERTFERRY_EXPECT_NAMES'],
+  ['ROLE_ARN', 'CERTFERRY_ROLE_ARN'],
+  ['CERTFERRY_VERIFY_PORT', 'CERTFERRY_VERIFY_ADDRESS'],
+])('refuses the variable %s, and gives the full name', (variable, meant) =>
+  expect(() => readOptions({ [variable]: '8443' }, { source: 'secret://a' })).toThrow(meant),
+);
+
+it("takes no notice of a Service's variables, of common names, or of a name that is also given in full", () => {
+  const environment = {
+    CERTFERRY_PORT: 'tcp://10.0.0.1:443',
+    CERTFERRY_VERIFY_PORT: 'tcp://10.0.0.1:443',
+    CERTFERRY_INJECTOR_SERVICE_PORT: '443',
+    CERTFERRY_INJECTOR_SERVICE_PORT_HTTPS: '443',
+    CERTFERRY_INJECTOR_PORT_443_TCP_PORT: '443',
+    CERT_MANAGER_SERVICE_HOST: '10.0.0.2',
+    CERTBOT_DIR: '/a',
+    CERT_DIR: '/a',
+    APP: 'shop',
+    DIR: '/a',
+    LOG_LEVEL: 'debug',
+    EXPECT_NAMES: 'other',
+  };
+  expect([...gather(environment, { expectNames: 'web' }).keys()]).toEqual(['expectNames']);
+});

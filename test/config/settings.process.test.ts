@@ -90,3 +90,14 @@ it('prints its version, and help that lists every setting that users set', async
     Object.keys(SETTINGS).filter((key) => stdout.includes(`${flagOf(key)} `) && stdout.includes(variableOf(key))),
   ).toEqual(Object.keys(publicSettings(SETTINGS)));
 });
+
+it('takes in a flag what its variable takes', async () => {
+  const stage = scene();
+  const { reference } = stage.folder({ a: 'one', b: 'two' }, 'values');
+  const args = [
+    ...['--health-url', 'http://127.0.0.1:1/', '--health-headers', 'Accept: a, b', '--health-headers', 'Host: web'],
+    ...['--variables', `A=${reference}#a`, '--variables', `B=${reference}#b`],
+  ];
+  expect(await stage.once('init', { args })).toMatchObject({ code: 0 });
+  expect(stage.files()['variables.env']).toMatch(/^A='one'\nB='two'\n$/);
+});

@@ -7,7 +7,7 @@ import { WORLD, item, projected, secret, shape } from '../support/pod-shapes.ts'
 
 const RUNS = Number(process.env.TEST_ADOPTION_RUNS ?? 400);
 const FAIR_REFUSALS =
-  /runAsNonRoot rules out root|PostgreSQL refuses|different modes|only an init container|mounts one file/;
+  /runAsNonRoot rules out root|PostgreSQL refuses|different modes|only an init container|mounts one file|may run as one user/;
 
 const oneOf = fc.constantFrom;
 const some = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true });
@@ -60,6 +60,7 @@ const pods = fc
     a: volume,
     b: volume,
     containers: fc.tuple(container, container, container),
+    shareProcessNamespace: oneOf(undefined, true),
     count: oneOf(1, 1, 2, 3),
     securityContext: some({ runAsUser: ids, fsGroup: ids, runAsNonRoot: oneOf(false, true) }),
     resources: oneOf(undefined, { limits: LIMITS }, { requests: { cpu: '5m' }, limits: LIMITS }),

@@ -71,11 +71,12 @@ describe("PostgreSQL's key", () => {
 
   it.each([
     ['under runAsUser', database({ runAsUser: 999 })],
-    ['under runAsUser, with a signal', database({ runAsUser: 999 }, { annotations: { process: 'postgres' } })],
+    ['under runAsUser, as a known server', database({ runAsUser: 999 }, { annotations: { app: 'postgres' } })],
     ['in an image that drops to its user', database({})],
+    ['there, as a known server', database({}, { annotations: { app: 'postgres' } })],
     ['there, with the user named', database({}, { annotations: { 'run-as-user': '999' } })],
     ['there, with root named', database({}, { annotations: { 'run-as-user': '0' } })],
-    ['beside another user', database({ runAsUser: 999 }, { others: [exporter], annotations: { process: 'postgres' } })],
+    ['beside another user', database({ runAsUser: 999 }, { others: [exporter], annotations: { app: 'postgres' } })],
     ['on OpenShift', database({ runAsUser: 1000650000 }, { annotations: { 'run-as-user': 'platform' } })],
   ])('is accepted %s', async (_, pod) => {
     for (const seen of [await runPod(pod, WORLD), await run(pod)])
@@ -193,7 +194,14 @@ describe('a refusal names what works', () => {
     ],
     [
       'one file in a container that the signal does not end',
-      tls({}, { containers: [oneFile('app'), oneFile('other')], annotations: { process: 'app', signal: 'TERM' } }),
+      tls(
+        {},
+        {
+          shareProcessNamespace: true,
+          containers: [oneFile('app'), oneFile('other')],
+          annotations: { process: 'app', signal: 'TERM' },
+        },
+      ),
       /"other" mounts one file/,
       { rollout: 'self' },
     ],
@@ -294,7 +302,7 @@ describe('a pod that was injected', () => {
 
   const released = JSON.parse(readFileSync(new URL('../fixtures/injected-de9e2e3.json', import.meta.url), 'utf8'));
   it.each(released)(
-    'by de9e2e3 as $pod.metadata.name stays as it is, and needs the same rules',
+    'by de9e2e3 as $pod.metadata.name stays as it is, and still needs its rules',
     async ({ pod, rules }) => {
       expect(Object.keys(JSON.parse(pod.metadata.annotations['certferry/injected']))).toEqual([
         'access',
@@ -305,9 +313,25 @@ describe('a pod that was injected', () => {
       ]);
       expect(injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'watch' })).toEqual({
         pod,
-        rules,
+        rules: rules.length > 0 ? expect.arrayContaining(rules) : [],
         warnings: [],
       });
     },
+  );
+});
+
+it.each([0o600, 0o640])("makes a csi volume's key no more readable than the driver's mode %o", async (csiKeyMode) => {
+  const containers = [reader('app', {}, ['tls']), reader('other', { runAsUser: 2000 }, ['tls'])];
+  const pod = shape({ tls: { csi: { driver: 'csi.example.com' } } }, { containers });
+  const world = { ...WORLD, csiKeyMode };
+  const { pod: adopted, warnings } = await injected(pod);
+  expect(listings(await runPod(adopted, world))).toEqual(listings(await runPod(pod, world)));
+  expect(warnings.join()).not.toContain('0644');
+});
+
+it('keeps each adopted Secret mounted in a container, where tools such as Reloader look for it', async () => {
+  const { sidecar } = await injected(shape({ tls: secret('pair'), roots: { configMap: { name: 'roots' } } }));
+  expect(sidecar.volumeMounts.filter(({ readOnly }) => readOnly).map(({ name }) => name)).toEqual(
+    expect.arrayContaining(['tls', 'roots']),
   );
 });

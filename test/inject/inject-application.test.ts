@@ -13,76 +13,74 @@ const portsOf = (...ports) => ({
 const podWith = (annotations, containers, spec) => webPod({ volume: 'tls', ...annotations }, { containers, ...spec });
 
 describe('the address to verify', () => {
-  const addressOf = async (app, ...containers) =>
-    (await injected(podWith({ app }, containers))).variables.CERTFERRY_VERIFY_ADDRESS;
+  const addressOf = async (...pod) => (await injected(podWith(...pod))).variables.CERTFERRY_VERIFY_ADDRESS;
 
-  it.each([
-    ['nginx', [9000], 9000],
-    ['nginx', [8443, ['web-tls', 9000]], 9000],
-    ['nginx', [80, 443], 443],
-    ['nginx', [['https', 8080]], 8080],
-    ['nats', [6222, 4222, 8222], 4222],
-    ['postgres', [], 5432],
-  ])('of %s with the ports %j is %i', async (app, ports, port) =>
-    expect(await addressOf(app, server(portsOf(...ports)))).toBe(`127.0.0.1:${port}`),
+  it.each([{ app: 'nginx' }, { process: 'main' }, { 'reload-url': 'http://127.0.0.1/' }, {}])(
+    'is auto with %j, whatever ports are declared',
+    async (annotations) => {
+      for (const ports of [[], [80], [443, 8443]])
+        expect(await addressOf(annotations, [server(portsOf(...ports))])).toBe('auto');
+    },
   );
 
-  it.each([[[]], [[80]], [[8080]], [[1883]], [[['metrics', 9121]]], [[443, 8443]], [[9000, 9001]]])(
-    'is asked for with the ports %j',
-    (ports) =>
-      expect(addressOf('nginx', server(portsOf(...ports)))).rejects.toThrow(
-        /"main" do not say.*certferry\/verify-address/,
-      ),
-  );
-
-  it('is not asked for in init mode', async () => {
-    const { variables } = await injected(podWith({ app: 'nginx', mode: 'init' }, [server()]));
-    expect(variables.CERTFERRY_VERIFY_ADDRESS).toBe('');
+  it('is unset where no bundle can have a leaf, and stays as it is given', async () => {
+    expect((await injected(webPod({ ca: 'configmap://roots' }))).variables).not.toHaveProperty(
+      'CERTFERRY_VERIFY_ADDRESS',
+    );
+    expect(await addressOf({ 'verify-address': ':1,:2' }, [server()])).toBe(':1,:2');
   });
 
-  it('is not asked for where only an init container has the files, as a rollout is what such a pod needs', async () => {
+  it.each([
+    [{}, [80, 443], '127.0.0.1:80,127.0.0.1:443'],
+    [{ 'verify-address': 'Auto' }, [443], '127.0.0.1:443'],
+    [{ app: 'etcd' }, [], '127.0.0.1:2379'],
+    [{}, [], 'off'],
+  ])("is never auto on the node's network: %j with the ports %j", async (annotations, ports, expected) => {
+    const { variables } = await injected(podWith(annotations, [server(portsOf(...ports))], { hostNetwork: true }));
+    expect(variables.CERTFERRY_VERIFY_ADDRESS).toBe(expected);
+    expect(variables.CERTFERRY_DECLARED_PORTS).toBe(expected === 'off' ? undefined : 'true');
+  });
+
+  it('is off in init mode', async () =>
+    expect(await addressOf({ app: 'nginx', mode: 'init' }, [server()])).toBe('off'));
+
+  it('is off where only an init container has the files, as a rollout is what such a pod needs', async () => {
     const podFor = (more) =>
       podWith({ app: 'postgres', ...more }, [{ name: 'db', image: 'postgres' }], { initContainers: [server()] });
     await expect(injected(podFor())).rejects.toThrow('only an init container mounts it');
     const { variables } = await injected(podFor({ rollout: 'statefulset/db' }));
-    expect(variables).toMatchObject({ CERTFERRY_VERIFY_ADDRESS: '', CERTFERRY_FILE_MODE: '0644' });
-  });
-
-  it("is the server's, and not its exporter's", async () => {
-    const exporter = server({ name: 'metrics', image: 'example.com/redis-exporter', ...portsOf(9121) });
-    expect(await addressOf('redis', exporter, server({ image: 'bitnami/redis:7', ...portsOf(7000) }))).toBe(
-      '127.0.0.1:7000',
-    );
-    await expect(addressOf('redis', exporter, server(portsOf(7000)))).rejects.toThrow('which container');
+    expect(variables).toMatchObject({ CERTFERRY_VERIFY_ADDRESS: 'off', CERTFERRY_FILE_MODE: '0644' });
   });
 
   it('is only a default among several volumes, so that one with no leaf is not held to it', async () => {
     const volumes = ['tls', 'login'].map((name) => ({ name, secret: { secretName: name } }));
     const volumeMounts = [...MOUNTS, { name: 'login', mountPath: '/login' }];
-    const pod = podWith({ app: 'nginx', volume: 'tls,login' }, [server({ volumeMounts, ...portsOf(8443) })], {
-      volumes,
-    });
-    const { variables } = await injected(pod);
-    expect(variables.CERTFERRY_VERIFY_ADDRESS).toBe('127.0.0.1:8443');
+    const { variables } = await injected(
+      podWith({ app: 'nginx', volume: 'tls,login' }, [server({ volumeMounts })], { volumes }),
+    );
+    expect(variables.CERTFERRY_VERIFY_ADDRESS).toBe('auto');
     expect(variables.CERTFERRY_BUNDLES).not.toContain('verifyAddress');
   });
 });
 
 it("gives PostgreSQL a key that is its own alone, or root's if its user is not known", async () => {
   const modeWith = async (securityContext, more) => {
-    const { variables, sidecar, warnings } = await injected(
+    const { variables, sidecar } = await injected(
       podWith({ app: 'postgres', ...more }, [server()], { securityContext }),
     );
-    return [
-      sidecar.securityContext.runAsUser,
-      variables.CERTFERRY_FILE_MODE,
-      /drops to its own user/.test(warnings.join()),
-    ];
+    return [sidecar.securityContext.runAsUser, variables.CERTFERRY_FILE_MODE];
   };
-  expect(await modeWith({ runAsUser: 999, fsGroup: 999 })).toEqual([999, '0600', false]);
-  expect(await modeWith({}, { 'run-as-user': '70' })).toEqual([70, '0600', false]);
-  expect(await modeWith({ fsGroup: 999 })).toEqual([0, '0640', false]);
-  expect(await modeWith({})).toEqual([0, '0640', true]);
+  expect(await modeWith({ runAsUser: 999, fsGroup: 999 })).toEqual([999, '0600']);
+  expect(await modeWith({}, { 'run-as-user': '70' })).toEqual([70, '0600']);
+  expect(await modeWith({ fsGroup: 999 })).toEqual([0, '0640']);
+  await expect(modeWith({})).rejects.toThrow(/drops to its own user.*Set certferry\/run-as-user/);
+});
+
+it('refuses HAProxy without -W, unless it is restarted', async () => {
+  const inject = (command, more) => injected(podWith({ app: 'haproxy', ...more }, [server({ command })]));
+  await expect(inject(['haproxy', '-f', '/cfg'])).rejects.toThrow(/^certferry\/app: .*Add -W/);
+  await inject(['haproxy', '-W', '-f', '/cfg']);
+  await inject(['haproxy', '-f', '/cfg'], { signal: 'SIGTERM' });
 });
 
 describe('the companion', () => {
@@ -114,6 +112,52 @@ describe('the companion', () => {
     expect(injectPod(once, { image: IMAGE, defaultAccess: 'watch' }).pod).toEqual(once);
   });
 
+  const portOf = async (annotations, ...containers) =>
+    variablesOf(companionIn((await injected(podWith(annotations, containers))).spec)).RELOAD_PORT;
+
+  it.each([
+    [{ app: 'postgres' }, {}, '5432'],
+    [{ app: 'mysql', 'verify-address': 'off' }, portsOf(3306, 33060), '3306'],
+    [{ app: 'redis' }, portsOf(7000, ['metrics', 9121]), '7000'],
+    [{ app: 'redis' }, portsOf(6379, ['tls', 6380]), '6380'],
+    [{ app: 'redis' }, { args: ['--port', '0', '--tls-port', '6380'] }, '6380'],
+    [{ app: 'redis', 'verify-address': ':7000,:7001' }, portsOf(6379), '7000'],
+  ])('finds the server of %j with %j at the port %s', async (annotations, more, port) =>
+    expect(await portOf(annotations, server(more))).toBe(port),
+  );
+
+  it("takes the server's port and not its exporter's, and does not guess", async () => {
+    const exporter = server({ name: 'metrics', image: 'example.com/redis-exporter', ...portsOf(9121) });
+    expect(await portOf({ app: 'redis' }, exporter, server({ image: 'bitnami/redis:7', ...portsOf(7000) }))).toBe(
+      '7000',
+    );
+    await expect(portOf({ app: 'redis' }, exporter, server(portsOf(7000)))).rejects.toThrow('which container');
+    await expect(portOf({ app: 'redis' }, server(portsOf(7000, 7001)))).rejects.toThrow(/"main" do not say.*"tls"/);
+  });
+
+  it("alone mounts the present value of the server's password", async () => {
+    const env = [{ name: 'REDIS_PASSWORD', valueFrom: { secretKeyRef: { name: 'login', key: 'password' } } }];
+    const { spec, app, sidecar } = await injected(podWith({ app: 'redis' }, [server({ env })]));
+    const { name, projected } = spec.volumes.find((volume) => volume.projected?.sources[0].secret?.name === 'login');
+    const pathIn = ({ volumeMounts }) => volumeMounts.find((mount) => mount.name === name)?.mountPath;
+    expect(projected.sources[0].secret.items).toMatchObject([{ key: 'password' }]);
+    expect([companionIn(spec), app, sidecar].map(pathIn)).toEqual([
+      variablesOf(companionIn(spec)).RELOAD_SECRETS,
+      undefined,
+      undefined,
+    ]);
+    expect(pathIn(companionIn(spec))).toBeDefined();
+  });
+
+  it('is warned of where the root password is random', async () => {
+    const warningsWith = async (name) =>
+      (await injected(podWith({ app: 'mariadb' }, [server({ env: [{ name, value: 'x' }] })]))).warnings;
+    expect(await warningsWith('MARIADB_RANDOM_ROOT_PASSWORD')).toEqual([
+      expect.stringMatching(/"main", .*nothing can reload/),
+    ]);
+    expect(await warningsWith('MARIADB_MASTER_ROOT_PASSWORD')).toEqual([]);
+  });
+
   it("keeps the pod's QoS class", async () => {
     const resourcesWith = async (resources) =>
       companionIn((await injected(podWith({ app: 'mysql' }, [server({ resources })]))).spec).resources;
@@ -131,7 +175,6 @@ describe('the companion', () => {
   it.each([
     [{ 'reload-in': 'mian', 'reload-command': 'x' }, 'did you mean "main"'],
     [{ 'reload-in': 'main' }, 'Set certferry/reload-command'],
-    [{ app: 'mysql', 'verify-address': '' }, "needs the server's address"],
     [{ 'reload-command': 'x', 'reload-pipes': '/x' }, 'injection sets this itself'],
   ])('refuses %j', (annotations, message) =>
     expect(injected(podWith(annotations, [server()]))).rejects.toThrow(message),
@@ -152,7 +195,12 @@ describe('{pod}', () => {
   async function filtered(object) {
     const warnings = [];
     const { roles } = injectWorkload(object, { image: IMAGE, namespace: 'shop' }, (text) => warnings.push(text));
-    return { names: grantedBy(roles).map((line) => line.split(' ').at(-1)), warnings };
+    return {
+      names: grantedBy(roles)
+        .filter((line) => !line.includes('/events'))
+        .map((line) => line.split(' ').at(-1)),
+      warnings,
+    };
   }
 
   it("gives a StatefulSet a Role for its replicas' Secrets, and says what that means", async () => {

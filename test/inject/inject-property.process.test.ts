@@ -7,7 +7,7 @@ import { needs } from '../support/needs.ts';
 import { pods } from '../support/pod-arbitraries.ts';
 
 const RUNS = 300;
-const FAIR_REFUSALS = /runAsNonRoot rules out root|this pod would never complete/;
+const FAIR_REFUSALS = /runAsNonRoot rules out root|this pod would never complete|a signal needs shared processes/;
 
 async function dryRunner(level) {
   const namespace = await newNamespace(inject('cluster'));

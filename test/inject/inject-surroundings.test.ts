@@ -1,7 +1,7 @@
 // Injection beside quotas and meshes, and the annotations that steer it.
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { SETTINGS } from '../../src/config/settings.ts';
+import { SETTINGS, publicSettings } from '../../src/config/settings.ts';
 import { OWN_ANNOTATIONS, POD_KEYS, annotationOf, lookalikeWarnings } from '../../src/api/annotations.ts';
 import { injectPod } from '../../src/inject/inject-pod.ts';
 import { IMAGE, containersIn, injected } from '../support/injection.ts';
@@ -104,7 +104,7 @@ it('is turned off by certferry/inject, whatever else is written', async () => {
 it.each([
   [{ source: 'web-tls' }, /^certferry\/source: this is not a reference/],
   [{ source: 'secret://a', 'external-id': 'id' }, /^certferry\/external-id: also set certferry\/role-arn/],
-  [{ source: 'secret://a', trial: '5s' }, /^certferry\/trial: .*certferry\/verify-address/],
+  [{ source: 'secret://a', trial: '5s', 'verify-address': 'off' }, /^certferry\/trial: .*certferry\/verify-address/],
 ])('names the annotation that was written in %j, beside an adopted volume', (annotations, message) =>
   expect(injected(tls({}, { annotations }))).rejects.toThrow(message),
 );
@@ -123,6 +123,6 @@ it('has every annotation in the table of the reference', () => {
   const listed = [...page.split('\n## ')[1].matchAll(/^\|([^|]*)/gm)].flatMap(
     ([, cell]) => cell.match(/(?<=`)[a-z-]+(?=`)/g) ?? [],
   );
-  const all = [...[...POD_KEYS, ...Object.keys(SETTINGS)].map(annotationOf), ...OWN_ANNOTATIONS];
+  const all = [...[...POD_KEYS, ...Object.keys(publicSettings(SETTINGS))].map(annotationOf), ...OWN_ANNOTATIONS];
   expect(listed.map((name) => `certferry/${name}`).sort()).toEqual(all.sort());
 });

@@ -10,7 +10,12 @@ const server = (name, readinessProbe) => ({
   readinessProbe,
 });
 const inject = (annotations, ...containers) =>
-  injected(webPod({ volume: 'tls', trial: '10s', ...annotations }, containers.length > 0 ? { containers } : {}));
+  injected(
+    webPod(
+      { volume: 'tls', trial: '10s', ...annotations },
+      containers.length > 0 ? { containers, shareProcessNamespace: true } : {},
+    ),
+  );
 const healthOf = ({ variables }) => [variables.CERTFERRY_HEALTH_URL, variables.CERTFERRY_HEALTH_HEADERS];
 
 it.each([
@@ -34,13 +39,17 @@ it('takes it only for a trial, and only if none is given', async () => {
 it('takes it from the container that PROCESS names, and does not guess among several', async () => {
   const both = [server('proxy', { httpGet: { port: 1 } }), server('web', { httpGet: { port: 2 } })];
   expect(healthOf(await inject({ process: 'web' }, ...both))[0]).toBe('http://127.0.0.1:2/');
-  await expect(inject({}, ...both)).rejects.toThrow(/also set certferry\/verify-address or certferry\/health-url/);
+  await expect(inject({ 'verify-address': 'off' }, ...both)).rejects.toThrow(
+    /also set certferry\/verify-address or certferry\/health-url/,
+  );
 });
 
 it.each([{ tcpSocket: { port: 80 } }, { exec: { command: ['true'] } }, { httpGet: { port: 'missing' } }, undefined])(
   'refuses a trial with nothing to judge it by: %j',
   async (probe) => {
-    await expect(inject({}, server('web', probe))).rejects.toThrow(/a trial needs something to judge it by/);
+    await expect(inject({ 'verify-address': 'off' }, server('web', probe))).rejects.toThrow(
+      /a trial needs something to judge it by/,
+    );
   },
 );
 
@@ -58,11 +67,7 @@ it.each([
   expect(has(app.volumeMounts)).toBe(false);
 });
 
-it.each([
-  [{ signal: 'SIGTERM' }, 1],
-  [{ signal: 'SIGTERM', splay: '30s' }, 0],
-  [{ signal: 'SIGHUP' }, 0],
-])('with %j, warns %i times that all replicas restart at once', async (annotations, count) => {
-  const { warnings } = await inject({ trial: '0s', process: 'nginx', ...annotations });
-  expect(warnings.filter((warning) => /restarts every replica.*certferry\/splay/.test(warning))).toHaveLength(count);
+it('refuses SIGHUP for a JVM on trial, which it would end, and takes the signal that it names', async () => {
+  await expect(inject({ process: 'java' })).rejects.toThrow(/SIGHUP ends a JVM.*certferry\/signal: SIGTERM/);
+  expect((await inject({ process: 'java', signal: 'SIGTERM' })).warnings).toEqual([]);
 });

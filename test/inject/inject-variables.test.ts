@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { parseBundles } from '../../src/config/file.ts';
 import { gather } from '../../src/config/environment.ts';
+import { addressesToVerify } from '../../src/config/spec.ts';
 import { filterManifests } from '../../src/inject/manifests/filter.ts';
 import { IMAGE, annotate, deploymentOf, grantedBy, injected, permissionsIn } from '../support/injection.ts';
 import { blocksOf } from '../support/pages.ts';
@@ -17,7 +18,12 @@ const container = (name, more) => ({ name, image: 'app', ...more });
 const user = (name = 'app') => container(name, { envFrom: [{ secretRef: { name: 'db' } }] });
 const podOf = (annotations, spec) => ({
   metadata: { annotations: annotate(annotations) },
-  spec: { securityContext: { runAsUser: 1000, runAsNonRoot: true }, containers: [user()], ...spec },
+  spec: {
+    serviceAccountName: 'web',
+    securityContext: { runAsUser: 1000, runAsNonRoot: true },
+    containers: [user()],
+    ...spec,
+  },
 });
 const inject = (annotations, spec, options) => injected(podOf(annotations, spec), { ...CLUSTER, ...options });
 /** The Secrets and ConfigMaps that the kubelet mounts into the sidecar, apart from those beside its token. */
@@ -45,6 +51,7 @@ describe('certferry/watch-env', () => {
     ]);
     expect([result.app, result.spec.initContainers.at(-1), result.warnings]).toEqual([app, migrate, []]);
     expect(permissionsIn(result.rules, 'shop').sort()).toEqual([
+      'shop: create,patch /events *',
       'shop: get,list,watch /configmaps flags',
       'shop: get,list,watch /secrets admin',
       'shop: get,list,watch /secrets api',
@@ -107,7 +114,10 @@ describe('certferry/env', () => {
 
   it('reads a Secret of each pod', async () => {
     const { rules } = await inject({ env: 'A=secret://db-{pod}#a', ...SIGNAL }, {}, { podName: 'web-0' });
-    expect(permissionsIn(rules, 'shop')).toEqual(['shop: get,list,watch /secrets db-web-0']);
+    expect(permissionsIn(rules, 'shop')).toEqual([
+      'shop: get,list,watch /secrets db-web-0',
+      'shop: create,patch /events *',
+    ]);
   });
 
   it('serves a Job, which nothing restarts', async () => {
@@ -138,8 +148,12 @@ describe("beside the pod's files", () => {
   it("leaves a known server's reload and verification to its certificate, as the page shows", async () => {
     const { text } = blocksOf('docs/tasks/rotate-a-password.md').find((block) => block.text.includes('certferry/app'));
     const { tls, variables } = await bundlesOf(parse(text.replaceAll('certferry/', '')));
-    expect([tls.process, tls.verifyAddress.port, tls.rollout]).toEqual(['nginx', 443, undefined]);
-    expect([variables.process, variables.verifyAddress]).toEqual([undefined, undefined]);
+    expect([tls.process, addressesToVerify(tls), tls.rollout]).toEqual([
+      expect.stringContaining('nginx'),
+      'auto',
+      undefined,
+    ]);
+    expect([variables.process, addressesToVerify(variables)]).toEqual([undefined, []]);
     expect(variables.rollout).toEqual(CLUSTER.workload);
   });
 
@@ -203,7 +217,7 @@ it.each([
     { containers: [container('app')], initContainers: [user('render')] },
     /only init containers/,
   ],
-  ['a signal that would end the pod', { ...WATCH, ...SIGNAL }, { restartPolicy: 'OnFailure' }, /end the pod/],
+  ['a signal that would end the pod', { ...WATCH, ...SIGNAL }, { restartPolicy: 'OnFailure' }, /end it for good/],
   ["the sidecar's own setting", { variables: 'A=secret://db#a', ...ROLL }, {}, /write certferry\/env/],
   ['that setting in a bundle', { bundles: 'a: { variables: "A=secret://db#a" }', ...ROLL }, {}, /write certferry\/env/],
 ])('refuses %s', async (_, annotations, spec, message) => {
@@ -239,7 +253,11 @@ describe('rollout: self', () => {
   ])('is granted on the %s %s alone, also inside bundles', async (apiVersion, kind, resource) => {
     const pod = podOf({ bundles: 'a: { source: "secret://db", rollout: Self }' });
     const objects = await filtered({ ...deploymentOf(pod), apiVersion, kind });
-    expect(grantedBy(objects)).toEqual(['shop: get,list,watch /secrets db', `shop: get,patch ${resource} web`]);
+    expect(grantedBy(objects)).toEqual([
+      'shop: create,patch /events *',
+      'shop: get,list,watch /secrets db',
+      `shop: get,patch ${resource} web`,
+    ]);
   });
 
   it('is refused for a pod that nothing would replace', () =>

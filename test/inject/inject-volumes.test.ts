@@ -66,6 +66,7 @@ it('makes a bundle of each volume, beside the one of certferry/source', async ()
     webPod(
       { volume: 'tls, db', source: 'aws-sm://api', process: 'nginx' },
       {
+        shareProcessNamespace: true,
         containers: [
           mounting('nginx', { name: 'tls', mountPath: '/etc/tls' }),
           mounting('job', { name: 'db', mountPath: '/db' }),
@@ -74,7 +75,7 @@ it('makes a bundle of each volume, beside the one of certferry/source', async ()
       },
     ),
   );
-  const asMounted = { adopted: 'true', keyFormat: 'stored', fileMode: '0644', certMode: '0644' };
+  const asMounted = { adopted: 'true', fileMode: '0644', certMode: '0644' };
   expect(JSON.parse(variables.CERTFERRY_BUNDLES)).toEqual({
     default: { source: 'aws-sm://api' },
     tls: { source: 'secret://web-tls', ...asMounted },

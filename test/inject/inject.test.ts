@@ -56,6 +56,16 @@ describe('annotations', () => {
     }),
   );
 
+  it.each([
+    [{ securityContext: { runAsUser: '101' } }, 'runAsUser must be a number, without quotes'],
+    [{ containers: [container('app', { securityContext: { runAsGroup: '5' } })] }, 'runAsGroup must be a number'],
+    [{ containers: [container('app', { ports: [{ containerPort: '9753' }] })] }, 'containerPort must be a number'],
+    [{ securityContext: { supplementalGroups: ['5'] } }, 'a list of numbers'],
+    [{ shareProcessNamespace: 'false' }, 'shareProcessNamespace must be true or false'],
+  ])('are refused on the spec %j', (spec, message) =>
+    expect(injected(webPod({ source }, spec))).rejects.toThrow(message),
+  );
+
   it('may be typed with capitals and stray spaces in their values', async () => {
     const clean = await injected(webPod({ volume: 'tls', mode: 'init', access: 'mount' }));
     expect((await injected(webPod({ volume: ' tls\r\n', mode: 'Init ', access: 'MOUNT' }))).spec).toEqual(clean.spec);
@@ -80,7 +90,7 @@ describe('a pod that was injected', () => {
   it('stays as it is after another webhook has added and reordered containers', async () => {
     const { pod, rules } = await injected(webPod({ volume: 'tls', process: 'nginx' }));
     pod.spec.initContainers.unshift(proxy);
-    pod.spec.containers.unshift(container('logs'));
+    pod.spec.containers.unshift(container('logs', { securityContext: { runAsUser: 2000 } }));
     expect(injectPod(pod, { image: IMAGE, namespace: 'shop', defaultAccess: 'mount' })).toEqual({
       pod,
       rules,
@@ -160,7 +170,7 @@ describe('the sidecar', () => {
 
 describe('its user', () => {
   const signalled = (annotations, securityContext) =>
-    injected(webPod({ source, process: 'nginx', ...annotations }, { securityContext }));
+    injected(webPod({ source, process: 'nginx', ...annotations }, { securityContext, containers: [container('app')] }));
 
   it("is the application's, with a group of its own that the pod joins, and fsGroup is left alone", async () => {
     const { sidecar, spec, warnings } = await signalled({ 'run-as-user': '101' }, { supplementalGroups: [5] });
@@ -205,13 +215,26 @@ describe('its rules', () => {
         rules.filter((rule) => rule.wide === wide),
         'shop',
       );
-    expect(permissions(false)).toEqual(['shop: get,list,watch /secrets more', 'shop: get,list,watch /secrets web-tls']);
+    expect(permissions(false)).toEqual([
+      'shop: get,list,watch /secrets more',
+      'shop: get,list,watch /secrets web-tls',
+      'shop: create,patch /events *',
+    ]);
     expect(permissions(true)).toEqual([
       'pki: get,list,watch /configmaps roots',
       'cluster: get,list,watch,patch apiextensions.k8s.io/customresourcedefinitions a.example.com',
       'shop: get,patch apps/deployments web',
-      'shop: create,patch /events *',
     ]);
+  });
+
+  it.each([
+    [{ source }, { wide: false, optional: true }],
+    [{ source, events: 'false' }, undefined],
+    [{ source: 'aws-sm://web' }, undefined],
+    [{ source: 'aws-sm://web', events: 'true' }, { wide: true }],
+  ])('for %j have as the rule for Events %j', async (annotations, expected) => {
+    const rule = (await injected(webPod(annotations))).rules.find(({ resources }) => resources.includes('events'));
+    expect(rule && { wide: rule.wide, optional: rule.optional }).toEqual(expected);
   });
 
   it('are none with mount access, where the sidecar alone mounts the sources', async () => {

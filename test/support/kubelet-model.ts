@@ -26,10 +26,12 @@ function processOf({ securityContext: pod = {} }, { name, image, securityContext
   const imageUser = kind === 'user' ? Number(number) : isCertferry({ image }) ? 65532 : 0;
   const uid = own.runAsUser ?? pod.runAsUser ?? imageUser;
   if (uid === 0 && (own.runAsNonRoot ?? pod.runAsNonRoot)) throw new Error(`${name} would run as root`);
-  if (uid === 0 && kind === 'drops') return { uid: Number(number), groups: [Number(number)] };
+  if (uid === 0 && kind === 'drops')
+    return { uid: Number(number), gid: Number(number), groups: [Number(number)], isPrivileged: true };
   const gid = own.runAsGroup ?? pod.runAsGroup ?? (uid === imageUser ? uid : 0);
   const groups = [gid, pod.fsGroup ?? [], pod.supplementalGroups ?? []].flat();
-  return { uid, gid, groups, readsAll: uid === 0 && !own.capabilities?.drop?.includes('ALL') };
+  const isPrivileged = uid === 0 && !own.capabilities?.drop?.includes('ALL');
+  return { uid, gid, groups, readsAll: isPrivileged, isPrivileged };
 }
 
 const mayRead = ({ uid, groups, readsAll }, file) =>
@@ -50,7 +52,10 @@ function projectedBy(source, world) {
 function setUp({ secret, configMap, projected, csi }, spec, world) {
   const { fsGroup } = spec.securityContext ?? {};
   if (csi) {
-    const files = Object.entries(world.csi).map(([name, text]) => [`/${name}`, { text, uid: 0, gid: 0, mode: 0o644 }]);
+    const files = Object.entries(world.csi).map(([name, text]) => [
+      `/${name}`,
+      { text, uid: 0, gid: fsGroup ?? 0, mode: (name === 'tls.key' && world.csiKeyMode) || 0o644 },
+    ]);
     return { files: new Map(files), folders: new Set(), hasMountPoints: true };
   }
   const body = secret ?? configMap ?? projected;
@@ -104,9 +109,9 @@ function read({ origin }, view, user, world) {
   }
   const files = [...view].filter(([path]) => posix.dirname(path) === origin.path);
   if (files.some(([, file]) => !mayRead(user, file))) throw new Error(`certferry may not read ${origin.path}`);
-  return files.length > 0
-    ? present(Object.fromEntries(files.map(([path, { text }]) => [posix.basename(path), text])))
-    : { state: 'absent' };
+  if (files.length === 0) return { state: 'absent' };
+  const modes = new Map(files.map(([path, { mode }]) => [posix.basename(path), mode]));
+  return { ...present(Object.fromEntries(files.map(([path, { text }]) => [posix.basename(path), text]))), modes };
 }
 
 async function deliver(spec, container, volumes, world) {
@@ -126,24 +131,61 @@ async function deliver(spec, container, volumes, world) {
   }
 }
 
-/** For each of the application's containers, its user and its files. Rejects if the pod would not start. */
-export async function runPod({ spec }, world) {
+/** Every container with its process and its view of the files, once the pod has started. Rejects if it would not. */
+async function start(spec, world) {
   const mounted = containersIn(spec).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name));
   const used = spec.volumes.filter(({ name }) => mounted.includes(name));
   const volumes = new Map(used.map((volume) => [volume.name, setUp(volume, spec, world)]));
-  const seen = {};
+  const started = [];
   for (const container of containersIn(spec)) {
     if (isCertferry(container)) await deliver(spec, container, volumes, world);
-    else {
-      const user = processOf(spec, container);
-      const files = [...mountAll(container, volumes)].map(([path, file]) => [
-        path,
-        { ...file, readable: mayRead(user, file) },
-      ]);
-      seen[container.name] = { uid: user.uid, files: Object.fromEntries(files) };
-    }
+    const isRunning = spec.containers.includes(container) || container.restartPolicy === 'Always';
+    started.push({ container, isRunning, user: processOf(spec, container), view: mountAll(container, volumes) });
   }
-  return seen;
+  return started;
+}
+
+const isApplication = ({ container }) => !isCertferry(container) && container.command?.[3] !== 'certferry-reload';
+
+/** For each of the application's containers, its user and its files. */
+export async function runPod({ spec }, world) {
+  const seen = (await start(spec, world)).filter(isApplication).map(({ container, user, view }) => {
+    const files = [...view].map(([path, file]) => [path, { ...file, readable: mayRead(user, file) }]);
+    return [container.name, { uid: user.uid, files: Object.fromEntries(files) }];
+  });
+  return Object.fromEntries(seen);
+}
+
+/**
+ * The kernel's check on /proc/PID/root and /proc/PID/environ: the same user and the same group. Root with the default
+ * capabilities can take any user and group first. Root without them lacks what a root with them has, and is denied.
+ */
+function mayLookInto(one, other) {
+  if (one.isPrivileged) return true;
+  return one.uid === other.uid && one.gid === other.gid && !other.readsAll;
+}
+
+/**
+ * What each of the application's containers can get at in any way: the others that it can look into through /proc,
+ * and the text of each file that it can read there, in its own mounts, or in a Secret that `granted` names.
+ */
+export async function reachOf({ spec }, world, granted = []) {
+  const started = await start(spec, world);
+  const hasToken = spec.automountServiceAccountToken !== false;
+  const fromApi = hasToken ? granted.flatMap((name) => Object.values(world.secrets[name] ?? {})) : [];
+  const reach = started.filter(isApplication).map((one) => {
+    const beside =
+      spec.shareProcessNamespace && one.isRunning ? started.filter((other) => other !== one && other.isRunning) : [];
+    const open = beside.filter((other) => mayLookInto(one.user, other.user));
+    const texts = [one, ...open].flatMap(({ view }) =>
+      [...view.values()]
+        .filter((file) => file.text && (one.user.isPrivileged || mayRead(one.user, file)))
+        .map(({ text }) => text),
+    );
+    const containers = open.filter(isApplication).map(({ container }) => container.name);
+    return [one.container.name, { containers, texts: new Set([...texts, ...fromApi]) }];
+  });
+  return Object.fromEntries(reach);
 }
 
 /** One sorted line for each file of a container under `folder`: its path, and whether it may be read. */

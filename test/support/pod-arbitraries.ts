@@ -55,7 +55,7 @@ export const pods = fc
     ids: some({ runAsUser: ids, fsGroup: ids, supplementalGroups: fc.subarray([5, 65532]) }),
     rest: some({
       automountServiceAccountToken: fc.boolean(),
-      shareProcessNamespace: fc.boolean(),
+      shareProcessNamespace: oneOf(true, true, true, false),
       restartPolicy: oneOf('Always', 'Always', 'Never'),
       resources: oneOf({ limits: { memory: '128Mi' } }),
     }),

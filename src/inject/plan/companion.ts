@@ -3,13 +3,14 @@ import { posix } from 'node:path';
 import { annotationOf } from '../../api/annotations.ts';
 import { folderInVolume } from '../../api/injected-pod.ts';
 import { isUnder, serverAmong, type PodContainer } from '../../api/pod-description.ts';
-import { clientVariables } from '../../apps/clients.ts';
+import { clientEnvironment } from '../../apps/client-script.ts';
 import { companionCommand } from '../../apps/companion-script.ts';
 import { clientIn, rowOf, type Application } from '../../apps/known-servers.ts';
+import { passwordProjections } from '../../apps/server-container.ts';
 import { isWritten, type BundleConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
 import { addressesToVerify, type VerifyAddress } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
-import type { Container, Variable } from '../pod-types.ts';
+import type { Container, Mount, Variable } from '../pod-types.ts';
 import {
   Names,
   containerNamed,
@@ -25,6 +26,7 @@ import { resourcesFor } from './resources.ts';
 
 const NAME = 'certferry-reload';
 export const PIPES_FOLDER = '/var/run/certferry-reload';
+const SECRETS_FOLDER = '/var/run/certferry-reload-secrets';
 /** All that certferry's image can run. */
 const OWN_PROGRAMS = /^(\/nodejs\/bin\/node|(\/usr\/local\/bin\/)?certferry)$/;
 
@@ -34,6 +36,12 @@ interface Delivery {
   readonly volumes: NewVolumes;
   readonly filesVolume: string;
   readonly changes: ReadonlyMap<string, ContainerChange>;
+}
+
+/** What the companion has besides the server's own. */
+interface Needs {
+  readonly env: readonly Variable[];
+  readonly mounts: readonly Mount[];
 }
 
 function serverOf(
@@ -98,17 +106,42 @@ function aboutServer(variable: Variable, containerName: string): Variable {
   return field ? { ...variable, valueFrom: { resourceFieldRef: { containerName, ...field } } } : variable;
 }
 
-/** `server` has its new mounts and variables already. `folder` is where it finds the bundle's files. */
-function companionOf(
-  { pod }: Planning,
-  server: Container,
+/** The folders of a container that may hold a pair. */
+function foldersWithSecrets({ pod }: Planning, { volumeMounts }: Container, filesVolume: string): string[] {
+  const volumes = (pod.spec.volumes ?? []).filter(({ secret, projected, csi }) => secret ?? projected ?? csi);
+  const names = [filesVolume, ...volumes.map(({ name }) => name)];
+  return (volumeMounts ?? []).filter(({ name }) => names.includes(name)).map(({ mountPath }) => mountPath);
+}
+
+/** What a known server's client needs to log in. The server may restart on a newer password than the companion's variable. */
+function clientNeeds(
+  planning: Planning,
+  config: SidecarConfig,
   bundle: BundleConfig,
-  { folder, volume }: { folder?: string; volume: string },
-): Container {
+  server: PodContainer,
+  { volumes, filesVolume, changes }: Delivery,
+): Needs {
+  const [client, row] = [clientIn(bundle), rowOf(bundle.app)];
+  if (!client || !row) return { env: [], mounts: [] };
+  const changed = { ...server.spec, ...changes.get(server.name) };
+  const sources = passwordProjections(server.spec, client);
+  const secrets = sources.length > 0 ? volumes.add(`${NAME}-secrets`, { projected: { sources } }) : undefined;
+  const variables = clientEnvironment(bundle, {
+    address: addressOf(server, row, bundle),
+    dir: pathIn(changed, filesVolume, folderInVolume(config, bundle.name)),
+    folders: foldersWithSecrets(planning, changed, filesVolume),
+    secrets: secrets && SECRETS_FOLDER,
+  });
+  return {
+    env: Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) })),
+    mounts: secrets ? [{ name: secrets, mountPath: SECRETS_FOLDER, readOnly: true }] : [],
+  };
+}
+
+/** `server` has its new mounts and variables already. */
+function companionOf({ pod }: Planning, server: Container, bundle: BundleConfig, needs: Needs): Container {
   const { image, imagePullPolicy, workingDir, envFrom, securityContext, env, volumeMounts } = server;
-  const client = clientIn(bundle);
-  const variables = client ? clientVariables(bundle, folder) : {};
-  const small = { requests: { cpu: '1m', memory: '8Mi' }, limits: { memory: client?.memory ?? '128Mi' } };
+  const small = { requests: { cpu: '1m', memory: '8Mi' }, limits: { memory: clientIn(bundle)?.memory ?? '128Mi' } };
   const companion: Container = {
     name: new Names(pod.containers).take(NAME),
     image,
@@ -116,14 +149,11 @@ function companionOf(
     command: companionCommand(PIPES_FOLDER, bundle.reloadCommand ?? []).map(literal),
     workingDir,
     envFrom,
-    env: [
-      ...(env ?? []).map((variable) => aboutServer(variable, server.name)),
-      ...Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) })),
-    ],
+    env: [...(env ?? []).map((variable) => aboutServer(variable, server.name)), ...needs.env],
     resources: resourcesFor(pod.spec, small),
     securityContext,
     terminationMessagePolicy: 'FallbackToLogsOnError',
-    volumeMounts: [...(volumeMounts ?? []), { name: volume, mountPath: PIPES_FOLDER }],
+    volumeMounts: [...(volumeMounts ?? []), ...needs.mounts],
   };
   return Object.fromEntries(Object.entries(companion).filter(([, value]) => value !== undefined)) as Container;
 }
@@ -148,8 +178,9 @@ function warnOfOwnImage({ warnings }: Planning, bundles: readonly BundleConfig[]
 export function planCompanion(
   planning: Planning,
   config: SidecarConfig,
-  { readers, volumes, filesVolume, changes }: Delivery,
+  delivery: Delivery,
 ): { sidecar: SidecarPart; container?: NewContainer } {
+  const { readers, volumes, changes } = delivery;
   const { reloadIn, mode } = planning.request;
   const bundles = config.bundles.filter(({ reloadCommand }) => reloadCommand);
   const [first] = bundles;
@@ -166,17 +197,15 @@ export function planCompanion(
     throw refuse('bundles', 'a pod has one companion, which runs one command. Give each bundle the same');
 
   const bundle = bundleWithPair(bundles) ?? first;
-  const row = clientIn(bundle) && rowOf(bundle.app);
-  const verifyAddress = row && addressOf(server, row, bundle);
-  const volume = volumes.add(NAME, { emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } });
+  const pipes = {
+    name: volumes.add(NAME, { emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } }),
+    mountPath: PIPES_FOLDER,
+  };
+  const { env, mounts } = clientNeeds(planning, config, bundle, server, delivery);
   const changed = { ...server.spec, ...changes.get(server.name) };
-  const folder = pathIn(changed, filesVolume, folderInVolume(config, bundle.name));
+  const companion = companionOf(planning, changed, bundle, { env, mounts: [...mounts, pipes] });
   return {
-    sidecar: { mounts: [{ name: volume, mountPath: PIPES_FOLDER }], settings: { reloadPipes: PIPES_FOLDER } },
-    container: placed(
-      planning,
-      companionOf(planning, changed, { ...bundle, verifyAddress }, { folder, volume }),
-      server,
-    ),
+    sidecar: { mounts: [pipes], settings: { reloadPipes: PIPES_FOLDER } },
+    container: placed(planning, companion, server),
   };
 }

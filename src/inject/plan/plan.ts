@@ -16,7 +16,7 @@ import { chooseIdentity } from './identity.ts';
 import { inheritFromApplication } from './inherited.ts';
 import { planMounts } from './mounts.ts';
 import { NewVolumes, refuse, type ContainerChange, type Plan, type Planning, type SidecarPart } from './planning.ts';
-import { planSignals, warnOfContainersLeftOut } from './signals.ts';
+import { checkKnownServers, planSignals, warnOfContainersLeftOut } from './signals.ts';
 import { planVariables } from './variables.ts';
 
 function checkMode({ pod, request: { mode, volumes }, warnings }: Planning, { bundles }: SidecarConfig): void {
@@ -75,6 +75,7 @@ export function planInjection(planning: Planning): Plan {
   const companion = planCompanion(planning, config, { readers, volumes, filesVolume: own.files, changes });
   const force = planForceFile(planning, config, volumes);
   const sharesProcesses = planSignals(planning, config);
+  checkKnownServers(planning, config);
   warnOfContainersLeftOut(planning, config);
 
   // 4. certferry's own containers.

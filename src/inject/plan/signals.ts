@@ -2,6 +2,8 @@
 // container see into another and take process 1 from the application.
 import { annotationOf } from '../../api/annotations.ts';
 import { longRunning, notifiedAmong, officialRowOf, type PodContainer } from '../../api/pod-description.ts';
+import { clientIn, rowOf } from '../../apps/known-servers.ts';
+import { checkServerContainer } from '../../apps/server-container.ts';
 import type { BundleConfig, SidecarConfig } from '../../config/sidecar-config.ts';
 import { hasNotifier } from '../../config/spec.ts';
 import { restartsBySignal, sendsSignal } from '../../config/variables.ts';
@@ -173,6 +175,22 @@ export function planSignals(planning: Planning, config: SidecarConfig): boolean 
     );
   checkSharingIsHarmless(planning, config);
   return true;
+}
+
+/** Whether a known server's container is started in a way in which the row's own reload works. */
+export function checkKnownServers(planning: Planning, { bundles }: SidecarConfig): void {
+  if (planning.request.mode === 'init') return;
+  const sentences = bundles.flatMap((bundle) => {
+    const client = clientIn(bundle);
+    const isRowsOwn = client !== undefined || (sendsSignal(bundle) && bundle.signal === rowOf(bundle.app)?.signal);
+    const server = isRowsOwn ? notifiedContainer(planning, bundle) : undefined;
+    const problem = server && checkServerContainer(bundle.app ?? '', server.spec, client);
+    if (!problem) return [];
+    const message = `in the container ${quote(server.name)}, ${problem.message}`;
+    if (problem.severity === 'refusal') throw refuse('app', message);
+    return message;
+  });
+  planning.warnings.push(...new Set(sentences));
 }
 
 /** A signal, a hook or a command reaches one container, and a rollout all of them. */
