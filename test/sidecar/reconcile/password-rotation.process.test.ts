@@ -59,7 +59,7 @@ async function startApplication(stage, sql) {
 
 async function rotationScene(pollInterval) {
   const { stage, own } = await awsScene();
-  stage.env.CERTFERRY_POLL_INTERVAL = pollInterval;
+  Object.assign(stage.env, own.keys, { CERTFERRY_POLL_INTERVAL: pollInterval });
   const sql = await startPostgres(stage);
   const first = { username: 'shop', password: newPassword() };
   await sql(`create user shop password '${first.password}'; create user shop_clone`);
