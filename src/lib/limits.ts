@@ -17,10 +17,6 @@ export const LIMITS = {
   elements: { most: 100_000, of: 'elements in one ASN.1 structure' },
   chain: { most: 16, of: 'certificates in one chain' },
   rounds: { most: 10_000_000, of: 'key-derivation rounds to open the encrypted values of one bundle' },
-  discoveredRounds: {
-    most: 600_000,
-    of: 'key-derivation rounds to open the encrypted values of a Secret that SELECTOR found',
-  },
   bundles: { most: 2000, of: 'bundles' },
   listeners: { most: 100, of: 'listening ports that are verified in one pod' },
   namespaceBundles: { most: 1000, of: 'bundles that SELECTOR makes of one namespace' },

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { OPTIONS } from '../../src/config/reference-options.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
 import { AWS_SERVICES, isAws } from '../../src/config/reference.ts';
-import { readingOfValue } from '../../src/sidecar/sources/aws/fields.ts';
+import { readingOfValue } from '../../src/sidecar/sources/json/fields.ts';
 import { readingAt, withPointer } from '../../src/sidecar/sources/json/pointer.ts';
 import { leaksIn, secretValue } from '../support/secrets.ts';
 

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Fault } from '../../src/lib/errors.ts';
 import { readEvents } from '../../src/kube/watch.ts';
-import { fieldsOf } from '../../src/sidecar/sources/aws/fields.ts';
+import { fieldsOf } from '../../src/sidecar/sources/json/fields.ts';
 import { writeKeystore } from '../../src/pki/pkcs12-write.ts';
 import { certificatesFromPem } from '../../src/pki/certificate.ts';
 import { toPkcs8 } from '../../src/pki/key.ts';

@@ -5,7 +5,7 @@ import { parseTemplate } from '../../src/config/template.ts';
 import { Budget } from '../../src/lib/limits.ts';
 import { readEvents } from '../../src/kube/watch.ts';
 import { decodeMaterial } from '../../src/pki/decode.ts';
-import { fieldsOf } from '../../src/sidecar/sources/aws/fields.ts';
+import { fieldsOf } from '../../src/sidecar/sources/json/fields.ts';
 import { issue } from './certs.ts';
 
 const leaf = issue();

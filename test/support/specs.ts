@@ -4,7 +4,7 @@ import { planRetirement } from '../../src/sidecar/bundle/retire.ts';
 import { EMPTY_VOLUME } from '../../src/sidecar/bundle/plan-types.ts';
 import { readOptions } from '../../src/config/options.ts';
 import { certificatesFromPem } from '../../src/pki/certificate.ts';
-import { readingOfValue } from '../../src/sidecar/sources/aws/fields.ts';
+import { readingOfValue } from '../../src/sidecar/sources/json/fields.ts';
 
 export const specOf = (settings, extra) => ({ ...readOptions({}, settings).bundles.spec, ...extra });
 

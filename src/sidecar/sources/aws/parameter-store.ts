@@ -3,9 +3,9 @@ import { GetParameterCommand, GetParametersByPathCommand, SSMClient } from '@aws
 import type { Fields } from '../../../lib/data.ts';
 import { Fault, quote } from '../../../lib/errors.ts';
 import { LIMITS } from '../../../lib/limits.ts';
+import { readingOfValue } from '../json/fields.ts';
 import { readingOf } from '../source.ts';
 import { failure, garbled, isError } from './aws-errors.ts';
-import { readingOfValue } from './fields.ts';
 import { absent, type Service } from './service.ts';
 
 export const service: Service<SSMClient> = {

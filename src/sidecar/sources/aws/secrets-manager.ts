@@ -1,8 +1,8 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import type { AwsOrigin } from '../../../config/spec.ts';
 import { quote } from '../../../lib/errors.ts';
+import { readingOfValue } from '../json/fields.ts';
 import { failure, garbled, isError } from './aws-errors.ts';
-import { readingOfValue } from './fields.ts';
 import { absent, type Answer, type Service } from './service.ts';
 
 const CURRENT = 'AWSCURRENT';

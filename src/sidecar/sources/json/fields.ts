@@ -2,9 +2,9 @@
 import type { Shape } from '../../../config/spec.ts';
 import type { Fields, Reading } from '../../../lib/data.ts';
 import { Fault } from '../../../lib/errors.ts';
-import { isJson, membersOf } from '../json/members.ts';
-import { brokenJson, likelyMistake } from '../json/mistakes.ts';
 import { readingOf } from '../source.ts';
+import { isJson, membersOf } from './members.ts';
+import { brokenJson, likelyMistake } from './mistakes.ts';
 
 type Value = string | Uint8Array;
 
