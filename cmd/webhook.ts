@@ -4,7 +4,7 @@ import { admission } from '../src/inject/webhook/admit.ts';
 import { openCluster } from '../src/inject/webhook/cluster.ts';
 import { ServingCertificate } from '../src/inject/webhook/serving-certificate.ts';
 import { WebhookMetrics } from '../src/inject/webhook/webhook-metrics.ts';
-import { readWebhookOptions } from '../src/inject/webhook/webhook-options.ts';
+import { readWebhookOptions } from '../src/inject/webhook/options.ts';
 import { systemClock } from '../src/lib/clock.ts';
 import { createLogger } from '../src/lib/logger.ts';
 import { createHealthServer, listen, metricsRoute, probeRoute } from '../src/lib/server/health-server.ts';

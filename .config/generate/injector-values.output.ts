@@ -6,6 +6,7 @@ const objects = { type: 'array', items: { type: 'object' } };
 
 const values = {
   namespaces: { type: 'array', items: { type: 'string', pattern: '^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$' } },
+  refreshMounts: flag,
   tls: object({ secretName: { type: 'string', pattern: '^([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?)?$' } }),
   replicas: count,
   // The pod is not root.

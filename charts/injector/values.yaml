@@ -1,6 +1,10 @@
 # The namespaces whose pods are injected. Empty means all but the injector's own.
 namespaces: []
 
+# Delivers a changed Secret or ConfigMap at once to injected pods that have no Role, by annotating those pods.
+# It needs the right to list Secrets and patch pods in the served namespaces, so it is off unless you choose it.
+refreshMounts: false
+
 tls:
   # A Secret with tls.crt, tls.key and ca.crt for RELEASE.NAMESPACE.svc. Empty means that the chart makes one.
   secretName: ''
@@ -28,7 +32,7 @@ shutdownDelaySeconds: 10
 
 logLevel: info
 
-# For the webhook's container. Those of the sidecars are `certferry.resources`.
+# For the containers of the webhook and of refreshMounts. Those of the sidecars are `certferry.resources`.
 resources:
   requests: { cpu: 10m, memory: 48Mi }
   limits: { memory: 384Mi }

@@ -82,6 +82,15 @@ labels:
 annotations: { admissions.enforcer/disabled: 'true' }
 {{- end }}
 
+{{/* The fields of a pod's spec that come straight from the values. */}}
+{{- define "injector.placement" -}}
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "injector.healthPort" -}}
 {{ .Values.healthPort | default 9754 | int }}
 {{- end }}

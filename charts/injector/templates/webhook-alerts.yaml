@@ -16,6 +16,14 @@ spec:
           labels: { severity: critical }
           annotations:
             summary: No replica of the injector answers, so no pod with a certferry/ annotation can be created.
+        {{- if .Values.refreshMounts }}
+        - alert: CertferryRefreshMountsDown
+          expr: absent(certferry_refresh_mounts_watching{job="{{ .Release.Namespace }}/{{ .Release.Name }}-refresh-mounts"} == 1)
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: refreshMounts does not work, so pods with no Role get their changes at the kubelet's pace.
+        {{- end }}
         {{- end }}
         - alert: CertferryInjectorUnreachable
           {{- /* Only the API server can tell: behind a firewall or the kubelet's port, the replicas look healthy. */}}

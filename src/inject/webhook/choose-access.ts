@@ -11,7 +11,7 @@ import type { Cluster } from './cluster.ts';
 import { findMissing, keyOf, missingPermissionWarnings, needsOf, type Need } from './permissions.ts';
 import type { AdmissionRequest } from './review.ts';
 import type { WebhookMetrics } from './webhook-metrics.ts';
-import type { WebhookOptions } from './webhook-options.ts';
+import type { WebhookOptions } from './options.ts';
 
 /** OpenShift's own admission runs before any webhook, and leaves this on each pod that it gave IDs. */
 const SCC_ANNOTATION = 'openshift.io/scc';

@@ -56,23 +56,26 @@ export class ExpiringCache<T> {
   }
 }
 
+/** Gives a connection that is kept open, and replaced every minute. No request on it may take longer than `timeout`. */
+export function renewedConnection(environment: Environment, clock: Clock, timeout: number): () => Promise<Connection> {
+  const connections = new ExpiringCache<Connection>(clock, CONNECTION_LIFETIME);
+  return () =>
+    connections.get('', async () => {
+      const connection = await connect(environment);
+      clock.after(CONNECTION_LIFETIME + timeout, () => connection.close());
+      return connection;
+    });
+}
+
 export function openCluster(environment: Environment, { clock, log }: Runtime, timeout: number): Cluster {
   const access = new ExpiringCache<boolean>(clock, ACCESS_LIFETIME);
   const platform = new ExpiringCache<boolean>(clock, PLATFORM_LIFETIME);
   const platformAttempts = new ExpiringCache<boolean>(clock, ACCESS_LIFETIME);
   const versions = new ExpiringCache<number | undefined>(clock, CONNECTION_LIFETIME);
-  const connections = new ExpiringCache<Connection>(clock, CONNECTION_LIFETIME);
-
-  async function newConnection(): Promise<Connection> {
-    const connection = await connect(environment);
-    clock.after(CONNECTION_LIFETIME + timeout, () => connection.close());
-    return connection;
-  }
+  const connection = renewedConnection(environment, clock, timeout);
 
   const ask = <Reply>(request: Omit<ApiRequest, 'signal'>): Promise<Reply> =>
-    withDeadline(clock, timeout, async (signal) =>
-      call<Reply>(await connections.get('', newConnection), { ...request, signal }),
-    );
+    withDeadline(clock, timeout, async (signal) => call<Reply>(await connection(), { ...request, signal }));
 
   async function review({ namespace, name }: ServiceAccount, resourceAttributes: Permission): Promise<boolean> {
     const user = `system:serviceaccount:${namespace}:${name}`;
