@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { filterManifests, type Input } from '../src/inject/manifests/filter.ts';
 import type { FilterOptions } from '../src/inject/manifests/inject-workload.ts';
 import { decode } from '../src/inject/manifests/read-manifests.ts';
-import { IMAGE_NAME } from '../src/inject/sidecar.ts';
+import { IMAGE_NAME } from '../src/inject/pod-spec.ts';
 import { codeOf, explain, quote, wrongSetting } from '../src/lib/errors.ts';
 import { LIMITS } from '../src/lib/limits.ts';
 import type { Flags } from './start.ts';
@@ -24,7 +24,7 @@ const READ_FAILURES: Readonly<Record<string, string>> = {
 function optionsOf({ image, imagePullPolicy, namespace, grant = false }: InjectFlags): FilterOptions {
   if (!IMAGE_NAME.test(image.trim()))
     throw wrongSetting(
-      `--image: ${quote(image)} is not an image; write one such as registry.example.com/certferry:0.3.0`,
+      `--image: ${quote(image)} is not an image; write one such as registry.example.com/certferry:0.4.0`,
     );
   if (namespace !== undefined && !/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(namespace.trim()))
     throw wrongSetting(

@@ -1,14 +1,14 @@
 // One object of the manifests becomes the injected workload, and the Roles that it needs.
 import { isDeepStrictEqual } from 'node:util';
+import { wantsInjection } from '../../api/annotations.ts';
+import { recordOf } from '../../api/injected-pod.ts';
+import { readAnnotations } from '../../config/read-annotations.ts';
 import { workloadOf } from '../../config/workload.ts';
 import { isFault, wrongSetting } from '../../lib/errors.ts';
-import { readAnnotations, wantsInjection } from '../annotations.ts';
 import { injectPod } from '../inject-pod.ts';
-import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import { containersOf, deepCopy, podTemplateOf, templatePathOf } from '../pod-spec.ts';
 import type { InjectOptions, Injection, Pod, Rule } from '../pod-types.ts';
-import { recordOf } from '../record.ts';
-import { describeRule } from '../rules.ts';
+import { describeRule, podNamesOf, rulesForReplicas } from '../rules.ts';
 import { rolesFor, type Manifest } from './roles.ts';
 import { strayAnnotations } from './stray-annotations.ts';
 
@@ -74,7 +74,14 @@ export function injectWorkload(object: Manifest, options: FilterOptions, warn: W
   const podNames = podNamesOf(object);
   const podName = object.kind === 'Pod' ? podNames[0] : undefined;
   const account = serviceAccountOf(template);
-  const known = { ...options, namespace, podName, workload: workloadOf(object), allowResources: true };
+  const known = {
+    ...options,
+    namespace,
+    podName,
+    workload: workloadOf(object),
+    allowResources: true,
+    makesRoles: true,
+  };
   const mounted = account === SHARED_ACCOUNT ? tryMountAccess(template, known) : undefined;
   const injection = mounted ?? injectPod(template, { ...known, defaultAccess: 'watch' });
   if (!injection) return undefined;
@@ -84,7 +91,7 @@ export function injectWorkload(object: Manifest, options: FilterOptions, warn: W
   warnings.forEach(warn);
 
   const granted = rules.filter(({ wide }) => options.grant || !wide);
-  for (const rule of rules) if (!granted.includes(rule)) warn(notGrantedWarning(rule, namespace));
+  for (const rule of rules) if (!granted.includes(rule) && !rule.optional) warn(notGrantedWarning(rule, namespace));
   const roles = rolesFor(object, granted, { name: account, namespace });
 
   const earlier = recordOf(template);

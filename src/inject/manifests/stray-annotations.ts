@@ -1,7 +1,7 @@
 // Annotations and labels that were meant for certferry, but do nothing as they are written or where they stand.
-// Its author believes that the pod has certferry, so `inject` and the webhook both refuse them.
+// Their author believes that the pod has certferry, so `inject` and the webhook both refuse them.
+import { annotationOf, askingAnnotations, lookalikeWarnings, wantsInjection } from '../../api/annotations.ts';
 import { quote } from '../../lib/errors.ts';
-import { annotationOf, askingAnnotations, lookalikeWarnings, wantsInjection } from '../annotations.ts';
 import { podTemplateOf, templatePathOf } from '../pod-spec.ts';
 import type { Manifest } from './roles.ts';
 

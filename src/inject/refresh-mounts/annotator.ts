@@ -1,11 +1,12 @@
 // Annotates the pods that have a change to fetch. Any change to a pod makes the kubelet update its volumes at once.
+import { MOUNTS_VERSION_ANNOTATION } from '../../api/annotations.ts';
 import { ApiError, explainRequest, hasStatus } from '../../kube/request.ts';
 import type { KubeObject } from '../../kube/watch.ts';
 import { backoff } from '../../lib/backoff.ts';
 import { sleep } from '../../lib/clock.ts';
 import { ErrorLatch } from '../../lib/error-latch.ts';
 import type { Runtime } from '../../lib/runtime.ts';
-import { MOUNTS_VERSION_ANNOTATION, needsWrite, updateMetadata, type MountingPod } from './mounting-pods.ts';
+import { needsWrite, updateMetadata, type MountingPod } from './mounting-pods.ts';
 
 /** A hundred writes a second. */
 const WRITE_SPACING = 10;

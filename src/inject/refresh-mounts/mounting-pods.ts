@@ -4,11 +4,14 @@
 // Versions grow with time, so a pod whose annotation is at least as new was annotated after the change, by whichever
 // replica. It needs no second write.
 import type { V1Pod, V1Volume } from '@kubernetes/client-node';
+import { MOUNTS_VERSION_ANNOTATION } from '../../api/annotations.ts';
+import { recordOf } from '../../api/injected-pod.ts';
+import { isUnder } from '../../api/pod-description.ts';
 import type { KubeObject } from '../../kube/watch.ts';
 import { TOKEN_PATH, containersOf } from '../pod-spec.ts';
-import { recordOf } from '../record.ts';
 
-export const MOUNTS_VERSION_ANNOTATION = 'certferry/mounts-version';
+/** The sidecar reads no source from these mounts. */
+const UNREAD_FOLDERS = [TOKEN_PATH, '/var/run/certferry-adopted'];
 
 export type SourceResource = 'secrets' | 'configmaps';
 
@@ -45,10 +48,11 @@ function sourcesIn({ secret, configMap, projected }: V1Volume, namespace: string
 
 /** There are none for a pod whose sidecar reads through the API, or that has no sidecar to read again. */
 function mountedSourcesOf({ metadata, spec }: V1Pod): string[] {
-  const record = spec && recordOf({ metadata, spec });
-  if (!spec || record?.access !== 'mount' || record.mode === 'init') return [];
+  const record = recordOf({ metadata, spec });
+  if (!spec || !record || record.mode === 'init') return [];
   const mounts = containersOf(spec).find(({ name }) => name === record.container)?.volumeMounts ?? [];
-  const names = new Set(mounts.filter(({ mountPath }) => mountPath !== TOKEN_PATH).map(({ name }) => name));
+  const read = mounts.filter(({ mountPath }) => !UNREAD_FOLDERS.some((folder) => isUnder(mountPath, folder)));
+  const names = new Set(read.map(({ name }) => name));
   const volumes = (spec.volumes ?? []).filter(({ name }) => names.has(name));
   return volumes.flatMap((volume) => sourcesIn(volume, metadata?.namespace ?? ''));
 }

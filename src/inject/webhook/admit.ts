@@ -1,10 +1,9 @@
 // The two decisions: what a pod becomes, and whether a workload's template would be injected without a mistake.
 import { isDeepStrictEqual } from 'node:util';
-import { splitList } from '../../config/kinds.ts';
+import { annotationOf, askingAnnotations, wantsInjection } from '../../api/annotations.ts';
+import { readAnnotations } from '../../config/read-annotations.ts';
 import { Fault, explain, framesOf, wrongSetting } from '../../lib/errors.ts';
 import { enforce, type Limit } from '../../lib/limits.ts';
-import { annotationOf, askingAnnotations, wantsInjection } from '../annotations.ts';
-import { bundleTree } from '../bundle-settings.ts';
 import { strayAnnotations } from '../manifests/stray-annotations.ts';
 import { TOKEN_PATH, containersOf, podTemplateOf } from '../pod-spec.ts';
 import type { Annotations, Pod } from '../pod-types.ts';
@@ -32,8 +31,8 @@ function enforceAnnotationLimit(limit: Limit, amount: number): void {
 function checkAnnotationLimits(annotations: Annotations): void {
   const values = askingAnnotations(annotations).map(([, value]) => value);
   enforceAnnotationLimit('annotationBytes', Buffer.byteLength(values.join('')));
-  const textOf = (key: string): string => String(annotations[annotationOf(key)] ?? '');
-  const names = [...Object.keys(bundleTree({ bundles: textOf('bundles') })), ...splitList(textOf('volume'))];
+  const { written, volumes } = readAnnotations(annotations);
+  const names = [...(written.bundles ?? []).map(({ name }) => name), ...volumes];
   enforceAnnotationLimit('annotationBundles', new Set(names).size);
 }
 

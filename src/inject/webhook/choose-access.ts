@@ -1,12 +1,12 @@
 // Injects one pod with the access that its service account allows.
+import { annotationOf } from '../../api/annotations.ts';
 import { workloadOf } from '../../config/workload.ts';
 import { explain } from '../../lib/errors.ts';
 import type { Log } from '../../lib/logger.ts';
-import { annotationOf } from '../annotations.ts';
 import { injectPod } from '../inject-pod.ts';
 import { serviceAccountOf, tryMountAccess } from '../manifests/inject-workload.ts';
-import { podNamesOf, rulesForReplicas } from '../own-names.ts';
 import type { InjectOptions, Injection, Pod } from '../pod-types.ts';
+import { podNamesOf, rulesForReplicas } from '../rules.ts';
 import type { Cluster } from './cluster.ts';
 import { findMissing, keyOf, missingPermissionWarnings, needsOf, type Need } from './permissions.ts';
 import type { AdmissionRequest } from './review.ts';

@@ -1,12 +1,12 @@
 // The flags of the two commands that the injector's chart runs.
 import { parseAt } from '../../config/given.ts';
+import * as kinds from '../../config/kinds.ts';
 import { PROCESS_SETTINGS, flagOf } from '../../config/settings.ts';
 import { quote, wrongSetting } from '../../lib/errors.ts';
 import type { Address } from '../../config/spec.ts';
+import { parseResources } from '../plan/resources.ts';
+import { IMAGE_NAME } from '../pod-spec.ts';
 import type { InjectOptions } from '../pod-types.ts';
-import { IMAGE_NAME } from '../sidecar.ts';
-import { asObject, type JsonObject } from './review.ts';
-import * as kinds from '../../config/kinds.ts';
 
 type Flags = Readonly<Record<string, unknown>>;
 
@@ -29,7 +29,7 @@ export interface RefreshMountsOptions extends ServiceOptions {
   readonly namespaces: readonly string[];
 }
 
-const image = kinds.matching('image', IMAGE_NAME, 'write an image, such as example.com/certferry:0.3.0');
+const image = kinds.matching('image', IMAGE_NAME, 'write an image, such as example.com/certferry:0.4.0');
 const pullPolicy = kinds.oneOf('policy', ['Always', 'IfNotPresent', 'Never']);
 
 const address = kinds.single('address', (text) => {
@@ -38,18 +38,7 @@ const address = kinds.single('address', (text) => {
   return parsed;
 });
 
-const resources = kinds.single('json', (text) => {
-  let parsed: JsonObject | undefined;
-  try {
-    parsed = asObject(JSON.parse(text));
-  } catch {
-    // Reported below.
-  }
-  if (!parsed) throw wrongSetting('write a JSON object, such as {"limits":{"memory":"128Mi"}}');
-  const stray = Object.keys(parsed).find((key) => !['requests', 'limits'].includes(key));
-  if (stray !== undefined) throw wrongSetting(`${quote(stray)} is not known; use requests and limits`);
-  return parsed;
-});
+const resources = kinds.single('json', parseResources);
 
 const NAMESPACE_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 

@@ -13,8 +13,10 @@ export interface Need {
   readonly neededFor: string;
 }
 
+/** A sidecar works without an optional rule, so that one decides nothing. */
 export function needsOf(rules: readonly Rule[], ownNamespace: string): Need[] {
-  return rules.flatMap(({ namespace = ownNamespace, clusterWide, neededFor, ...rule }) =>
+  const required = rules.filter(({ optional }) => !optional);
+  return required.flatMap(({ namespace = ownNamespace, clusterWide, neededFor, ...rule }) =>
     rule.apiGroups.flatMap((group) =>
       rule.resources.flatMap((resource) =>
         (rule.resourceNames ?? [undefined]).flatMap((name) =>
