@@ -65,6 +65,17 @@ it.skipIf(only).each([
     /claimed while/,
     withApi((real) => ({ list: async () => ({ ...(await real.list()), date: undefined }) })),
   ],
+  [
+    'the proven set is not kept',
+    /the new pod-\d+ started on/,
+    withApi((real) => ({ secret: { ...real.secret, patch: async () => {} } })),
+  ],
+  [
+    'a pod that lags does not ask the source before it replaces the kept set',
+    /the kept set went back/,
+    () => ({ source: (bundle) => bundle.candidate }),
+  ],
+  ['a missing Lease is not made', /did not reach/, withApi(() => ({ apply: async () => {} }))],
   ['a hold does not end', /expired while/, () => ({ holdsForEver: true })],
 ])('finds a breach if %s', { timeout: 0 }, async (_, breach, undo) => {
   const tamper = undo();

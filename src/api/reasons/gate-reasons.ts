@@ -33,7 +33,8 @@ export const PUBLISHED_REASONS = {
     fix: 'Check the API server, and any admission policy that covers the target. certferry keeps trying.',
   },
   CaContested: {
-    means: 'Something else keeps undoing what certferry writes to a target, so certferry mends it less and less often.',
+    means:
+      'Something else keeps undoing what certferry writes to a target, so certferry repairs it less and less often.',
     fix: "Look at the target with `kubectl get --show-managed-fields -o yaml`. Take `caBundle` out of its manifest, and remove any other injector's annotation, such as `cert-manager.io/inject-ca-from`.",
   },
 } as const satisfies ReasonTable;
@@ -74,13 +75,28 @@ export const CANARY_REASONS = {
     means: 'The newest set failed in the canary, or two pods tried it and gave no verdict. This pod keeps its files.',
     fix: 'Correct the source. If the set is good after all, end the hold with `certferry fleet --force`.',
   },
+  ReadingKeptSet: {
+    means: 'A new pod is finding out whether to start on the newest set or on the last proven one.',
+    fix: 'Wait a few seconds.',
+    transient: true,
+  },
+  KeptSetUnavailable: {
+    means:
+      'The pod cannot put its proven set into the Secret `certferry-NAME`. The canary works, but new pods start on the newest set even if that has failed.',
+    fix: 'Create the Secret, empty, and grant `get` and `patch` on its name. The chart and `certferry inject` do both.',
+  },
+  KeptSetUnused: {
+    means: 'The last proven set could not be read or no longer passes its checks, so this pod started on the newest.',
+    fix: 'The message names the cause. If the newest set has failed in the canary, correct the source.',
+  },
   CanaryLeaseMissing: {
-    means: 'The Lease that `CANARY` names does not exist. A pod with proven files keeps them.',
-    fix: 'Create it with the command in the message. The chart and `certferry inject` make it.',
+    means:
+      'The Lease that `CANARY` names does not exist, and the pod may not create it. A pod with proven files keeps them.',
+    fix: 'Grant `create` on that name in `leases.coordination.k8s.io`. The chart and `certferry inject` do.',
   },
   CanaryLeaseForbidden: {
     means: 'The service account may not read or patch the Lease. A pod with proven files keeps them.',
-    fix: 'Grant `get`, `list`, `watch` and `patch` on that name in `leases.coordination.k8s.io`.',
+    fix: 'Grant `get`, `list`, `watch`, `patch` and `create` on that name in `leases.coordination.k8s.io`.',
   },
   CanaryLeaseUnreachable: {
     means: 'The Lease could not be read or patched. A pod with proven files keeps them.',

@@ -21,7 +21,6 @@ export interface FileSet extends SetContents {
   readonly digest: string;
   /** What the set was made from. Unset for files that an earlier process wrote and the sources no longer give. */
   readonly readings?: Readings;
-  key?(): Buffer | undefined;
 }
 
 export interface GateInput {

@@ -22,6 +22,7 @@ const GATES: readonly GateEntry[] = [
   },
   {
     condition: 'Cleared',
+    runsInInit: true,
     settings: (spec) => spec.canary && spec,
     load: () => import('./canary/canary-gate.ts'),
   },

@@ -2,7 +2,7 @@ import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { ProcessSettings } from '../../config/spec.ts';
 import { yieldToEventLoop } from '../../lib/clock.ts';
 import type { Fields, Finding, Reading } from '../../lib/data.ts';
-import { isFault } from '../../lib/errors.ts';
+import { Fault, isFault } from '../../lib/errors.ts';
 import { enforce } from '../../lib/limits.ts';
 import type { Environment, Runtime } from '../../lib/runtime.ts';
 
@@ -28,6 +28,20 @@ export interface Source {
   /** Identity and permissions, for `certferry check`. */
   check(signal: AbortSignal): Promise<Finding[]>;
   close?(): void;
+}
+
+/** Gives a source's first answer, and closes it. */
+export function readOnce(source: Source, signal: AbortSignal): Promise<Reading> {
+  const answered = new AbortController();
+  const ignore = (): void => undefined;
+  return new Promise<Reading>((read, reject) => {
+    const failed = (message: string): void => reject(new Fault('failed', message));
+    const observer = { read, failed, heard: ignore, working: ignore };
+    source.round(observer, AbortSignal.any([signal, answered.signal])).catch(reject);
+  }).finally(() => {
+    answered.abort();
+    source.close?.();
+  });
 }
 
 /** Turns a refusal of the content into a reading, since asking again would not change it. */

@@ -4,9 +4,11 @@ import { expect, inject, it } from 'vitest';
 import { ROOT } from '../../support/build.ts';
 import { HOUR, issue, tlsFields } from '../../support/certs.ts';
 import { mayRead, newNamespace, writeKubeconfig } from '../../support/kube.ts';
+import { awsAccount } from '../../support/moto.ts';
 import { needs } from '../../support/needs.ts';
 import { output } from '../../support/processes.ts';
 import { scene } from '../../support/scene.ts';
+import { secretValue } from '../../support/secrets.ts';
 import { tool } from '../../support/tools.ts';
 
 const mayUseLease = (...verbs) => ({
@@ -16,16 +18,22 @@ const mayUseLease = (...verbs) => ({
   verbs,
 });
 
-async function workload({ hasLease = true, fields = { state: 'first' } } = {}) {
+const MAY_KEEP = { resources: ['secrets'], resourceNames: ['certferry-web'], verbs: ['get', 'patch'] };
+
+async function workload({ hasLease = true, keeps = true, fields = { state: 'first' }, more = [] } = {}) {
   const [stage, cluster] = [scene(), inject('cluster')];
   const namespace = await newNamespace(cluster);
   const leases = `/apis/coordination.k8s.io/v1/namespaces/${namespace.name}/leases`;
-  const rules = [mayRead('secrets', 'web'), ...(hasLease ? [mayUseLease('get', 'list', 'watch', 'patch')] : [])];
+  const rules = [mayRead('secrets', 'web'), ...more];
+  if (hasLease) rules.push(mayUseLease('get', 'list', 'watch', 'patch'));
+  if (keeps) rules.push(MAY_KEEP);
   const account = await namespace.account(rules);
   const proxy = await stage.proxy(cluster.server, { ca: cluster.ca });
   stage.env.KUBECONFIG = writeKubeconfig(stage.path('kubeconfig'), { ...account, server: proxy.url, ca: proxy.ca });
   if (hasLease) await namespace.call('POST', leases, { metadata: { name: 'web' } });
+  if (keeps) await namespace.call('POST', `${namespace.core}/secrets`, { metadata: { name: 'certferry-web' } });
   await namespace.putSecret('web', fields);
+  const keptPath = `${namespace.core}/secrets/certferry-web`;
 
   const stateOf = (name) => fs.readFileSync(stage.path(name, 'certs/state'), 'utf8');
   const sick = new Set();
@@ -53,7 +61,9 @@ async function workload({ hasLease = true, fields = { state: 'first' } } = {}) {
     stateOf,
     settingsOf,
     leases,
-    patches: () => proxy.seen('PATCH').length,
+    patches: () => proxy.seen('PATCH').filter(({ url }) => url.includes('/leases')).length,
+    kept: async () => atob((await namespace.call('GET', keptPath)).data?.['default.json'] ?? ''),
+    setKept: (text) => namespace.call('PATCH', keptPath, { data: { 'default.json': text && btoa(text) } }),
     leaseWatches: () => proxy.seen('watch').filter(({ url }) => url.includes('/leases')).length,
     records: async () =>
       JSON.parse((await namespace.call('GET', `${leases}/web`)).metadata.annotations?.['certferry/canary'] ?? '[]'),
@@ -121,8 +131,8 @@ needs('etcd')('the canary', () => {
     await web.namespace.putSecret('web', { state: 'second' });
     await expect.poll(pod.error).toMatch(/cannot read the Lease web: .*\/web may not "list" it. Grant get, list/);
     await web.namespace.grant('web', [mayUseLease('get', 'list', 'watch')]);
-    await expect.poll(pod.error).toMatch(/the Lease web does not exist.*kubectl apply/);
-    await web.namespace.call('POST', web.leases, JSON.parse(/echo '(.*)'/.exec(await pod.error())[1]));
+    await expect.poll(pod.error).toMatch(/the Lease web does not exist, and this pod may not create it. Grant create/);
+    await web.namespace.call('POST', web.leases, { metadata: { name: 'web' } });
     await expect.poll(pod.error).toMatch(/cannot patch the Lease web: .* may not "patch" it/);
     expect(await check()).toMatch(/may not patch leases/);
     expect(web.stateOf('a')).toBe('first');
@@ -135,6 +145,35 @@ needs('etcd')('the canary', () => {
     await web.namespace.call('DELETE', `${web.leases}/web`);
     await expect.poll(pod.warnings).toEqual(['CanaryLeaseMissing']);
     expect(await check()).toMatch(/the Lease web does not exist/);
+  });
+
+  it('makes the Lease if it is missing, with the right to create only that one', async () => {
+    const web = await workload({ hasLease: false, more: [mayUseLease('get', 'list', 'watch', 'patch', 'create')] });
+    expect((await web.stage.once('check', web.settingsOf('a'))).all).not.toMatch(/does not exist/);
+    const pods = await Promise.all(['a', 'b'].map((name) => web.start(name)));
+    await Promise.all(pods.map((pod) => pod.settled()));
+    await web.namespace.putSecret('web', { state: 'second' });
+    await expect.poll(() => ['a', 'b'].map(web.stateOf)).toEqual(['second', 'second']);
+    expect(await web.records()).toMatchObject([{ verdict: { passed: true } }]);
+    expect(pods.flatMap((pod) => pod.logged(/Lease web does not exist/))).toEqual([]);
+  });
+
+  it('works under a Role that knows no kept Secret, and says what to add', async () => {
+    const web = await workload({ keeps: false });
+    const pod = await web.start('a');
+    await expect.poll(pod.warnings).toEqual(['KeptSetUnavailable']);
+    expect(pod.logged(/starts on the newest set.* may not "get" it. Grant get and patch/)).toHaveLength(1);
+    await web.namespace.putSecret('web', { state: 'second' });
+    await expect.poll(web.records).toMatchObject([{ verdict: { passed: true } }]);
+
+    await web.namespace.grant('web', [MAY_KEEP]);
+    await pod.caughtUp();
+    await expect.poll(() => pod.logged(/kubectl create secret generic certferry-web/)).toHaveLength(1);
+    expect((await web.stage.once('check', web.settingsOf('a'))).all).toMatch(/certferry-web does not exist/);
+    await web.namespace.call('POST', `${web.namespace.core}/secrets`, { metadata: { name: 'certferry-web' } });
+    await pod.caughtUp();
+    await expect.poll(pod.warnings).toEqual([]);
+    expect(await web.kept()).toContain(btoa('second'));
   });
 
   it('takes the newest set with no Lease when its leaf is about to expire', async () => {
@@ -159,9 +198,119 @@ needs('etcd')('the canary', () => {
   });
 });
 
-needs('etcd', 'helm')('the Lease', () => {
-  it('keeps its records through helm upgrade', async () => {
-    const web = await workload({ hasLease: false });
+/** A workload whose only pod has proven the first set and kept it, has rejected a bad one, and is gone. */
+async function afterFailedCanary(options, settings) {
+  const web = await workload(options);
+  const canary = await web.start('canary', settings);
+  await expect.poll(web.kept).toContain(btoa('first'));
+  await web.namespace.putSecret('web', { ...options?.next, state: 'bad' });
+  await expect.poll(web.records).toMatchObject([{ verdict: { passed: false } }]);
+  await canary.stop();
+  const init = async (name, more) => {
+    const program = await web.stage.once('init', web.settingsOf(name, { timeout: '20s', ...more }));
+    expect(program.code, program.all).toBe(0);
+    return Object.assign(program, { state: web.stateOf(name) });
+  };
+  return { ...web, init };
+}
+
+needs('etcd')('the kept set', () => {
+  it('starts new pods while the newest set is rejected, and gives way to a corrected one', async () => {
+    const web = await afterFailedCanary();
+    expect((await web.init('a')).state).toBe('first');
+    // The kubelet runs an init container again when it remakes the pod's sandbox.
+    expect((await web.init('a')).state).toBe('first');
+    const pods = await Promise.all(['a', 'b'].map((name) => web.start(name)));
+    for (const pod of pods) await expect.poll(pod.cleared).toMatchObject({ reason: 'CanaryFailed' });
+    expect([['a', 'b'].map(web.stateOf), [...web.sick]]).toEqual([['first', 'first'], ['canary']]);
+
+    await web.setKept(null);
+    await pods[1].get('/refresh', { method: 'POST' });
+    await expect.poll(web.kept).toContain(btoa('first'));
+
+    await web.namespace.putSecret('web', { state: 'good' });
+    await expect.poll(web.kept).toContain(btoa('good'));
+    expect(await web.kept()).not.toContain(btoa('first'));
+    expect((await web.init('c')).state).toBe('good');
+  });
+
+  it('starts a new pod while the newest set is on trial, or is refused', async () => {
+    const web = await workload({ fields: { ...tlsFields(issue()), state: 'first' } });
+    await web.start('canary', { trial: '1h' });
+    await expect.poll(web.kept).toContain(btoa('first'));
+    await web.namespace.putSecret('web', { ...tlsFields(issue()), state: 'second' });
+    await expect.poll(web.records).toHaveLength(1);
+    await web.stage.once('init', web.settingsOf('a'));
+    await web.namespace.putSecret('web', { ...tlsFields(issue()), 'tls.key': issue().key, state: 'third' });
+    const { code } = await web.stage.once('init', web.settingsOf('b'));
+    expect([code, web.stateOf('a'), web.stateOf('b')]).toEqual([0, 'first', 'first']);
+  });
+
+  it('is not used for a set that nobody has doubted, nor once its source is deleted', async () => {
+    const web = await workload();
+    const old = await web.start('old');
+    await expect.poll(web.kept).toContain(btoa('first'));
+    await old.stop();
+    await web.namespace.call('DELETE', `${web.namespace.core}/secrets/web`);
+    const { code, all } = await web.stage.once('init', web.settingsOf('a', { timeout: '2s' }));
+    expect([code, all]).toEqual([1, expect.stringMatching(/does not exist/)]);
+    await web.namespace.putSecret('web', { state: 'second' });
+    await web.start('b');
+    await expect.poll(web.kept).toContain(btoa('second'));
+    expect(await web.records()).toEqual([]);
+  });
+
+  it('gets the checks of any source, and what fails them is passed over with a warning', async () => {
+    const [first, next] = [issue({ names: ['old.example.com'] }), issue({ names: ['new.example.com'] })];
+    const web = await afterFailedCanary({ fields: { ...tlsFields(first), state: 'first' }, next: tlsFields(next) });
+    const expectPassedOver = async (name, cause, settings) => {
+      const { state, all } = await web.init(name, settings);
+      expect([state, all]).toEqual(['bad', expect.stringMatching(cause)]);
+    };
+    await expectPassedOver('a', /certferry-web is refused.*new.example.com/, { expectNames: 'new.example.com' });
+    const kept = await web.kept();
+    await web.setKept(kept.replace(btoa(first.key), btoa(next.key)));
+    await expectPassedOver('b', /certferry-web is refused.*key/);
+    await web.setKept(kept.replace('"state"', '"../state"'));
+    await expectPassedOver('c', /certferry-web is refused/);
+    await web.setKept(kept.slice(0, -9));
+    await expectPassedOver('d', /certferry-web holds is damaged/);
+  });
+
+  it('holds no earlier set once the proven one does not fit', async () => {
+    const web = await workload();
+    const pod = await web.start('a');
+    await expect.poll(web.kept).toContain(btoa('first'));
+    await web.namespace.putSecret('web', { state: 'second', large: 'x'.repeat(900_000) });
+    await expect.poll(pod.warnings).toEqual(['KeptSetUnavailable']);
+    expect(await web.kept()).toBe('');
+  });
+});
+
+needs('etcd', 'moto_server')('the kept set of an AWS source', () => {
+  it.each([
+    ['aws-sm://prod/state', (account, value) => account.put('prod/state', value)],
+    ['aws-ssm:///prod/state', (account, value) => account.putParameter('/prod/state', value)],
+  ])('is the version of %s, and never its value', async (source, put) => {
+    const web = await workload();
+    const account = await awsAccount(inject('moto'));
+    Object.assign(web.stage.env, account.keys, { AWS_ENDPOINT_URL: inject('moto'), AWS_REGION: 'us-east-1' });
+    const good = secretValue();
+    await put(account, good);
+    const canary = await web.start('canary', { source, pollInterval: '200ms' });
+    await expect.poll(web.kept).toContain(source);
+    expect(JSON.parse(await web.kept()).sources).toEqual([{ reference: source, version: expect.any(String) }]);
+    await put(account, 'bad');
+    await expect.poll(web.records).toMatchObject([{ verdict: { passed: false } }]);
+    await canary.stop();
+    await web.stage.once('init', web.settingsOf('new', { source }));
+    expect(web.stateOf('new')).toBe(good);
+  });
+});
+
+needs('etcd', 'helm')('the Lease and the kept Secret', () => {
+  it('keep what they hold through helm upgrade', async () => {
+    const web = await workload({ hasLease: false, keeps: false });
     const upgrade = (trial) => {
       const values = `certferry.settings.canary=web,certferry.settings.trial=${trial}`;
       const args = ['--kubeconfig', web.admin, 'upgrade', '--install', 'shop', 'charts/example', '--set', values];
@@ -170,7 +319,8 @@ needs('etcd', 'helm')('the Lease', () => {
     await upgrade('5s');
     const annotations = { 'certferry/canary': '[{"counter":1}]' };
     await web.namespace.call('PATCH', `${web.leases}/web`, { metadata: { annotations } });
+    await web.setKept('{}');
     await upgrade('6s');
-    expect(await web.records()).toEqual([{ counter: 1 }]);
+    expect([await web.records(), await web.kept()]).toEqual([[{ counter: 1 }], '{}']);
   });
 });

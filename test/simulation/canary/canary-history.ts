@@ -1,4 +1,5 @@
-// One seeded history of a workload with a canary: changes and faults, then a good set, then the old leaves' expiry.
+// One seeded history of a workload with a canary: changes and faults, then a good set, then the old leaves' expiry,
+// and then a bad set during which every pod is replaced.
 import { lifetimeOf } from '../../../src/sidecar/reconcile/expiry.ts';
 import { seeded } from '../../support/random.ts';
 import { CanaryJudge } from './canary-judge.ts';
@@ -33,6 +34,7 @@ export async function runCanaryHistory(seed, tamper = {}) {
   const bundleNames = random() < 0.25 ? ['tls', 'ca'] : ['tls'];
   const size = 2 + random.below(random() < 0.1 ? 49 : 7);
   const [sets, pods, contents] = [new Map(), [], []];
+  const setsByName = new Map();
   let [template, versions] = [0, 0];
 
   const live = () => pods.filter(({ isGone, isTerminating }) => !isGone && !isTerminating);
@@ -42,10 +44,12 @@ export async function runCanaryHistory(seed, tamper = {}) {
     server,
     tamper: { api: (api) => api, ...tamper },
     newest: (bundle) => sets.get(bundle),
+    setNamed: (name) => setsByName.get(name),
     onTry: (...trial) => judge.tried(...trial),
     onDeath: (pod) => (pod.die(), addPod()),
   };
   server.onWrite = (before, after) => judge.wrote(before, after);
+  server.onKeep = (before, after) => judge.kept(before, after, world.setNamed);
 
   function addPod() {
     const pod = new ModelPod(world, `pod-${pods.length}`, TEMPLATES[template].slice(0, bundleNames.length));
@@ -56,7 +60,10 @@ export async function runCanaryHistory(seed, tamper = {}) {
   function publish(bundle, content) {
     const name = `v${++versions}`;
     content.names.push(name);
-    sets.set(bundle, { ...content, content, name, version: versions });
+    const reading = { state: 'present', version: name, fields: new Map([['value', Buffer.from(content.digest)]]) };
+    const readings = new Map([['secret://web-tls', reading]]);
+    sets.set(bundle, { ...content, content, name, version: versions, reading, readings });
+    setsByName.set(name, sets.get(bundle));
     for (const pod of live()) pod.readSources();
   }
 
@@ -65,11 +72,13 @@ export async function runCanaryHistory(seed, tamper = {}) {
     publish(bundle, contents.at(-1));
   }
 
-  /** Faults fall on the canary far more often than chance would have it. */
-  function victim() {
+  function liveCanary() {
     const canaries = server.records.flatMap(({ claims, verdict }) => (verdict ? [] : claims.map(({ pod }) => pod)));
-    return (random() < 0.6 && live().find(({ name }) => canaries.includes(name))) || random.pick(live());
+    return live().find(({ name }) => canaries.includes(name));
   }
+
+  /** Faults fall on the canary far more often than chance would have it. */
+  const victim = () => (random() < 0.6 && liveCanary()) || random.pick(live());
 
   function setFault(holder, fault) {
     holder.fault = fault;
@@ -85,7 +94,7 @@ export async function runCanaryHistory(seed, tamper = {}) {
   function replace(pod, seesApplicationEnd = random() < 0.4) {
     // The rest cannot tell, in time, a pod that leaves in another way from one that died.
     const isInTouch = pod.sidecar && !pod.link.fault && !server.fault && !pod.link.watchLag;
-    pod.leftCleanly = isInTouch && !seesApplicationEnd && !isStormy;
+    pod.leftCleanly = isInTouch && !isStormy;
     pod.wasShutDown = true;
     pod.shutDown(seesApplicationEnd);
     addPod();
@@ -140,6 +149,16 @@ export async function runCanaryHistory(seed, tamper = {}) {
         server.replace();
       },
     ],
+    [1, () => server.emptySecret()],
+    [
+      1,
+      async function changeTwiceWhileOneLags() {
+        victim().link.sourceLag = MINUTE;
+        change('good', 'tls');
+        await timeline.advance(random() * 40_000);
+        change('good', 'tls');
+      },
+    ],
     [
       1,
       function relabel() {
@@ -180,21 +199,25 @@ export async function runCanaryHistory(seed, tamper = {}) {
     await timeline.advance(5.1 * MINUTE);
     isStormy = false;
   }
-  if (losesLease) server.delete();
+  server.forbidsCreating = losesLease;
+  if (losesLease || (comesInCalm && random() < 0.2)) server.delete();
   for (const bundle of bundleNames) change('good', bundle, NEW_LEAF);
   for (let left = random.below(4); left > 0; left--) {
     await timeline.advance(random() * 8000);
-    if (comesInCalm) replace(victim());
-    else if (random() < 0.5) world.onDeath(victim());
+    if (comesInCalm) {
+      // As in a drain, which may evict each canary in turn.
+      for (let waits = 0; waits < 60 && !liveCanary(); waits++) await timeline.advance(1000);
+      replace(liveCanary() ?? victim());
+    } else if (random() < 0.5) world.onDeath(victim());
   }
   isStormy = false;
   await heal();
   await timeline.advance(8 * MINUTE);
-  if (!losesLease) for (const bundle of bundleNames) judge.converged(pods, sets.get(bundle), bundle);
+  const hasConverged = !losesLease && bundleNames.every((bundle) => judge.converged(pods, sets.get(bundle), bundle));
 
   const { writes } = server;
   await timeline.advance(5 * MINUTE);
-  if (server.writes > writes) judge.fail('the Lease was written while nothing changed');
+  if (server.writes > writes) judge.fail('the Lease or the Secret was written while nothing changed');
 
   if (live().some(({ bundles }) => bundles.some(({ currentSet }) => currentSet.leaf === OLD_LEAF))) {
     // A hold ends by the node's clock, like every other judgement of a certificate's dates.
@@ -202,6 +225,20 @@ export async function runCanaryHistory(seed, tamper = {}) {
     for (const pod of live()) pod.readSources();
     await timeline.advance(EXPIRY - timeline.elapsed);
     judge.outlived(pods);
+  }
+
+  if (hasConverged) {
+    const good = sets.get('tls');
+    change(random.pick(['bad', 'crashing']), 'tls', NEW_LEAF);
+    await timeline.advance(2000 + random() ** 2 * MINUTE);
+    const firstNew = pods.length;
+    for (const pod of live()) replace(pod);
+    addPod();
+    await timeline.advance(4 * MINUTE);
+    judge.startedOnLastGood(pods.slice(firstNew), good, 'tls');
+    change('good', 'tls', NEW_LEAF);
+    await timeline.advance(6 * MINUTE);
+    judge.converged(pods, sets.get('tls'), 'tls');
   }
   return judge.breach && `seed ${seed}, ${size} replicas, ${judge.breach}`;
 }

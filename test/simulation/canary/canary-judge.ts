@@ -57,16 +57,34 @@ export class CanaryJudge {
     }
   }
 
+  /** Takes the Secret's kept sets, before and after a write. */
+  kept(before, after, setNamed) {
+    for (const [bundle, { set: name }] of Object.entries(after)) {
+      const [set, earlier] = [setNamed(name), setNamed(before[bundle]?.set)];
+      if (set.kind !== 'good') this.fail(`the bad set ${name} was kept`);
+      if (set.version < earlier?.version) this.fail(`the kept set went back from ${earlier.name} to ${name}`);
+    }
+  }
+
+  /** For pods that were made in calm, while a bad set was on trial or had failed. */
+  startedOnLastGood(pods, good, bundleName) {
+    for (const pod of pods) {
+      const { firstSet } = pod.bundles.find(({ spec }) => spec.name === bundleName);
+      if (firstSet?.digest !== good.digest) this.fail(`the new ${pod.name} started on ${firstSet?.name}`);
+    }
+  }
+
   /** Once all is well again. A good set counts as failed only if two of its canaries were lost with no verdict. */
   converged(pods, set, bundleName) {
     const claimers = set.content.names.flatMap((name) => [...(this.#claimers.get(name) ?? [])]);
     const lost = pods.filter((pod) => claimers.includes(pod.name) && pod.isGone && !pod.leftCleanly);
-    if (lost.length >= 2) return;
+    if (lost.length >= 2) return false;
     for (const pod of pods.filter(({ isGone }) => !isGone)) {
       const { provenSet, verdict } = pod.bundles.find(({ spec }) => spec.name === bundleName);
       if (provenSet?.digest === set.digest) continue;
       this.fail(`the good set ${set.name} did not reach ${pod.name}: ${verdict?.message}`);
     }
+    return true;
   }
 
   /** Once every leaf but the newest has expired. */

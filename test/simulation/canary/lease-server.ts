@@ -1,4 +1,4 @@
-// An API server with one Lease. Requests, replies and events take time, and each client can be cut off.
+// An API server with one Lease and the kept Secret. Requests, replies and events take time, and each client can be cut off.
 import { Fault } from '../../../src/lib/errors.ts';
 import { ApiError } from '../../../src/kube/request.ts';
 
@@ -8,9 +8,14 @@ export const SERVER_START = Date.parse('2030-01-01T00:00:00Z');
 export class LeaseServer {
   /** For every client: `refuses`, `hangs`, `forbids` or `loses replies`. */
   fault;
+  /** As with a Role that lacks `create`. */
+  forbidsCreating = false;
   writes = 0;
   /** Takes the records before and after a pod's write. */
   onWrite = () => {};
+  /** Takes the Secret's kept sets, by bundle, before and after a pod's write. */
+  onKeep = () => {};
+  #secret = { metadata: { resourceVersion: '0' }, data: {} };
   #timeline;
   #random;
   /** Each state of the Lease, or nothing while it is deleted. Its resourceVersion is its index. */
@@ -25,6 +30,20 @@ export class LeaseServer {
 
   get records() {
     return JSON.parse(this.#lease?.metadata.annotations?.['certferry/canary'] ?? '[]');
+  }
+
+  get kept() {
+    const parse = ([key, text]) => [key.replace('.json', ''), JSON.parse(atob(text))];
+    return Object.fromEntries(Object.entries(this.#secret.data).map(parse));
+  }
+
+  /** As `kubectl replace` with the empty manifest does. */
+  emptySecret() {
+    this.#saveSecret({});
+  }
+
+  #saveSecret(data) {
+    this.#secret = { metadata: { resourceVersion: String(Number(this.#secret.metadata.resourceVersion) + 1) }, data };
   }
 
   get #lease() {
@@ -75,7 +94,22 @@ export class LeaseServer {
       if (!this.#lease) throw new ApiError(404);
       return this.#lease;
     };
+    const patchSecret = ({ metadata, data }) => {
+      const { resourceVersion } = this.#secret.metadata;
+      if ((metadata.resourceVersion ?? resourceVersion) !== resourceVersion) throw new ApiError(409);
+      const before = this.kept;
+      this.writes++;
+      this.#saveSecret({ ...this.#secret.data, ...data });
+      this.onKeep(before, this.kept);
+    };
     return {
+      exchange,
+      secret: { get: () => exchange(() => this.#secret), patch: (body) => exchange(() => patchSecret(body)) },
+      apply: () =>
+        exchange(() => {
+          if (this.forbidsCreating) throw new ApiError(403);
+          if (!this.#lease) this.replace();
+        }),
       get: () => exchange(existing),
       list: () =>
         exchange(() => ({

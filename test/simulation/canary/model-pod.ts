@@ -21,16 +21,10 @@ export class ModelPod {
   sidecar;
   #world;
 
-  /** Like a plain mount, it starts on the newest sets. */
   constructor(world, name, specs) {
     this.#world = world;
     this.name = name;
-    this.bundles = specs.map((spec) => {
-      const candidate = world.newest(spec.name);
-      const bundle = { spec, candidate, ledger: new ModelLedger(), downUntil: 0, chance: world.random() };
-      this.#takeWithoutTrial(bundle, candidate);
-      return bundle;
-    });
+    this.bundles = specs.map((spec) => ({ spec, ledger: new ModelLedger(), downUntil: 0, chance: world.random() }));
     void this.startSidecar();
   }
 
@@ -44,13 +38,15 @@ export class ModelPod {
       after: (delay, callback) => timeline.after(delay, () => this.sidecar === sidecar && callback()),
     });
     const context = { clock, random, log: SILENT, pod: { name: this.name }, resyncInterval: 300_000 };
-    const lease = new SharedLease('web', tamper.api(server.client(this.link, clock)), context);
+    const api = tamper.api(server.client(this.link, clock));
+    const objects = { lease: new SharedLease('web', api, context), secretApi: api.secret };
     for (const bundle of this.bundles) {
       Object.assign(bundle, { isQueued: false, isRead: false, health: 'unknown', holdTimer: undefined });
-      sidecar.gates.set(
-        bundle,
-        await openGate({ spec: bundle.spec, dependencies: context, wake: () => this.#wake(bundle) }, lease),
-      );
+      const { spec } = bundle;
+      const round = async (observer) =>
+        observer.read(await api.exchange(() => (tamper.source?.(bundle) ?? this.#world.newest(spec.name)).reading));
+      const dependencies = { ...context, openSource: async () => ({ round }) };
+      sidecar.gates.set(bundle, openGate({ spec, dependencies, wake: () => this.#wake(bundle) }, objects));
       if (bundle.ledger.isOnTrial) this.#runTrial(bundle);
       else this.#lookAtApplication(bundle);
     }
@@ -89,7 +85,7 @@ export class ModelPod {
       const set = this.#world.newest(bundle.spec.name);
       this.sidecar?.clock.after(this.#world.random() * 50 + (this.link.sourceLag ?? 0), () => {
         if (['refuses', 'hangs'].includes(this.link.fault ?? this.#world.server.fault)) return;
-        if (set.version >= bundle.candidate.version) Object.assign(bundle, { candidate: set, isRead: true });
+        if (set.version >= (bundle.candidate?.version ?? 0)) Object.assign(bundle, { candidate: set, isRead: true });
         this.#wake(bundle);
       });
     }
@@ -110,7 +106,9 @@ export class ModelPod {
     const input = ledger.gateInput(isRead ? candidate : undefined, health);
     const verdict = this.sidecar.gates.get(bundle)?.admit(input);
     bundle.verdict = verdict;
-    if (!verdict || !isRead || this.isTerminating || candidate.digest === ledger.current.digest) return;
+    if (!verdict || !isRead || this.isTerminating) return;
+    if (!ledger.current) return this.#start(bundle, verdict.firstSet);
+    if (candidate.digest === ledger.current.digest) return ledger.rename(candidate);
     if (verdict.mayWrite && !input.isBlocked) {
       if (ledger.proven) this.#try(bundle, candidate);
       else this.#takeWithoutTrial(bundle, candidate);
@@ -123,6 +121,14 @@ export class ModelPod {
     bundle.holdTimer?.();
     if (left > 0) return void (bundle.holdTimer = clock.after(left, () => this.#wake(bundle)));
     this.#takeWithoutTrial(bundle, candidate);
+    this.#wake(bundle);
+  }
+
+  #start(bundle, firstSet) {
+    if (firstSet === 'undecided') return;
+    const [kept] = firstSet?.values() ?? [];
+    bundle.firstSet = kept ? this.#world.setNamed(kept.version) : bundle.candidate;
+    this.#takeWithoutTrial(bundle, bundle.firstSet);
     this.#wake(bundle);
   }
 
@@ -147,7 +153,9 @@ export class ModelPod {
     const { ledger, currentSet: set, spec } = bundle;
     const { current } = ledger;
     const { random, timeline } = this.#world;
-    const length = set.kind === 'good' ? spec.trial : spec.trial * random();
+    // A comparison through the kubelet's back-off can outlast a claim.
+    const comparison = random() < 0.1 ? random() * 90_000 : 0;
+    const length = comparison + (set.kind === 'good' ? spec.trial : spec.trial * random());
     this.sidecar.clock.after(length + random() * 300, () => {
       if (ledger.current !== current || this.isTerminating) return;
       if (set.kind === 'lethal') return this.#world.onDeath(this);

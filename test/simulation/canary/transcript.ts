@@ -3,7 +3,7 @@
 import { decide } from '../../../src/sidecar/gates/canary/protocol.ts';
 import { formatRecords, parseRecords } from '../../../src/sidecar/gates/canary/records.ts';
 import { ReplicaTracker } from '../../../src/sidecar/gates/canary/replica.ts';
-import { admits, describeStanding } from '../../../src/sidecar/gates/canary/standing.ts';
+import { admits, describeClearance } from '../../../src/sidecar/gates/canary/clearance.ts';
 import { ModelLedger, canarySpec } from './ledger.ts';
 
 const START = Date.parse('2030-01-01T00:00:00Z');
@@ -23,10 +23,10 @@ export function play(transcript) {
   let [now, inTouchSince, annotation] = [START, START - 60_000, undefined];
 
   /** `web/ca` is the bundle `ca` of the pod `web`. */
-  function start(id, set, settings) {
+  function start(id, set, settings, health = 'healthy') {
     const [name, bundle] = id.split('/');
     const restart = () => (pod.tracker = new ReplicaTracker(canarySpec(settings, bundle), { name }));
-    const pod = { ledger: new ModelLedger(), candidate: setOf(set), health: 'healthy', restart };
+    const pod = { ledger: new ModelLedger(), candidate: setOf(set), health, restart };
     restart();
     pod.ledger.swap(pod.candidate);
     pod.ledger.prove('checks');
@@ -34,7 +34,7 @@ export function play(transcript) {
     look(pod);
   }
 
-  const look = (pod) => pod.tracker.look(pod.ledger.gateInput(pod.candidate, pod.health), now);
+  const look = (pod) => pod.tracker.observe(pod.ledger.gateInput(pod.candidate, pod.health), now);
 
   function act(id, isStopping = false) {
     const pod = pods.get(id);
@@ -43,7 +43,7 @@ export function play(transcript) {
       if (said.length > 10) throw new Error(`${id} writes without end:\n${said.join('\n')}\n${annotation}`);
       const replica = { ...look(pod), isStopping };
       const view = pod.view ?? { annotation };
-      const { standing, write } = decide(parseRecords(view.annotation), replica, { now, inTouchSince });
+      const { clearance, write } = decide(parseRecords(view.annotation), replica, { now, inTouchSince });
       if (write) {
         const isStale = view.annotation !== annotation;
         const wait = write.wait?.[0] ? ` after ${write.wait[0] / 1000}s` : '';
@@ -52,12 +52,12 @@ export function play(transcript) {
         pod.view = undefined;
       } else if (isStopping) {
         return said;
-      } else if (replica.position === 'waits' && admits(standing)) {
+      } else if (replica.position === 'waits' && admits(clearance)) {
         pod.ledger.swap(pod.candidate);
         if (pod.health === 'failing') pod.ledger.prove('checks');
-        return [...said, `${id}: takes ${pod.candidate.name}: ${describeStanding(standing).message}`];
+        return [...said, `${id}: takes ${pod.candidate.name}: ${describeClearance(clearance).message}`];
       } else {
-        const { status, reason, message } = describeStanding(standing);
+        const { status, reason, message } = describeClearance(clearance);
         const detail = status === 'True' ? '' : `: ${message}`;
         return [...said, `${id}: keeps ${pod.ledger.current.set}, Cleared ${status} ${reason}${detail}`];
       }
@@ -68,11 +68,14 @@ export function play(transcript) {
   const POD_EVENTS = {
     'starts? on (\\S+)': (id, set) => start(id, set),
     'starts? on (\\S+) with another KEY_FORMAT': (id, set) => start(id, set, { keyFormat: 'stored' }),
+    'starts? on the kept (\\S+)': (id, set) => start(id, set, {}, 'unknown'),
     'sees? (\\S+)': change((pod, set) => (pod.candidate = setOf(set))),
     'acts?': (id) => act(id),
     'reads? the Lease': change((pod) => (pod.view = { annotation })),
     'passes its trial': change((pod) => pod.ledger.prove('trial')),
     'rolls back, because (.+)': change((pod, cause) => (pod.ledger.rollBack(cause), (pod.health = 'unknown'))),
+    'goes back to compare': change((pod) => pod.ledger.compare()),
+    'fails on both sets': change((pod) => pod.ledger.failOnBoth()),
     '(?:is|are) (healthy|failing)': change((pod, health) => (pod.health = health)),
     'takes (\\S+) after all': change((pod, set) => (pod.ledger.swap(setOf(set)), pod.ledger.prove('checks'))),
     'restarts its sidecar': (id) => void pods.get(id).restart(),

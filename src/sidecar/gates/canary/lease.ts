@@ -8,20 +8,17 @@ import type { KubeObject } from '../../../kube/watch.ts';
 import { Backoff } from '../../../lib/backoff.ts';
 import { withDeadline, type Cancel } from '../../../lib/clock.ts';
 import { explainNetwork } from '../../../lib/net/network-errors.ts';
-import type { PodIdentity } from '../../../lib/pod-identity.ts';
 import type { Time, Write } from './protocol.ts';
 import { CANARY_ANNOTATION, formatRecords, parseRecords, type SetRecord } from './records.ts';
 
 /** Well within the time that the others leave a canary after an outage. */
 const LONGEST_RETRY = 5000;
+/** A pod whose Role does not let it create the Lease need not hurry to ask again. */
+const LONGEST_CREATE_RETRY = 60_000;
 const PATCH_DEADLINE = 5000;
 /** If the watch has not brought a known change by then, it has stalled. */
 const ECHO_DEADLINE = 2000;
 const LAST_WRITES = 5;
-
-export interface LeaseContext extends ListWatchContext {
-  readonly pod: PodIdentity;
-}
 
 interface Seen {
   /** Unset if there is no such Lease. */
@@ -29,19 +26,15 @@ interface Seen {
   readonly records: readonly SetRecord[];
 }
 
-export function missingLease(name: string, namespace: string | undefined): StepResult {
-  const manifest = JSON.stringify({
-    apiVersion: 'coordination.k8s.io/v1',
-    kind: 'Lease',
-    metadata: { name, namespace },
-  });
-  const fix = `Create it in the pod's namespace: echo '${manifest}' | kubectl apply -f -`;
-  return failed('CanaryLeaseMissing', `the Lease ${name} does not exist. ${fix}`);
+export function missingLease(name: string): StepResult {
+  const fix = 'Grant create on that name, in the resource leases of the group coordination.k8s.io';
+  return failed('CanaryLeaseMissing', `the Lease ${name} does not exist, and this pod may not create it. ${fix}`);
 }
 
-export function leaseFailure(name: string, verb: 'list' | 'watch' | 'patch', error: unknown): StepResult {
-  const fix = 'Grant get, list, watch and patch on that name, in the resource leases of the group coordination.k8s.io';
-  const message = `cannot ${verb === 'patch' ? 'patch' : 'read'} the Lease ${name}: ${explainRequest(error, verb, fix)}`;
+function leaseFailure(name: string, verb: 'list' | 'watch' | 'patch' | 'create', error: unknown): StepResult {
+  const fix =
+    'Grant get, list, watch, patch and create on that name, in the resource leases of the group coordination.k8s.io';
+  const message = `cannot ${verb === 'list' || verb === 'watch' ? 'read' : verb} the Lease ${name}: ${explainRequest(error, verb, fix)}`;
   return failed(hasStatus(error, 403) ? 'CanaryLeaseForbidden' : 'CanaryLeaseUnreachable', message);
 }
 
@@ -53,25 +46,35 @@ function recordsIn(lease: KubeObject | undefined): SetRecord[] {
 export class SharedLease {
   readonly name: string;
   readonly #api: ObjectApi;
-  readonly #context: LeaseContext;
+  readonly #context: ListWatchContext;
   readonly #serverClock: ServerClock;
   readonly #backoff: Backoff;
+  readonly #createBackoff: Backoff;
   readonly #members = new Set<() => void>();
   #watcher?: ObjectWatcher;
   #seen?: Seen;
   #readFailure?: StepResult;
   #writeFailure?: { readonly result: StepResult; readonly at: number };
+  #createFailure?: StepResult;
+  /** Set from the moment that the Lease is seen to be missing until it is seen again. */
+  #cancelCreate?: Cancel;
   #inTouchSince = 0;
   #writing?: Promise<unknown>;
   /** After a patch, whatever came of it, nothing is written until the Lease has been seen again. */
   #cancelRelist?: Cancel;
 
-  constructor(name: string, api: ObjectApi, context: LeaseContext) {
+  constructor(name: string, api: ObjectApi, context: ListWatchContext) {
     this.name = name;
     this.#api = api;
     this.#context = { ...context, longestRetry: LONGEST_RETRY };
     this.#serverClock = new ServerClock(context.clock);
     this.#backoff = new Backoff(1000, LONGEST_RETRY, context.random);
+    this.#createBackoff = new Backoff(1000, LONGEST_CREATE_RETRY, context.random);
+  }
+
+  /** Whether `records` is what the API server last said, and not merely empty for want of an answer. */
+  get isRead(): boolean {
+    return this.#seen !== undefined;
   }
 
   get records(): readonly SetRecord[] {
@@ -85,12 +88,10 @@ export class SharedLease {
 
   /** Why the Lease cannot be used, if that is known. */
   get trouble(): StepResult | undefined {
-    const isMissing = this.#seen && this.#seen.version === undefined;
-    const missing = isMissing ? missingLease(this.name, this.#context.pod.namespace) : undefined;
     // A write that is no longer tried may work by now.
     const { result, at = 0 } = this.#writeFailure ?? {};
     const isRecent = this.#context.clock.elapsed() - at < 2 * (LONGEST_RETRY + PATCH_DEADLINE);
-    return this.#readFailure ?? missing ?? (isRecent ? result : undefined);
+    return this.#readFailure ?? this.#createFailure ?? (isRecent ? result : undefined);
   }
 
   get isWritable(): boolean {
@@ -174,6 +175,28 @@ export class SharedLease {
     }
   }
 
+  /** Argo CD never applies a Lease, so the pods make it. An apply that sets only the name leaves an existing one as it is. */
+  #createLater(): void {
+    const { clock } = this.#context;
+    const create = async (): Promise<void> => {
+      const type = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' };
+      let failure: StepResult | undefined;
+      try {
+        await withDeadline(clock, PATCH_DEADLINE, (signal) => this.#api.apply(type, signal));
+      } catch (error) {
+        failure = hasStatus(error, 403) ? missingLease(this.name) : leaseFailure(this.name, 'create', error);
+      }
+      if (this.#cancelCreate !== cancel) return;
+      this.#createFailure = failure;
+      this.#createLater();
+      // The watch has not shown the new Lease yet, and may have stalled.
+      if (!failure) this.relist();
+      this.#announce();
+    };
+    const cancel = clock.after(this.#createBackoff.next(), () => void create());
+    this.#cancelCreate = cancel;
+  }
+
   #watch(): ObjectWatcher {
     const { clock } = this.#context;
     const see = (lease: KubeObject | undefined): void => {
@@ -212,6 +235,13 @@ export class SharedLease {
     this.#seen = seen;
     this.#cancelRelist?.();
     this.#cancelRelist = undefined;
+    if (seen && seen.version === undefined) {
+      if (!this.#cancelCreate) this.#createLater();
+    } else {
+      this.#cancelCreate?.();
+      this.#cancelCreate = this.#createFailure = undefined;
+      this.#createBackoff.reset();
+    }
     this.#announce();
   }
 

@@ -1,13 +1,14 @@
 // One bundle's part in the protocol: it asks `decide`, and carries out the answer.
 import type { Cancel } from '../../../lib/clock.ts';
 import type { Runtime } from '../../../lib/runtime.ts';
+import type { Clearance } from './clearance.ts';
 import type { SharedLease } from './lease.ts';
 import { decide, type Write } from './protocol.ts';
 import type { Replica } from './replica.ts';
-import type { Standing } from './standing.ts';
 
 const LOGGED: Readonly<Record<Write['does'], string>> = {
   claim: 'claimed the newest set as the canary',
+  renew: 'renewed its claim as the canary, since the trial goes on',
   pass: 'told the other pods that the set passed its trial',
   fail: 'told the other pods that the set failed its trial',
   giveBack: 'gave back its claim as the canary',
@@ -35,11 +36,11 @@ export class Participant {
     this.#leave = lease.join(wake);
   }
 
-  step(replica: Replica): Standing {
+  step(replica: Replica): Clearance {
     const { clock } = this.#runtime;
     const { records, time } = this.#lease;
-    const { standing, write, wakeAt = Infinity } = decide(records, replica, time);
-    if (this.#isStopped) return standing;
+    const { clearance, write, wakeAt = Infinity } = decide(records, replica, time);
+    if (this.#isStopped) return clearance;
     this.#replica = replica;
 
     const untilTurn = this.#untilTurn(this.#lease.isWritable ? write : undefined, replica);
@@ -47,7 +48,7 @@ export class Participant {
     const delay = Math.min(wakeAt - time.now, untilTurn > 0 ? untilTurn : Infinity);
     this.#cancelTimer?.();
     this.#cancelTimer = delay < Infinity ? clock.after(delay, this.#wake) : undefined;
-    return standing;
+    return clearance;
   }
 
   /** Gives back a claim, or gives the verdict that is still owed. */

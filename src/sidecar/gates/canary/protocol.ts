@@ -2,10 +2,24 @@
 //
 // 1. One pod that is healthy on proven files claims the new set, and tries it. The rest keep their files.
 // 2. It writes the verdict. After a pass the rest take the set, and after a failure they do not.
-// 3. After a claim that lapses, one more pod may try. A pod that is shut down gives its claim back.
-// 4. A new pod starts on the newest set, and says nothing about it.
+// 3. A claim is renewed while its trial runs. After one that lapses, one more pod may try. A pod that is shut down gives
+//    its claim back, which then counts for nothing.
+// 4. A pod says nothing about the set that it started on.
 // 5. A pod that sees the same content under a new name adds that name to the record.
 import { earliest } from '../../../lib/clock.ts';
+import {
+  MOST_CLAIMS,
+  concerns,
+  isLive,
+  isNamed,
+  isOwn,
+  patienceOf,
+  recordsOf,
+  rivalClaim,
+  clearanceOf,
+  verdictIn,
+  type Clearance,
+} from './clearance.ts';
 import {
   MOST_NAMES,
   MOST_RECORDS,
@@ -16,23 +30,14 @@ import {
   type SetRecord,
 } from './records.ts';
 import type { Names, Replica } from './replica.ts';
-import {
-  MOST_CLAIMS,
-  concerns,
-  isLive,
-  isNamed,
-  isOwn,
-  recordsOf,
-  rivalClaim,
-  standingOf,
-  verdictIn,
-  type Standing,
-} from './standing.ts';
 
 /** How long a canary waits for its application to recover on the proven files. The kubelet may have to restart it. */
 const recoveryTime = ({ trial }: Replica): number => trial + 15_000;
-/** Long enough for any verdict, so a claim is never renewed. */
+/** Long enough for most verdicts, so that a claim is seldom renewed. */
 const claimTime = (replica: Replica): number => replica.trial + recoveryTime(replica) + 5000;
+const RENEW_BELOW = 15_000;
+/** Longer than a comparison in which the kubelet backs off each restart. A trial that hangs must not hold all others. */
+const LONGEST_RENEWAL = 20 * 60_000;
 /** After an outage, the canary has this long to give its verdict before another pod takes over. */
 const AFTER_OUTAGE = 10_000;
 /** Time for a pod that knows two names to be one content to say so. */
@@ -46,17 +51,22 @@ export interface Time {
 }
 
 export interface Write {
-  readonly does: 'claim' | 'pass' | 'fail' | 'giveBack' | 'letLapse' | 'withdraw' | 'carry';
+  readonly does: 'claim' | 'renew' | 'pass' | 'fail' | 'giveBack' | 'letLapse' | 'withdraw' | 'carry';
   readonly records: readonly SetRecord[];
   /** The least and the most to wait first, so that replicas do not all write at once. Then decide again. */
   readonly wait?: readonly [number, number];
 }
 
-export interface Action {
-  readonly standing: Standing;
+export interface CanaryStep {
+  readonly clearance: Clearance;
   readonly write?: Write;
   /** When the same inputs may give another action. */
   readonly wakeAt?: number;
+}
+
+interface Amendment {
+  readonly does: Write['does'];
+  readonly change: Partial<SetRecord>;
 }
 
 type Rule = (records: readonly SetRecord[], replica: Replica, time: Time) => Write | undefined;
@@ -100,42 +110,49 @@ const failureOf = ({ pod, uid }: Replica, cause: string): CanaryVerdict => ({
   cause: asLine(cause),
 });
 
-/** Rules 2 and 3: each claim ends in a verdict, lapses, or is given back. A verdict counts even when it is late. */
-const endClaim: Rule = (records, replica, { now }) => {
+/** What this pod must write about one of its claims, if anything. A verdict counts even when it is late. */
+function followUp(record: SetRecord, claim: Claim, replica: Replica, now: number): Amendment | undefined {
   const { pod, uid, current, rejected, newest, isStopping } = replica;
-  for (const { record, claim } of openClaims(records, replica)) {
-    const write = (does: Write['does'], change: Partial<SetRecord>): Write => ({
-      does,
-      records: replace(records, record, change),
-    });
-    const others = othersIn(record, replica);
-    const letLapse = isLive(claim, now) && write('letLapse', { claims: [...others, { ...claim, until: now }] });
-    const giveBack = write('giveBack', { claims: others });
+  const others = othersIn(record, replica);
+  const giveBack: Amendment = { does: 'giveBack', change: { claims: others } };
+  const endAt = (does: 'renew' | 'letLapse', until: number): Amendment | undefined =>
+    isLive(claim, now) ? { does, change: { claims: [...others, { ...claim, until }] } } : undefined;
+  const state = current && isNamed(record, current.names) ? current.state : undefined;
+  const rejection = rejected && isNamed(record, rejected.names) ? rejected : undefined;
 
-    if (rejected && isNamed(record, rejected.names)) {
-      // In a pod that is being deleted, the application ends before its sidecar hears of that. Only an application
-      // that recovers on the proven files, or stays down in a pod that lives on, shows that the set was the cause.
-      const isShown = replica.isHealthy || (!isStopping && rejected.age >= recoveryTime(replica));
-      if (isShown) return write('fail', { verdict: failureOf(replica, rejected.cause) });
-      if (isStopping && letLapse) return letLapse;
-    } else if (current && isNamed(record, current.names)) {
-      if (current.state === 'passedTrial') return write('pass', { verdict: { passed: true, pod, uid } });
-      if (current.state === 'onTrial' && isStopping) return giveBack;
-      if (current.state === 'untried' && letLapse) return letLapse;
-    } else if (isNamed(record, newest)) {
-      if (isStopping || replica.position === 'blocked') return giveBack;
-    } else if ((newest || isStopping) && letLapse) return letLapse;
+  // In a pod that is being deleted, the application ends before its sidecar hears of that. Only an application that
+  // recovers on the proven files, or stays down in a pod that lives on, shows that the set was the cause.
+  if (rejection && (replica.isHealthy || (!isStopping && rejection.age >= recoveryTime(replica))))
+    return { does: 'fail', change: { verdict: failureOf(replica, rejection.cause) } };
+  if (state === 'passedTrial') return { does: 'pass', change: { verdict: { passed: true, pod, uid } } };
+  if (isStopping) return giveBack;
+
+  if (rejection || state === 'onTrial') {
+    const isDue = now >= claim.until - RENEW_BELOW && now < claim.from + replica.trial + LONGEST_RENEWAL;
+    return isDue ? endAt('renew', now + claimTime(replica)) : undefined;
+  }
+  // The trial may yet go on. If it does not, the claim lapses and counts, since the set may have broken the application.
+  if (state === 'inconclusive') return undefined;
+  if (!state && isNamed(record, newest)) return replica.position === 'blocked' ? giveBack : undefined;
+  return state || newest ? endAt('letLapse', now) : undefined;
+}
+
+/** Rules 2 and 3: each claim ends in a verdict, lapses, or is given back. */
+const followClaims: Rule = (records, replica, { now }) => {
+  for (const { record, claim } of openClaims(records, replica)) {
+    const amendment = followUp(record, claim, replica, now);
+    if (amendment) return { does: amendment.does, records: replace(records, record, amendment.change) };
   }
   return undefined;
 };
 
-/** The set went in after all, as when the application failed on the proven files too. Its failure then shows nothing. */
+/** The set has since been proven in this very pod, as after a forced hold. Its failure then shows nothing. */
 const withdrawFailure: Rule = (records, replica, { now }) => {
   const { pod, uid, current } = replica;
   const record = recordsOf(records, replica, current?.names).find(
     ({ verdict }) => verdict && !verdict.passed && isOwn(verdict, replica),
   );
-  if (!record || current?.state === 'onTrial') return undefined;
+  if (!record || current?.state === 'onTrial' || current?.state === 'inconclusive') return undefined;
   const claims = [...othersIn(record, replica), { pod, uid, from: now, until: now }];
   return { does: 'withdraw', records: replace(records, record, { claims, verdict: undefined }) };
 };
@@ -184,26 +201,35 @@ function mayBeRenamed(records: readonly SetRecord[], replica: Replica): boolean 
 const claim: Rule = (records, replica, { now, inTouchSince }) => {
   const { newest } = replica;
   if (!newest || replica.position !== 'waits' || !replica.isHealthy || replica.isStopping) return undefined;
-  if (standingOf(records, replica, now).is !== 'unclaimed') return undefined;
+  if (clearanceOf(records, replica, now).is !== 'unclaimed') return undefined;
   const takesOver = recordsOf(records, replica, newest).some(({ claims }) => claims.length > 0);
   if (takesOver && now < inTouchSince + AFTER_OUTAGE) return undefined;
   const least = mayBeRenamed(records, replica) ? AWAIT_CARRY : 0;
   return { does: 'claim', records: withClaim(records, replica, newest, now), wait: [least, least + 500] };
 };
 
-const RULES: readonly Rule[] = [endClaim, withdrawFailure, restore, carryForward, claim];
+const RULES: readonly Rule[] = [followClaims, withdrawFailure, restore, carryForward, claim];
 
-function nextMoment(records: readonly SetRecord[], replica: Replica, { now, inTouchSince }: Time): number | undefined {
-  const lastWord = replica.rejected && now + recoveryTime(replica) - replica.rejected.age;
-  if (replica.position === 'needsNothing') return earliest([lastWord], now);
+function nextMoment(
+  records: readonly SetRecord[],
+  replica: Replica,
+  clearance: Clearance,
+  time: Time,
+): number | undefined {
+  const { now, inTouchSince } = time;
+  const { rejected, failingFor } = replica;
+  const verdictDue = rejected && now + recoveryTime(replica) - rejected.age;
+  const renewals = openClaims(records, replica).map(({ claim }) => claim.until - RENEW_BELOW);
+  if (replica.position === 'needsNothing') return earliest([verdictDue, ...renewals], now);
   const lapses = records.flatMap(({ claims, verdict }) => (verdict ? [] : claims.map(({ until }) => until)));
   const takeover = lapses.length > 0 ? inTouchSince + AFTER_OUTAGE : undefined;
-  const givesUp = replica.failingFor === undefined ? undefined : now + replica.trial - replica.failingFor;
-  return earliest([lastWord, ...lapses, takeover, givesUp], now);
+  const patienceEnd = failingFor === undefined ? undefined : now + patienceOf(records, replica, clearance) - failingFor;
+  return earliest([verdictDue, ...renewals, ...lapses, takeover, patienceEnd], now);
 }
 
-export function decide(records: readonly SetRecord[], replica: Replica, time: Time): Action {
+export function decide(records: readonly SetRecord[], replica: Replica, time: Time): CanaryStep {
   let write: Write | undefined;
   for (const rule of RULES) write ??= rule(records, replica, time);
-  return { standing: standingOf(records, replica, time.now), write, wakeAt: nextMoment(records, replica, time) };
+  const clearance = clearanceOf(records, replica, time.now);
+  return { clearance, write, wakeAt: nextMoment(records, replica, clearance, time) };
 }

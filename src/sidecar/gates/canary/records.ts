@@ -1,5 +1,6 @@
 // What the Lease holds: one annotation, with a record for each recent set. The Lease's manifest does not have the
 // annotation, so `helm upgrade` and `kubectl apply` leave it alone.
+import * as v from 'valibot';
 import { isoTime } from '../../../lib/clock.ts';
 
 export const CANARY_ANNOTATION = 'certferry/canary';
@@ -38,46 +39,47 @@ export interface SetRecord {
   readonly verdict?: CanaryVerdict;
 }
 
-type Fields = Partial<Record<string, unknown>>;
-
-const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? value : {});
-
 /** Anyone who may patch the Lease can write these, and they end up in logs and terminals. */
 export const asLine = (text: string): string => text.slice(0, LONGEST_TEXT).replace(/\p{C}/gu, ' ');
 
-const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? asLine(value) : undefined);
+/** A list without the items that do not fit. */
+const listOf = <Item>(schema: v.GenericSchema<unknown, Item>): v.GenericSchema<unknown, Item[]> =>
+  v.pipe(
+    v.fallback(v.array(v.fallback(v.optional(schema), undefined)), []),
+    v.transform((items) => items.filter((item) => item !== undefined)),
+  );
 
-const listOf = <T>(value: unknown, read: (item: unknown) => T | undefined): T[] =>
-  Array.isArray(value) ? value.flatMap((item) => read(item) ?? []) : [];
+const TEXT = v.pipe(v.string(), v.transform(asLine));
+const OPTIONAL_TEXT = v.fallback(v.optional(TEXT), undefined);
+const TIME = v.pipe(v.string(), v.transform(Date.parse), v.number());
 
-function readClaim(value: unknown): Claim | undefined {
-  const fields = fieldsOf(value);
-  const pod = textOf(fields.pod);
-  const from = Date.parse(textOf(fields.from) ?? '');
-  const until = Date.parse(textOf(fields.until) ?? '');
-  return pod && from && until ? { pod, uid: textOf(fields.uid), from, until } : undefined;
-}
+const CLAIM = v.object({ pod: TEXT, uid: OPTIONAL_TEXT, from: TIME, until: TIME });
 
-function readVerdict(value: unknown): CanaryVerdict | undefined {
-  const { passed, pod, uid, cause } = fieldsOf(value);
-  if (typeof passed !== 'boolean') return undefined;
-  return { passed, pod: textOf(pod) ?? 'unknown', uid: textOf(uid), cause: textOf(cause) };
-}
+const VERDICT = v.object({
+  passed: v.boolean(),
+  pod: v.fallback(TEXT, 'unknown'),
+  uid: OPTIONAL_TEXT,
+  cause: OPTIONAL_TEXT,
+});
 
-function readRecord(value: unknown): SetRecord | undefined {
-  const fields = fieldsOf(value);
-  const { counter, bundle, settings } = fields;
-  if (typeof bundle !== 'string' || typeof settings !== 'string') return undefined;
-  if (typeof counter !== 'number' || !Number.isSafeInteger(counter)) return undefined;
-  const names = listOf(fields.names, textOf).slice(-MOST_NAMES);
-  const claims = listOf(fields.claims, readClaim);
-  return { counter, bundle, settings, names, claims, verdict: readVerdict(fields.verdict) };
-}
+const RECORDS = listOf(
+  v.object({
+    counter: v.pipe(v.number(), v.safeInteger()),
+    bundle: v.string(),
+    settings: v.string(),
+    names: v.pipe(
+      v.optional(listOf(TEXT), []),
+      v.transform((names) => names.slice(-MOST_NAMES)),
+    ),
+    claims: v.optional(listOf(CLAIM), []),
+    verdict: v.fallback(v.optional(VERDICT), undefined),
+  }),
+);
 
 /** The oldest first. What cannot be understood, as after an edit by hand, is left out: that costs another trial. */
 export function parseRecords(annotation: unknown): SetRecord[] {
   try {
-    return listOf(JSON.parse(String(annotation)), readRecord).sort((one, other) => one.counter - other.counter);
+    return v.parse(RECORDS, JSON.parse(String(annotation))).sort((one, other) => one.counter - other.counter);
   } catch {
     return [];
   }

@@ -62,7 +62,7 @@ function conditionOf(report: TargetReport, needs: CaNeeds, timing: Timing): Step
   if (report.isRefreshing) return pending('Refreshing', `reading ${label} again`);
   if (view.state.is === 'absent') return passed('CaTargetAbsent', `not there yet, or with no webhooks: ${label}`);
   if (report.isContested) {
-    const message = `something else keeps undoing the caBundle or the annotation of ${label}, so it is mended less often. Let only certferry set them`;
+    const message = `something else keeps undoing the caBundle or the annotation of ${label}, so it is repaired less often. Let only certferry set them`;
     return failed('CaContested', message);
   }
   const awaited = neededCas(needs).find((ca) => !isTrusted(report, ca, needs, timing));

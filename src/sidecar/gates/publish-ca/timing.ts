@@ -37,7 +37,7 @@ export function timingOf({ publishDelay, caOverlap }: PublisherSettings, resync:
 }
 
 // One upgrade may write a target several times.
-const MENDED_AT_ONCE = 3;
+const REPAIRED_AT_ONCE = 3;
 
 /** Notices another controller undoing the same target again and again. Every replica sees that, so all back off. */
 export class Contest {
@@ -59,7 +59,7 @@ export class Contest {
       this.#undone = 0;
       this.#backoff.reset();
     }
-    this.#resumesAt = now + (++this.#undone > MENDED_AT_ONCE ? this.#backoff.next() : 0);
+    this.#resumesAt = now + (++this.#undone > REPAIRED_AT_ONCE ? this.#backoff.next() : 0);
   }
 
   /** No patch is to be sent before this. */
@@ -69,6 +69,6 @@ export class Contest {
 
   /** When the fight counts as over, if nothing more is undone. */
   get endsAt(): number {
-    return this.#undone > MENDED_AT_ONCE ? this.#resumesAt + this.#calm : -Infinity;
+    return this.#undone > REPAIRED_AT_ONCE ? this.#resumesAt + this.#calm : -Infinity;
   }
 }

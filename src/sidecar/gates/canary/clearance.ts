@@ -9,7 +9,10 @@ export const MOST_CLAIMS = 2;
 /** A claim from further ahead was made before the API server's clock was set back. */
 const CLOCK_TOLERANCE = 60_000;
 
-export type Standing =
+/** For pulling the application's image and starting it. */
+const LONGEST_START = 5 * 60_000;
+
+export type Clearance =
   /** The pod may take it. */
   | { readonly is: 'needless' | 'failingAlready' | 'mine' }
   | { readonly is: 'passed'; readonly verdict: CanaryVerdict }
@@ -19,7 +22,7 @@ export type Standing =
   | { readonly is: 'failed'; readonly verdict: CanaryVerdict }
   | { readonly is: 'lapsed'; readonly claims: readonly Claim[] };
 
-export const admits = ({ is }: Standing): boolean => ['needless', 'failingAlready', 'mine', 'passed'].includes(is);
+export const admits = ({ is }: Clearance): boolean => ['needless', 'failingAlready', 'mine', 'passed'].includes(is);
 
 export const isOwn = (by: Pick<Claim, 'pod' | 'uid'>, { pod, uid }: Replica): boolean =>
   by.pod === pod && by.uid === uid;
@@ -49,7 +52,7 @@ export function rivalClaim(records: readonly SetRecord[], replica: Replica, now:
     .find((claim) => isLive(claim, now) && !isOwn(claim, replica));
 }
 
-function standingInLease(records: readonly SetRecord[], replica: Replica, now: number): Standing {
+function clearanceInLease(records: readonly SetRecord[], replica: Replica, now: number): Clearance {
   const own = recordsOf(records, replica, replica.newest);
   const verdict = verdictIn(own);
   if (verdict) return { is: verdict.passed ? 'passed' : 'failed', verdict };
@@ -63,18 +66,48 @@ function standingInLease(records: readonly SetRecord[], replica: Replica, now: n
   return rival ? { is: 'claimed', claim: rival, forThisSet: claims.includes(rival) } : { is: 'unclaimed' };
 }
 
-export function standingOf(records: readonly SetRecord[], replica: Replica, now: number): Standing {
-  if (replica.position === 'needsNothing') return { is: 'needless' };
-  const standing = standingInLease(records, replica, now);
-  if (admits(standing) || replica.failingFor === undefined || replica.position === 'blocked') return standing;
-  // The files that it would keep do not work, and a plain mount would give it the newest. But a moment's trouble
-  // must not hand it a set that is known to fail.
-  const isKnownBad = standing.is === 'failed' || standing.is === 'lapsed';
-  return isKnownBad && replica.failingFor < replica.trial ? standing : { is: 'failingAlready' };
+const recordsNamed = (records: readonly SetRecord[], bundle: string, name: string): SetRecord[] =>
+  records.filter((record) => record.bundle === bundle && record.names.includes(name));
+
+/** Whether a set has failed, or a canary is trying it now, under any settings. */
+export function isDisputed(records: readonly SetRecord[], bundle: string, name: string, now: number): boolean {
+  const own = recordsNamed(records, bundle, name);
+  const verdict = verdictIn(own);
+  return verdict ? !verdict.passed : own.some(({ claims }) => claims.some((claim) => isLive(claim, now)));
 }
 
-export function describeStanding(standing: Standing): StepResult {
-  switch (standing.is) {
+/** What the Lease says of a set, under any settings. Nothing if no pod has claimed it. */
+export function outcomeOf(
+  records: readonly SetRecord[],
+  bundle: string,
+  name: string,
+): 'passed' | 'unproven' | undefined {
+  const own = recordsNamed(records, bundle, name);
+  if (own.length === 0) return undefined;
+  return verdictIn(own)?.passed ? 'passed' : 'unproven';
+}
+
+/**
+ * How long the application must fail on the proven files before the pod takes a set that is held. Those files protect
+ * nothing by then. But a moment's trouble must not bring in a set that is known to fail, and a slow start must not bring
+ * in the set that the pod avoided by starting on the kept one.
+ */
+export function patienceOf(records: readonly SetRecord[], replica: Replica, { is }: Clearance): number {
+  const isUnproven = replica.newest?.some((name) => outcomeOf(records, replica.bundle, name) === 'unproven');
+  if (replica.isStarting && isUnproven) return LONGEST_START;
+  return is === 'failed' || is === 'lapsed' ? replica.trial : 0;
+}
+
+export function clearanceOf(records: readonly SetRecord[], replica: Replica, now: number): Clearance {
+  if (replica.position === 'needsNothing') return { is: 'needless' };
+  const clearance = clearanceInLease(records, replica, now);
+  if (admits(clearance) || replica.failingFor === undefined || replica.position === 'blocked') return clearance;
+  return replica.failingFor < patienceOf(records, replica, clearance) ? clearance : { is: 'failingAlready' };
+}
+
+/** The clearance as the condition `Cleared`. */
+export function describeClearance(clearance: Clearance): StepResult {
+  switch (clearance.is) {
     case 'needless':
       return passed('CanaryNotNeeded');
     case 'failingAlready':
@@ -82,20 +115,20 @@ export function describeStanding(standing: Standing): StepResult {
     case 'mine':
       return passed('CanaryClaimed');
     case 'passed':
-      return passed('CanaryPassed', `the newest set passed its trial in the pod ${standing.verdict.pod}`);
+      return passed('CanaryPassed', `the newest set passed its trial in the pod ${clearance.verdict.pod}`);
     case 'unclaimed':
       return pending('AwaitingCanary', 'the newest set waits for a pod that is healthy on proven files to claim it');
     case 'claimed': {
-      const { pod, until } = standing.claim;
-      const set = standing.forThisSet ? 'the newest set' : 'another set';
+      const { pod, until } = clearance.claim;
+      const set = clearance.forThisSet ? 'the newest set' : 'another set';
       return pending('AwaitingCanary', `the pod ${pod} is trying ${set}; its claim lapses at ${isoTime(until)}`);
     }
     case 'failed': {
-      const { pod, cause = 'it gave no cause' } = standing.verdict;
+      const { pod, cause = 'it gave no cause' } = clearance.verdict;
       return failed('CanaryFailed', `the newest set failed its trial in the pod ${pod}: ${cause}`);
     }
     case 'lapsed': {
-      const pods = standing.claims.map(({ pod }) => pod).join(' and ');
+      const pods = clearance.claims.map(({ pod }) => pod).join(' and ');
       return failed(
         'CanaryFailed',
         `the pods ${pods} tried the newest set and gave no verdict, so it counts as failed`,
