@@ -9,7 +9,7 @@ import { keepMemoryLow } from './memory.ts';
 import type { Flags } from './start.ts';
 
 /** The commands that are a container's main process. A person or a script runs the others. */
-const IN_CONTAINER = ['run', 'init', 'webhook'];
+const IN_CONTAINER = ['run', 'init', 'webhook', 'refresh-mounts'];
 
 let command = '';
 

@@ -8,6 +8,7 @@ import type { Action, CommandDefinition } from './command.ts';
 import { addCompletion } from './completion.ts';
 import { fleetCommand } from './fleet-command.ts';
 import { injectCommand } from './inject-command.ts';
+import { refreshMountsCommand } from './refresh-mounts-command.ts';
 import { rotateCaCommand } from './rotate-ca-command.ts';
 import { sidecarCommands } from './sidecar-commands.ts';
 import type { Flags } from './start.ts';
@@ -18,7 +19,7 @@ const ON_YOUR_MACHINE = 'On your machine:';
 const commandGroups = (): Record<string, CommandDefinition[]> => ({
   [ON_YOUR_MACHINE]: [fleetCommand(), rotateCaCommand(), injectCommand()],
   'In your pod:': sidecarCommands(),
-  "In the injector's pods:": [webhookCommand()],
+  "In the injector's pods:": [webhookCommand(), refreshMountsCommand()],
 });
 
 const FOOTER = `
