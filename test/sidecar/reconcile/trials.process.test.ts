@@ -7,12 +7,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { askHealth } from '../../../src/sidecar/verify/health-url.ts';
-import { issue, newKey, tlsFields } from '../../support/certs.ts';
+import { issue, tlsFields } from '../../support/certs.ts';
 import { docBlock, settingsIn } from '../../support/docs.ts';
 import { replaceFile } from '../../support/folders.ts';
-import { fleetScene } from '../../support/fleet-scene.ts';
 import { servedSerial } from '../../support/handshake.ts';
-import { RELEASED, buildCommit } from '../../support/released.ts';
 import { scene } from '../../support/scene.ts';
 import { secretValue } from '../../support/secrets.ts';
 
@@ -50,33 +48,12 @@ it('takes back a password that fails the health check, keeps it out across kill 
   expect([stage.files().password, await second.warnings()]).toEqual([bad, ['HoldForced']]);
 });
 
-it('is passed by no released fleet while it is on trial or rolled back', async () => {
-  const { stage, addPod, holding, file } = await fleetScene();
-  const [old, next] = [issue(), issue()];
-  let code = 200;
-  const health = await stage.server((_, response) => response.writeHead(code).end());
-  const sidecar = await holding(tlsFields(old), { trial: '1h', healthUrl: health.url });
-  await addPod('web', sidecar.port);
-  const ask = async (leaf) => {
-    const args = ['-l', 'app=web', '--serves', file('leaf.pem', leaf.cert)];
-    const runs = [RELEASED, 'de9e2e3'].map((commit) => stage.once('fleet', { args, script: buildCommit(commit) }));
-    return (await Promise.all(runs)).map((run) => run.code);
-  };
-  expect(await ask(old)).toEqual([0, 0]);
-  sidecar.source.set(tlsFields(next));
-  await sidecar.behind({ Proven: 'OnTrial' });
-  expect(await ask(next)).toEqual([1, 1]);
-  code = 500;
-  await sidecar.behind({ Written: 'SetHeld', Proven: 'RolledBack' });
-  expect(await ask(old)).toEqual([1, 1]);
-});
-
-it('takes a set back at once when the application ends on it', async () => {
+it('takes a set back at once when the application ends on it, and does not signal its successor', async () => {
   const stage = scene();
   const old = issue();
   const source = stage.folder(tlsFields(old));
   await stage.once('init', { source: source.reference });
-  const app = await stage.app({ dir: stage.dir });
+  const app = await stage.app({ dir: stage.dir, exits: true });
   const sidecar = await stage.run({
     source: source.reference,
     process: app.title,
@@ -84,13 +61,14 @@ it('takes a set back at once when the application ends on it', async () => {
     trial: '1h',
   });
   await sidecar.settled();
-  // OpenSSL refuses so short a key, and the application does not catch that.
-  source.set(tlsFields(issue({ key: newKey('rsa', { modulusLength: 512 }) })));
+  source.set(tlsFields(issue()));
   await app.exited;
-  await expect.poll(() => sidecar.unmet()).toMatchObject({ Proven: 'RolledBack' });
-  await stage.app({ dir: stage.dir, title: app.title, port: app.port });
+  await expect.poll(() => sidecar.unmet()).toMatchObject({ Proven: 'Comparing' });
+  // The next process starts on the proven files. A signal would end it too.
+  const successor = await stage.app({ dir: stage.dir, title: app.title, port: app.port, exits: true });
   await sidecar.behind({ Written: 'SetHeld', Proven: 'RolledBack' });
-  expect([await servedSerial(app.port), await sidecar.error()]).toEqual([
+  expect([successor.running, await servedSerial(app.port), await sidecar.error()]).toEqual([
+    true,
     old.serial,
     expect.stringMatching(/ended when/),
   ]);
@@ -168,7 +146,7 @@ it('gives a process a moment to take the signal', async () => {
   expect(sidecar.logged(/is stopped, or blocks/)).toEqual([]);
 });
 
-it('says that nothing told the application, when that is why a trial fails', async () => {
+it('waits for an application that nothing tells, and never rejects a set for that', async () => {
   const stage = scene();
   const source = stage.folder(tlsFields(issue()));
   await stage.once('init', { source: source.reference });
@@ -176,7 +154,12 @@ it('says that nothing told the application, when that is why a trial fails', asy
   const sidecar = await stage.run({ source: source.reference, verifyAddress: `:${app.port}`, trial: '1s' });
   await sidecar.settled();
   source.set(tlsFields(issue()));
-  await expect.poll(() => sidecar.error()).toMatch(/proven files are back.*Nothing tells it to reload/);
+  await sleep(4000);
+  expect(await sidecar.bundle()).toMatchObject({ swaps: 1, settled: false });
+  // This stands for the application's own timer.
+  app.child.kill('SIGHUP');
+  await sidecar.settled();
+  expect((await sidecar.bundle()).swaps).toBe(1);
 });
 
 /** An application that reads its bundles' passwords some time after its hook is called, and is healthy unless one is bad. */
