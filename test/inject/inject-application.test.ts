@@ -106,7 +106,7 @@ describe('the companion', () => {
     expect(namesOf(spec.initContainers)).toEqual(['certferry', 'prepare', 'certferry-reload']);
     expect(companion).toMatchObject({ ...shared, image: app.image, restartPolicy: 'Always' });
     expect(Object.keys(own).filter((key) => key in companion)).toEqual([]);
-    expect(companion.volumeMounts.slice(0, -1)).toEqual(app.volumeMounts);
+    expect(companion.volumeMounts.slice(0, -2)).toEqual(app.volumeMounts);
     expect(variablesOf(companion)).toMatchObject({ A: 'b', RELOAD_PORT: '6379', RELOAD_KEY: '/etc/tls/redis.key' });
     expect(spec.shareProcessNamespace).toBeUndefined();
     expect(injectPod(once, { image: IMAGE, defaultAccess: 'watch' }).pod).toEqual(once);
