@@ -6,7 +6,7 @@ import { readAnnotations } from '../config/read-annotations.ts';
 import { planInjection } from './plan/plan.ts';
 import type { Plan } from './plan/planning.ts';
 import { planReinjection } from './plan/reinjection.ts';
-import { checkShape, containersOf, deepCopy } from './pod-spec.ts';
+import { checkShape, containersOf, deepCopy, withoutNulls } from './pod-spec.ts';
 import type { InjectOptions, Injection, Pod, PodSpec } from './pod-types.ts';
 
 /** Decides nothing, and so refuses nothing. */
@@ -39,7 +39,13 @@ export function injectPod(pod: Pod, options: InjectOptions): Injection | undefin
   const request = readAnnotations(annotations);
   checkShape(pod.spec);
   const warnings: string[] = [];
-  const planning = { pod: describePod(pod.spec), request, options, digest: digestOf(annotations), warnings };
+  const planning = {
+    pod: describePod(withoutNulls(pod.spec)),
+    request,
+    options,
+    digest: digestOf(annotations),
+    warnings,
+  };
 
   const earlier = recordOf(pod);
   const plan = earlier ? planReinjection(planning, earlier) : planInjection(planning);

@@ -33,6 +33,14 @@ export function deepCopy<T>(value: T): T {
   return isObject(value) ? (mapValues(value, deepCopy) as T) : value;
 }
 
+/** A template that renders nothing leaves `env:` with no value, which Kubernetes takes as unset. */
+export function withoutNulls<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(withoutNulls) as T;
+  if (!isObject(value)) return value;
+  const fields = Object.entries(value).filter(([, field]) => field !== null);
+  return mapValues(Object.fromEntries(fields), withoutNulls) as T;
+}
+
 export function templatePathOf(object: unknown): readonly string[] | undefined {
   if (!isObject(object) || typeof object.apiVersion !== 'string' || typeof object.kind !== 'string') return undefined;
   return TEMPLATE_PATHS.get(`${object.apiVersion.replace(/\/?[^/]*$/, '')}/${object.kind}`);

@@ -83,6 +83,15 @@ it('refuses HAProxy without -W, unless it is restarted', async () => {
   await inject(['haproxy', '-f', '/cfg'], { signal: 'SIGTERM' });
 });
 
+it.each(['mysql', 'redis', 'haproxy'])(
+  'takes the fields of %s that a chart left with no value as unset',
+  async (app) => {
+    const blanks = { env: null, envFrom: null, args: null, command: null, ports: null, securityContext: null };
+    const sidecarOf = async (container) => (await injected(podWith({ app }, [container]))).sidecar;
+    expect(await sidecarOf(server(blanks))).toEqual(await sidecarOf(server()));
+  },
+);
+
 describe('the companion', () => {
   const companionIn = ({ initContainers, containers }) =>
     [...initContainers, ...containers].find(({ name }) => name === 'certferry-reload');
