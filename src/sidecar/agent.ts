@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { version } from '../../package.json';
 import { pending, type StepResult, type Warning } from '../api/conditions.ts';
-import { STATUS_SCHEMA, type LazyStatus } from '../api/status-schema.ts';
+import { STATUS_SCHEMA, type LazyStatus, type ListenerStatus } from '../api/status-schema.ts';
 import type { DiscoveryOptions } from '../config/discovery-options.ts';
 import type { Options } from '../config/options.ts';
-import type { BundleSpec } from '../config/spec.ts';
+import { addressesToVerify, type BundleSettings, type BundleSpec } from '../config/spec.ts';
 import { every, onClockJump, type Cancel } from '../lib/clock.ts';
 import { BundleListWatcher } from './bundle-list.ts';
 import type { Discovery } from './discovery/discovery.ts';
@@ -12,13 +12,17 @@ import { NotifyQueue } from './notify/queue.ts';
 import type { Dependencies, Mode, ReconcileContext } from './reconcile/dependencies.ts';
 import { Reconciler } from './reconcile/loop.ts';
 import { SourceRegistry } from './sources/registry.ts';
-import type { PodContext } from './verify/pod-bundles.ts';
+import { PodBundles } from './verify/pod-bundles.ts';
+import { autoOutsidePod } from './verify/pod-listeners.ts';
+import { PodVerifier, isVerified } from './verify/pod-verifier.ts';
 import { Sweeper, allBundlesHaveFiles, someBundleHasFiles } from './volume/bundle-folders.ts';
 import { clockReader } from './volume/change-times.ts';
 import { WorkQueue } from './work-queue.ts';
 
 // Longer than every deadline and back-off within a round, added up.
 const ROUND_ALLOWANCE = 10 * 60_000;
+const FIRST_SCAN_PAUSE = 1000;
+const LONGEST_SCAN_PAUSE = 30_000;
 
 export interface AgentHooks {
   readonly mode: Mode;
@@ -30,14 +34,19 @@ export interface AgentHooks {
 /** The process: a reconciler for each bundle, kept in step with the settings. */
 export class Agent {
   readonly #options: Options;
-  readonly #context: ReconcileContext & PodContext & { readonly workQueue: WorkQueue };
+  readonly #context: ReconcileContext & { readonly workQueue: WorkQueue };
   readonly #sources: SourceRegistry;
   /** The bundles that have a name in the settings. */
   readonly #named = new Map<string, Reconciler>();
+  readonly #podBundles = new PodBundles(this.#named);
+  readonly #hooks: AgentHooks;
   readonly #list: BundleListWatcher;
   readonly #sweeper: Sweeper;
   #discovery?: Discovery;
   #timers: Cancel[] = [];
+  #cancelScan?: Cancel;
+  /** That of the listeners when the bundles were last told of a change in them. */
+  #listenersGeneration = 0;
   #configured = false;
   #foundFiles = false;
   #wasReady = false;
@@ -47,8 +56,10 @@ export class Agent {
 
   constructor(options: Options, dependencies: Dependencies, hooks: AgentHooks) {
     this.#options = options;
+    this.#hooks = hooks;
     const workQueue = new WorkQueue(dependencies.clock);
     this.#sources = new SourceRegistry(dependencies.openSource, dependencies);
+    const verifier = new PodVerifier(dependencies, () => [...this.#named.values()], hooks.mode !== 'follow');
     this.#context = {
       mode: hooks.mode,
       dependencies,
@@ -57,7 +68,10 @@ export class Agent {
       workQueue,
       notifyQueue: new NotifyQueue(dependencies, () => workQueue.busy),
       suspects: new Set(),
-      podBundles: () => [],
+      verifier,
+      otherCas: (spec) => this.#podBundles.otherCas(spec),
+      podBundles: () => this.#podBundles.withFiles(),
+      isServed: (spec, leaf) => verifier.isServed(spec, leaf),
       readClock: clockReader(() => dependencies.clock.now(), dependencies.ticksSinceBoot),
       settingsState: () => this.#settingsState,
       wasReady: () => this.#wasReady,
@@ -83,8 +97,9 @@ export class Agent {
     this.#wasReady ||= this.#foundFiles;
     this.#timers = [
       every(clock, this.#options.resyncInterval, () => this.#resync()),
-      onClockJump(clock, () => this.#all.forEach((reconciler) => reconciler.recheck('clockSet'))),
+      onClockJump(clock, () => this.#onClockSet()),
     ];
+    this.#context.readClock();
     this.#list.start(this.#options.bundles, this.#sources);
   }
 
@@ -92,6 +107,7 @@ export class Agent {
   stop(): Promise<unknown> {
     this.#stopped = true;
     for (const cancel of this.#timers) cancel();
+    this.#cancelScan?.();
     for (const part of [this.#list, this.#sweeper, this.#discovery]) part?.stop();
     return Promise.all([...this.#named.values()].map((reconciler) => reconciler.stop()));
   }
@@ -169,6 +185,7 @@ export class Agent {
       pod: { name, namespace, uid },
       config: this.#list.status(),
       problems: this.problems,
+      listeners: this.#listenersNow(),
       bundles: this.reconcilers ?? [],
     };
   }
@@ -194,6 +211,59 @@ export class Agent {
     for (const reconciler of this.#all) reconciler.recheck('resync');
   }
 
+  #onClockSet(): void {
+    this.#context.readClock();
+    for (const reconciler of this.#all) reconciler.recheck('clockSet');
+  }
+
+  /** Those of the named bundles, and those that all discovered bundles share. */
+  get #settings(): BundleSettings[] {
+    const { discovery } = this.#options;
+    return [...[...this.#named.values()].map(({ spec }) => spec), ...(discovery ? [discovery.defaults] : [])];
+  }
+
+  get #findsListeners(): boolean {
+    return this.#context.mode === 'run' && this.#settings.some((one) => addressesToVerify(one) === 'auto');
+  }
+
+  /** The application starts after the sidecar, so ports are looked for often at first. */
+  #scanAfter(pause: number): void {
+    const { verifier, dependencies } = this.#context;
+    this.#cancelScan?.();
+    this.#cancelScan = dependencies.clock.after(pause, () => {
+      if (!this.#findsListeners) return;
+      verifier.listeners.scan();
+      const hasChanged = verifier.listeners.generation !== this.#listenersGeneration;
+      this.#listenersGeneration = verifier.listeners.generation;
+      this.#scanAfter(Math.min(Math.max(2 * pause, FIRST_SCAN_PAUSE), LONGEST_SCAN_PAUSE));
+      if (hasChanged) for (const one of this.#all) if (isVerified(one.spec)) one.recheck('resync');
+    });
+  }
+
+  /** A status never leaves out a port that is open. Until a new one has been asked, the evidence is pending. */
+  #listenersNow(): ListenerStatus[] | undefined {
+    const { listeners } = this.#context.verifier;
+    if (this.#findsListeners && !this.#stopped) {
+      listeners.scan();
+      if (listeners.generation !== this.#listenersGeneration) this.#scanAfter(0);
+    }
+    const verified = this.#settings.filter((one) => addressesToVerify(one).length > 0);
+    return verified.length > 0 ? listeners.status(verified) : undefined;
+  }
+
+  /** A bundle has finished some work, or is gone. The others are planned again if its leaves or CAs have changed. */
+  #shareFilesOf(name: string): void {
+    for (const other of this.#podBundles.update(name)) this.#named.get(other)?.recheck('podChanged');
+  }
+
+  #add(spec: BundleSpec, isAdded: boolean): void {
+    const onProgress = (): void => {
+      this.#shareFilesOf(spec.name);
+      this.#context.onProgress();
+    };
+    this.#named.set(spec.name, new Reconciler(spec, { ...this.#context, onProgress }, isAdded ? undefined : 'early'));
+  }
+
   #observeSources(): void {
     for (const reconciler of this.#all) reconciler.observeSources();
     this.#context.onProgress();
@@ -203,11 +273,15 @@ export class Agent {
     const { mode } = this.#context;
     const hasFolders = this.#options.bundles.kind !== 'fixed';
     const isFirst = !this.#configured;
+    const defaults = this.#options.discovery?.defaults ?? [];
+    const wrongAuto = mode === 'run' ? autoOutsidePod([specs, defaults].flat(), this.#context.dependencies) : undefined;
+    if (wrongAuto && isFirst) return this.#hooks.onWrongSettings(wrongAuto);
+    const wasAlone = this.#named.size === 1 ? [...this.#named.keys()] : [];
     for (const spec of specs) {
       const reconciler = this.#named.get(spec.name);
       // A required bundle that an earlier process did not write was added since.
       const isAdded = this.#configured || (spec.required && this.#wasReady);
-      if (!reconciler) this.#named.set(spec.name, new Reconciler(spec, this.#context, isAdded ? undefined : 'early'));
+      if (!reconciler) this.#add(spec, isAdded);
       else if (!isDeepStrictEqual(spec, reconciler.spec)) reconciler.configure(spec);
     }
     const wanted = new Set(specs.map(({ name }) => name));
@@ -215,8 +289,12 @@ export class Agent {
       if (wanted.has(name)) continue;
       void reconciler.stop();
       this.#named.delete(name);
+      this.#shareFilesOf(name);
     }
+    // A bundle that was alone has not been read for the others.
+    for (const name of wasAlone) this.#shareFilesOf(name);
     this.#configured = true;
+    if (this.#findsListeners) this.#scanAfter(FIRST_SCAN_PAUSE);
     const { discovery } = this.#options;
     if (this.#discovery) this.#discovery.reserve(wanted);
     else if (discovery && isFirst) void this.#discover(discovery);

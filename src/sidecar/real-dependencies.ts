@@ -5,6 +5,7 @@ import { notifiersFor } from './notify/load-notifiers.ts';
 import { ticksSinceBoot } from './notify/proc.ts';
 import type { Dependencies } from './reconcile/dependencies.ts';
 import { openSource } from './sources/open-source.ts';
+import { podNetwork } from './verify/sockets.ts';
 import { realDisk } from './volume/disk.ts';
 
 /** What a bundle does not use is never loaded. */
@@ -25,7 +26,9 @@ export function realDependencies(
     openSource: (origin, role) => openSource(origin, role, context),
     connect: async () => (await import('../kube/connection.ts')).connect(environment),
     notifiersFor: (spec) => notifiersFor(spec, environment),
-    probe: async (...probe) => (await import('../lib/net/tls-probe.ts')).probeTls(...probe),
+    probe: async (...probe) => (await import('../lib/net/tls-handshake.ts')).probeTls(...probe),
+    askAcceptableCas: async (...probe) => (await import('../lib/net/tls-handshake.ts')).askAcceptableCas(...probe),
+    network: podNetwork(environment),
     askHealth: async (...request) => (await import('./verify/health-url.ts')).askHealth(...request),
     ticksSinceBoot,
   };

@@ -1,20 +1,22 @@
 // `certferry check`: tries everything that a bundle needs, and changes nothing.
+import type { X509Certificate } from 'node:crypto';
 import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { DiscoveryOptions } from '../../config/discovery-options.ts';
 import type { Options } from '../../config/options.ts';
-import { showAddress, sourcesOf, type BundleSpec, type Reference, type Role } from '../../config/spec.ts';
+import { sourcesOf, type BundleSpec, type Reference, type Role } from '../../config/spec.ts';
 import { withDeadline } from '../../lib/clock.ts';
-import { CERT_FILE, KEY_FILE, type Finding } from '../../lib/data.ts';
+import { type Finding } from '../../lib/data.ts';
 import { Fault, explain } from '../../lib/errors.ts';
 import type { Environment } from '../../lib/runtime.ts';
-import { EMPTY_VOLUME, type VolumeContents } from '../bundle/plan-types.ts';
+import { EMPTY_VOLUME, type OtherCas, type Plan, type SetContents, type VolumeContents } from '../bundle/plan-types.ts';
 import { planBundle } from '../bundle/plan.ts';
 import { specsIn } from '../config-file.ts';
 import type { Dependencies } from '../reconcile/dependencies.ts';
-import { contentsOf, fileNamesOf } from '../reconcile/volume-contents.ts';
+import { contentsOf, contentsOfPlan, fileNamesOf } from '../reconcile/volume-contents.ts';
 import { SourceRegistry, readingsOf } from '../sources/registry.ts';
 import { versionOf, type WatchedSource } from '../sources/watcher.ts';
-import { compareServed, serverNameFor } from '../verify/served.ts';
+import { PodVerifier, isVerified, type NamedBundle } from '../verify/pod-verifier.ts';
+import { describeSighting, problemsIn } from '../verify/verification.ts';
 import { Volume } from '../volume/volume.ts';
 import { showAppSettings } from './app-settings.ts';
 import { checkFolder, lacksVolume } from './folder.ts';
@@ -27,10 +29,7 @@ export interface BundleFinding extends Finding {
 
 const finding = (result: Finding['result'], check: string, detail: string): Finding => ({ result, check, detail });
 
-const MISMATCHES: Partial<Record<Reason, string>> = {
-  OtherLeafServed: "serves another leaf than the volume's. Check the reload, and VERIFY_SERVER_NAME",
-  OtherChainServed: "serves the volume's leaf with another chain. Make it read both from one file",
-};
+const BEHIND: readonly Reason[] = ['OtherLeafServed', 'OtherChainServed', 'ListenerNotReloaded', 'OldCasAccepted'];
 
 class Checker {
   readonly #options: Options;
@@ -38,6 +37,10 @@ class Checker {
   readonly #environment: Environment;
   readonly #sources: SourceRegistry;
   readonly #deadline: number;
+  readonly #verifier: PodVerifier;
+  /** What each named bundle would hold now. */
+  readonly #planned = new Map<string, SetContents>();
+  #named: readonly NamedBundle[] = [];
 
   constructor(options: Options, dependencies: Dependencies, environment: Environment) {
     this.#options = options;
@@ -45,6 +48,7 @@ class Checker {
     this.#environment = environment;
     this.#sources = new SourceRegistry(dependencies.openSource, dependencies);
     this.#deadline = dependencies.clock.elapsed() + options.timeout;
+    this.#verifier = new PodVerifier(dependencies, () => this.#named, false);
   }
 
   async source(reference: Reference, role: Role): Promise<{ watcher: WatchedSource; findings: Finding[] }> {
@@ -65,6 +69,24 @@ class Checker {
     return { watcher, findings: [...access, ...content] };
   }
 
+  /** A bundle is judged with the leaves and CAs of the pod's other bundles. */
+  async meetBundles(specs: readonly BundleSpec[]): Promise<void> {
+    if (specs.length < 2) return;
+    this.#named = specs.map((spec) => ({ spec, contents: this.#contentsIn(spec) }));
+    const planAlone = async (spec: BundleSpec): Promise<void> => {
+      const sources = await Promise.all(sourcesOf(spec).map((reference) => this.source(reference, spec)));
+      const plan = await this.#plan(
+        spec,
+        sources.map(({ watcher }) => watcher),
+      );
+      this.#planned.set(
+        spec.name,
+        plan?.verdict === 'accepted' ? contentsOfPlan({ ...plan, spec }) : this.#contentsIn(spec),
+      );
+    };
+    await Promise.all(specs.flatMap((spec) => [planAlone(spec), this.#try('verify', () => this.#served(spec))]));
+  }
+
   async bundle(spec: BundleSpec): Promise<Finding[]> {
     const parts = await Promise.all([
       this.#content(spec),
@@ -72,7 +94,7 @@ class Checker {
       this.#try('canary', (signal) => this.#lease(spec, signal)),
       this.#surroundings(spec),
       this.#try('key', () => Promise.resolve(checkKeyAccess(spec))),
-      this.#try('verify', (signal) => this.#served(spec, signal)),
+      this.#try('verify', () => this.#served(spec)),
     ]);
     return parts.flat();
   }
@@ -94,8 +116,8 @@ class Checker {
     const findings: BundleFinding[] = general.map((found) => ({ bundle: null, ...found }));
     for (const { spec, secret } of listed.bundles) {
       const content = await this.#judge(spec, [...shared.map(({ watcher }) => watcher), secret]);
-      const hasLeaf = spec.verifyAddress && this.#contentsIn(spec).chain().length > 0;
-      const served = hasLeaf ? await this.#try('verify', (signal) => this.#served(spec, signal)) : [];
+      const hasLeaf = isVerified(spec) && this.#contentsIn(spec).leaves().length > 0;
+      const served = hasLeaf ? await this.#try('verify', () => this.#served(spec)) : [];
       findings.push(...[...content, ...served].map((found) => ({ bundle: spec.name, ...found })));
     }
     return findings;
@@ -119,10 +141,17 @@ class Checker {
     return [...sources.flatMap(({ findings }) => findings), ...(await this.#judge(spec, watchers))];
   }
 
+  /** Nothing unless every source has been read. */
+  async #plan(spec: BundleSpec, watchers: readonly WatchedSource[], otherCas?: OtherCas): Promise<Plan | undefined> {
+    if (watchers.some(({ reading }) => !reading)) return undefined;
+    return planBundle(spec, readingsOf(watchers), this.#contentsIn(spec), this.#dependencies.clock.now(), otherCas);
+  }
+
   async #judge(spec: BundleSpec, watchers: readonly WatchedSource[]): Promise<Finding[]> {
-    if (watchers.some(({ reading }) => !reading)) return [];
-    const readings = readingsOf(watchers);
-    const plan = await planBundle(spec, readings, this.#contentsIn(spec), this.#dependencies.clock.now());
+    const others = spec.discovered ? [] : [...this.#planned].filter(([name]) => name !== spec.name);
+    const read = (): X509Certificate[] => others.flatMap(([, contents]) => contents.cas());
+    const plan = await this.#plan(spec, watchers, { digest: others.map(([name]) => name).join(), read });
+    if (!plan) return [];
     const verdict =
       plan.verdict === 'refused'
         ? { ...finding('fail', 'content', plan.message), reason: plan.reason }
@@ -159,27 +188,21 @@ class Checker {
     return (await import('../gates/publish-ca/publisher.ts')).checkTargets(spec, context, signal);
   }
 
-  async #served(spec: BundleSpec, signal: AbortSignal): Promise<Finding[]> {
-    if (!spec.verifyAddress) return [];
-    const address = showAddress(spec.verifyAddress);
+  /** A listener that is only behind is a warning, since the running sidecar may be about to reload it. */
+  async #served(spec: BundleSpec): Promise<Finding[]> {
+    if (!isVerified(spec)) return [];
     const contents = this.#contentsIn(spec);
-    const read = (name: string): Buffer | undefined => contents.read(spec.rename.get(name) ?? name);
-    const own = { cert: read(CERT_FILE), key: read(KEY_FILE) };
-    try {
-      const warnings = compareServed(
-        await this.#dependencies.probe(spec.verifyAddress, serverNameFor(spec, contents), signal, own),
-        contents,
-      );
-      return [
-        finding('ok', 'verify', `${address} serves the leaf that is in the volume`),
-        ...warnings.map(({ message }) => finding('warn', 'verify', message)),
-      ];
-    } catch (error) {
-      const reason = error instanceof Fault ? error.reason : undefined;
-      const mismatch = reason && MISMATCHES[reason];
-      if (mismatch) return [finding('warn', 'verify', `${address} ${mismatch}`)];
-      return [finding('fail', 'verify', `${address}: ${explain(error)}. Check VERIFY_ADDRESS`)];
-    }
+    this.#verifier.record(spec, contents, () => 0);
+    const survey = await this.#verifier.survey(spec, { contents });
+    const good = [...survey.leaves, ...survey.caLists].filter(({ result }) => result === 'new');
+    return [
+      ...good.map((sighting) => finding('ok', 'verify', describeSighting(sighting))),
+      ...survey.leaves.flatMap(({ warning }) => (warning ? [finding('warn', 'verify', warning.message)] : [])),
+      ...problemsIn(survey, spec).map(({ reason, message }) => ({
+        ...finding(BEHIND.includes(reason) ? 'warn' : 'fail', 'verify', message),
+        reason,
+      })),
+    ];
   }
 
   async #try(check: string, work: (signal: AbortSignal) => Promise<Finding[]>): Promise<Finding[]> {
@@ -211,6 +234,7 @@ export async function checkEverything(
     const detail = !discovery ? named : specs.length > 0 ? `${named} and a selector` : 'a selector';
     general.push(finding('ok', 'settings', `valid, with ${detail}`));
   }
+  await checker.meetBundles(specs ?? []);
   const discovered = discovery && specs ? checker.discovery(discovery, specs) : [];
   const perBundle = await Promise.all(
     (specs ?? []).map(async (spec) => (await checker.bundle(spec)).map((found) => ({ bundle: spec.name, ...found }))),

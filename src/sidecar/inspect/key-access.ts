@@ -5,7 +5,7 @@ import { PIPES } from '../../apps/companion-script.ts';
 import { rowOf } from '../../apps/known-servers.ts';
 import type { BundleSpec } from '../../config/spec.ts';
 import { KEY_FILE, type Finding } from '../../lib/data.ts';
-import { findTarget } from '../notify/find.ts';
+import { findTarget } from '../notify/target.ts';
 import { readProc, readProcessTable } from '../notify/proc.ts';
 
 export interface Reader {

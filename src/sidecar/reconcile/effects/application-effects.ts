@@ -1,27 +1,27 @@
-// Tells the application, and looks at what it does.
+// Tells the application of a change, and observes what it does.
 import { failed, passed } from '../../../api/conditions.ts';
-import { hasNotifier, showAddress, type VerifyAddress } from '../../../config/spec.ts';
-import { sleep, withDeadline } from '../../../lib/clock.ts';
-import { Fault, explain, isBug, isFault, reportBug, within } from '../../../lib/errors.ts';
-import { describeCertificate } from '../../../pki/certificate.ts';
+import type { BundleSpec } from '../../../config/spec.ts';
+import { sleep } from '../../../lib/clock.ts';
+import { isBug, isFault, reportBug, within } from '../../../lib/errors.ts';
 import type { Notifier, RestartPhase } from '../../notify/notifier.ts';
 import { checkHealth } from '../../verify/health-check.ts';
-import { compareServed, mayHoldKey, serverNameFor } from '../../verify/served.ts';
-import type { Event, Handshake } from '../apply-event.ts';
+import { isVerified } from '../../verify/pod-verifier.ts';
+import type { Survey } from '../../verify/survey.ts';
+import { isEarlierLeaf, unservedIn, verificationAfter } from '../../verify/verification.ts';
+import { changedAt } from '../../volume/change-times.ts';
+import type { Event } from '../apply-event.ts';
 import { notified } from '../bundle-conditions.ts';
 import type { ApplicationAction } from '../decide.ts';
+import { isUnderTest } from '../health-history.ts';
 import { swapTicksOf } from '../notification-record.ts';
-import { isOnTrial } from '../trial-rules.ts';
-import { contentsOf, fileNamesOf, keyFileOf } from '../volume-contents.ts';
+import { reloadsOf } from '../report/bundle-evidence.ts';
+import { contentsOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import type { Writer } from './writer.ts';
 
-const PROBE_DEADLINE = 5000;
 const RESTART_POLL = 15;
 // The kubelet waits five minutes at most. Past that, the process has come and gone unseen.
 const LONGEST_BACK_OFF = 330_000;
-const NO_LEAF = 'VERIFY_ADDRESS is set, but no leaf is recognised among the files. Name its fields in CERT and KEY';
-const NO_NOTIFIER = '. Nothing tells it to reload: unless it watches its files, set PROCESS or another notifier';
 
 type Answer = Promise<Event | undefined>;
 
@@ -30,6 +30,7 @@ export class ApplicationEffects {
   readonly #writer: Writer;
   /** They remember whether the application was ever seen, and so outlive a set of files. */
   #notifiers = new Map<string, Notifier>();
+  #remembered?: { readonly spec: BundleSpec; readonly generation: string };
 
   constructor(host: Host, writer: Writer) {
     this.#host = host;
@@ -46,7 +47,14 @@ export class ApplicationEffects {
   }
 
   /** Notes the leaves and CAs that are about to be replaced, so that a listener that keeps them is recognised. */
-  rememberFiles(): void {}
+  rememberFiles(): void {
+    const { spec } = this.#host.state();
+    const volume = isVerified(spec) ? this.#writer.volumeWithFiles : undefined;
+    const current = volume?.current;
+    if (!current || (this.#remembered?.spec === spec && this.#remembered.generation === current.name)) return;
+    this.#host.verifier.record(spec, contentsOf(volume), (file) => changedAt(current, file));
+    this.#remembered = { spec, generation: current.name };
+  }
 
   #start(action: ApplicationAction, signal: AbortSignal): Answer {
     const notifier = this.#notifiers.get(action.id ?? '') as Notifier;
@@ -62,7 +70,7 @@ export class ApplicationEffects {
       case 'watchRestart':
         return this.#watchRestart(notifier, action.id, action.receipt, signal);
       case 'probe':
-        return this.#probe();
+        return this.#verify();
       case 'examine':
         return this.#examine();
     }
@@ -110,7 +118,7 @@ export class ApplicationEffects {
   }
 
   async #watch(notifier: Notifier, receipt: string, signal: AbortSignal): Answer {
-    const longest = isOnTrial(this.#host.state()) ? 100 : 2000;
+    const longest = isUnderTest(this.#host.state()) ? 100 : 2000;
     for (let pause = 50; !signal.aborted; pause = Math.min(2 * pause, longest)) {
       await sleep(this.#host.dependencies.clock, pause, signal);
       if (!signal.aborted && notifier.hasEnded?.(receipt)) return { type: 'ended' };
@@ -140,53 +148,41 @@ export class ApplicationEffects {
     const state = this.#host.state();
     const startedAt = this.#host.dependencies.clock.elapsed();
     const wasTold = (notified(state)?.status ?? 'True') === 'True';
-    const hasOtherSuspect = [...this.#host.suspects].some((name) => name !== state.spec.name);
-    const [probed, health] = await Promise.all([
-      state.spec.verifyAddress && this.#probe(),
+    const [survey, health] = await Promise.all([
+      isVerified(state.spec) ? this.#survey(true) : undefined,
       checkHealth(this.#host.dependencies, state.spec),
     ]);
-    const doubt =
-      probed?.type === 'probed' ? probed.handshake.doubt : probed?.type === 'noLeaf' ? probed.result : undefined;
-    const address = state.spec.verifyAddress && showAddress(state.spec.verifyAddress);
+    const unserved = survey && unservedIn(survey, state.spec);
     // Without a process to look for, a port that is closed is the only sign that nothing runs.
     const process = [...this.#notifiers.values()].find((notifier) => notifier.isRunning !== undefined);
-    const isRunning = process?.isRunning?.() ?? (doubt?.reason !== 'NotListening' && health?.code !== 'waiting');
-    const advice = doubt?.reason === 'OtherLeafServed' && !hasNotifier(state.spec) ? NO_NOTIFIER : '';
-    const unserved = doubt && `${address} does not serve the leaf: ${doubt.message}${advice}`;
+    const isRunning = process?.isRunning?.() ?? (unserved?.reason !== 'NotListening' && health?.code !== 'waiting');
+    const examination = {
+      startedAt,
+      wasTold,
+      isRunning,
+      unserved: unserved?.message,
+      servesEarlierLeaf: unserved && isEarlierLeaf(unserved),
+      unhealthy: health?.message,
+    };
+    return { type: 'examined', at: state.now, examination };
+  }
+
+  async #verify(): Answer {
+    const { spec, now: at, application } = this.#host.state();
+    const { clock, random } = this.#host.dependencies;
+    const survey = await this.#survey(false);
+    const moment = { elapsed: clock.elapsed(), jitter: random() };
     return {
-      type: 'examined',
-      at: state.now,
-      examination: { startedAt, wasTold, isRunning, hasOtherSuspect, unserved, unhealthy: health?.message },
+      type: 'verified',
+      at,
+      verification: verificationAfter(application.verification?.value, survey, spec, moment),
     };
   }
 
-  async #probe(): Answer {
-    const { spec, now: at } = this.#host.state();
-    const contents = contentsOf(this.#writer.open());
-    if (spec.verifyAddress && contents.chain().length > 0)
-      return { type: 'probed', at, handshake: await this.#shakeHands(spec.verifyAddress) };
-    const isExempt = spec.inheritsVerifyAddress && !mayHoldKey(contents);
-    return { type: 'noLeaf', at, result: isExempt ? undefined : failed('NoLeafToVerify', NO_LEAF) };
-  }
-
-  async #shakeHands(address: VerifyAddress): Promise<Handshake> {
-    const { clock, probe } = this.#host.dependencies;
-    const { spec } = this.#host.state();
-    const contents = contentsOf(this.#writer.open());
-    const serverName = serverNameFor(spec, contents);
-    const own = { cert: contents.read(fileNamesOf(spec).certFile), key: contents.read(keyFileOf(spec)) };
-    let leaf;
-    try {
-      const presented = await withDeadline(clock, PROBE_DEADLINE, (deadline) =>
-        probe(address, serverName, deadline, own),
-      );
-      [leaf] = presented;
-      return { warnings: compareServed(presented, contents) };
-    } catch (error) {
-      const fault = isBug(error) ? reportBug(error, this.#host.reporter.log) : error;
-      const reason = (fault instanceof Fault && fault.reason) || 'HandshakeFailed';
-      const served = leaf && reason === 'OtherLeafServed' ? describeCertificate(leaf, 'served') : undefined;
-      return { doubt: { reason, message: explain(fault) }, served };
-    }
+  #survey(isQuick: boolean): Promise<Survey> {
+    const state = this.#host.state();
+    this.rememberFiles();
+    const container = reloadsOf(state, this.#host.dependencies).find((reload) => reload.container)?.container;
+    return this.#host.verifier.survey(state.spec, { contents: contentsOf(this.#writer.open()), container, isQuick });
   }
 }

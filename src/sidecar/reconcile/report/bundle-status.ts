@@ -6,6 +6,7 @@ import type { Time } from '../bundle-state.ts';
 import type { Host } from '../effects/host.ts';
 import { choose } from '../holds.ts';
 import { failureIn, isSettled, isTaken, stageOf } from '../settled.ts';
+import { evidenceOf } from './bundle-evidence.ts';
 import { describeVolume } from './volume-certificates.ts';
 import { inventoryOf } from './volume-inventory.ts';
 
@@ -15,7 +16,7 @@ export function statusOf(host: Host, volume: Volume | undefined, time: Time, _ap
   const state = volume ? known : { ...known, disk: { ...known.disk, hasFiles: false } };
   const steps = conditions(state, time);
   const current = volume?.current;
-  const { served } = state.application.handshakes;
+  const served = state.application.verification?.value.served ?? [];
   const { hold } = choose(state, time);
   const certificates = volume ? describeVolume(volume) : [];
   return {
@@ -36,8 +37,9 @@ export function statusOf(host: Host, volume: Volume | undefined, time: Time, _ap
     }),
     writtenAt: current ? isoTime(current.writtenAt) : null,
     files: current?.files ?? [],
-    certificates: served ? [...certificates, served] : certificates,
+    certificates: [...certificates, ...served],
     inventory: volume && inventoryOf(volume, state.spec, host.watchers(), certificates),
+    evidence: volume ? evidenceOf(host, volume) : [],
     sources: host.watchers().map((watcher) => ({
       ...watcher.status(),
       appliedVersion: current?.versions[watcher.label] ?? null,

@@ -23,6 +23,7 @@ export class Reporter {
   readonly #since: Partial<Record<ConditionType, number>> = {};
   #steps: readonly Step[] = [];
   #warnings: readonly Warning[] = [];
+  #isRolledBack = false;
   #swaps = 0;
   #rollbacks = 0;
   #refusals = 0;
@@ -70,7 +71,10 @@ export class Reporter {
       const before = this.#steps.find(({ type }) => type === step.type);
       if (before?.status !== step.status) this.#since[step.type] = this.#dependencies.clock.now();
       if (step.reason === 'LeafServed' && before?.status !== 'True' && before?.reason !== 'Refreshing')
-        this.log.info({}, 'the application serves the new leaf');
+        this.log.info(
+          { seen: step.message },
+          `the application serves the ${this.#isRolledBack ? 'proven' : 'new'} leaf`,
+        );
       if (step.reason === 'SetProven' && before?.reason === 'OnTrial') this.log.info({}, 'the set passed its trial');
       this.#condition(step.type, step);
     }
@@ -116,6 +120,7 @@ export class Reporter {
 
   swapped(generation: Revision | undefined, isFirst: boolean): void {
     this.#swaps++;
+    this.#isRolledBack = false;
     if (!isFirst) this.#deliveringSince = this.#readAt;
     this.#readAt = undefined;
     this.log.info({ files: generation?.files, versions: generation?.versions }, 'wrote a new set of files');
@@ -124,6 +129,7 @@ export class Reporter {
 
   rolledBack(revision: Revision | undefined): void {
     this.#swaps++;
+    this.#isRolledBack = true;
     this.#deliveringSince = undefined;
     const { versions, rejected } = revision ?? {};
     if (!rejected) return this.log.info({ versions }, 'put the proven files back, to compare');

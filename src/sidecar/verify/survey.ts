@@ -1,0 +1,309 @@
+// Asks every listener about one bundle's leaves and CAs, and says what each showed.
+import { rowOf } from '../../apps/known-servers.ts';
+import type { Warning } from '../../api/conditions.ts';
+import type { ListenerOwner } from '../../api/status-schema.ts';
+import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
+import { sleep, type Clock } from '../../lib/clock.ts';
+import { serverNamesFor, type Answer, type KeyPair } from '../../lib/net/tls-probe.ts';
+import { certificatesToPem } from '../../pki/certificate.ts';
+import { dnsNamesOf } from '../../pki/names.ts';
+import { usageProblem } from '../../pki/usage.ts';
+import type { Leaf, SetContents } from '../bundle/plan-types.ts';
+import { idsOfNames, judgeCaList, showName } from './ca-lists.ts';
+import type { CaVersion, History, KnownLeaf } from './history.ts';
+import { searchForLeaf, sightingOfOther, type Sighting, type WantedLeaf } from './leaf-search.ts';
+import type { Listener, Request } from './listener.ts';
+import type { PodListeners } from './pod-listeners.ts';
+
+/** A listener that does not present a leaf is not searched for it again sooner than this. */
+const SEARCH_SPACING = 5000;
+/** How long a quick survey waits for a port that is still being explored. */
+const QUICK_WAIT = 500;
+
+interface AtListener {
+  readonly label: string;
+  readonly owner: ListenerOwner;
+  readonly files: readonly string[];
+}
+
+export interface LeafSighting extends Sighting, AtListener {
+  readonly leaf: Leaf;
+  /** Whether the application's reload should change it. `assumed` is for a listener whose owner does not show. */
+  readonly belongsToApplication: 'yes' | 'assumed' | 'no';
+}
+
+export interface CaSighting extends AtListener {
+  readonly result: 'new' | 'old';
+}
+
+export interface Survey {
+  readonly leaves: readonly LeafSighting[];
+  readonly caLists: readonly CaSighting[];
+  /** Wildcard leaves that a listener may present under a name that was not tried. */
+  readonly unreached: readonly Leaf[];
+  /** What is wrong, if it concerns no one listener. */
+  readonly problem?: Warning;
+  /** That of the pod's listeners, when the survey began. */
+  readonly generation: number;
+}
+
+export interface SurveyRequest {
+  readonly contents: SetContents;
+  /** The container that the application's signal went to, if that shows. */
+  readonly container?: string;
+  /** For a trial's check. It asks for no CAs, and does not wait for a port that never answers. */
+  readonly isQuick?: boolean;
+}
+
+/** What a bundle's survey needs to know of the other bundles in its pod. */
+export interface RestOfPod {
+  contents(): readonly SetContents[];
+  /** Their files of CAs as they are now. */
+  caFiles(): readonly CaVersion[];
+  /** Whether the listener presented a leaf of theirs when it was last asked. */
+  isServedAt(listener: Listener): boolean;
+}
+
+export interface SurveyContext {
+  readonly clock: Clock;
+  readonly listeners: PodListeners;
+  readonly history: History;
+  readonly rest: RestOfPod;
+}
+
+/** What one listener is known to do about the leaf in one place of the bundle. */
+type Memory =
+  | { readonly presents: true; readonly request: Request; readonly socket: number }
+  | { readonly presents: false; readonly fingerprint: string; readonly until: number; readonly socket: number };
+
+type Finding = Sighting & { readonly leaf: Leaf; readonly listener: Listener };
+
+const NO_LEAF: Warning = {
+  reason: 'NoLeafToVerify',
+  message: 'VERIFY_ADDRESS is set, but no leaf is recognised among the files. Name its fields in CERT and KEY',
+};
+
+/** Whether a set in which no leaf was recognised looks as if it had one. */
+const mayHoldKey = (contents: SetContents): boolean =>
+  contents.files.some(
+    (name) => /^(?!trust).*\.(key|p12|pfx|jks)$/i.test(name) || contents.read(name)?.includes('PRIVATE KEY-----'),
+  );
+
+const hasWildcard = ({ certificate }: Leaf): boolean => dnsNamesOf(certificate).some((name) => name.startsWith('*.'));
+const shareFile = (one: Pick<Leaf, 'files'>, other: Pick<Leaf, 'files'>): boolean =>
+  one.files.some((file) => other.files.includes(file));
+
+function keyPairOf(leaf: Leaf | undefined): KeyPair | undefined {
+  const key = leaf?.key();
+  return leaf && key && { cert: certificatesToPem(leaf.chain), key };
+}
+
+export class Surveyor {
+  readonly #spec: BundleSpec;
+  readonly #context: SurveyContext;
+  /** For each listener, by the first file of each leaf. */
+  readonly #memory = new WeakMap<Listener, Map<string, Memory>>();
+  readonly #servedFiles = new Set<string>();
+
+  constructor(spec: BundleSpec, context: SurveyContext) {
+    this.#spec = spec;
+    this.#context = context;
+  }
+
+  /** Whether the listener presented a leaf of the bundle when it was last asked. */
+  isServedAt(listener: Listener): boolean {
+    return [...(this.#memory.get(listener)?.values() ?? [])].some(({ presents }) => presents);
+  }
+
+  /** Whether a listener has ever presented the leaf in these files, or was expected to. */
+  hasServed({ files }: Leaf): boolean {
+    return files.some((file) => this.#servedFiles.has(file));
+  }
+
+  async survey({ contents, container, isQuick = false }: SurveyRequest): Promise<Survey> {
+    const { listeners: pod } = this.#context;
+    const isAuto = addressesToVerify(this.#spec) === 'auto';
+    if (isAuto) pod.scan();
+    const { generation } = pod;
+    const listeners = pod.for(this.#spec);
+    const leaves = contents.leaves();
+    const wanted = this.#wanted(leaves, contents);
+
+    const findings = await Promise.all(
+      listeners.map((listener) => {
+        const asked = this.#askForLeaves(listener, wanted);
+        return isQuick && this.#maySkip(listener) ? this.#unlessSlow(asked) : asked;
+      }),
+    );
+    const sightings = findings.flat().map(({ listener, ...finding }) => ({
+      ...finding,
+      label: listener.label,
+      owner: listener.owner,
+      files: finding.leaf.files,
+      belongsToApplication: this.#belongsToApplication(listener, listeners, container),
+    }));
+    const caLists = isQuick ? [] : await Promise.all(listeners.map((one) => this.#askForCas(one, contents)));
+
+    const mayHide = (listener: Listener): boolean => listener.state === 'tls';
+    const isUnseen = (leaf: Leaf): boolean => !sightings.some((sighting) => sighting.leaf === leaf);
+    const unreached = leaves.filter((leaf) => isUnseen(leaf) && hasWildcard(leaf) && listeners.some(mayHide));
+    const absence = sightings.length + unreached.length === 0 ? this.#absence(contents, listeners) : undefined;
+    const served = absence ? leaves : [...sightings, ...unreached];
+    for (const file of served.flatMap(({ files }) => files)) this.#servedFiles.add(file);
+    const problem = (isAuto ? pod.problem : undefined) ?? absence;
+    return { leaves: sightings, caLists: caLists.flat(), unreached, problem, generation };
+  }
+
+  #wanted(leaves: readonly Leaf[], contents: SetContents): WantedLeaf[] {
+    const { history, rest } = this.#context;
+    const isAmong = (known: KnownLeaf, present: readonly Leaf[]): boolean =>
+      present.some(({ certificate }) => certificate.fingerprint256 === known.fingerprint);
+    const replaced = history.leaves.filter((known) => !isAmong(known, leaves));
+    // A leaf that another bundle still holds is not out of date.
+    const elsewhere = replaced.length > 0 ? rest.contents().flatMap((other) => other.leaves()) : [];
+    const earlier = replaced.filter((known) => !isAmong(known, elsewhere)).reverse();
+    const heirOf = (known: KnownLeaf): Leaf | undefined => leaves.find((leaf) => shareFile(leaf, known)) ?? leaves[0];
+    return leaves.map((leaf) => ({
+      leaf,
+      earlier: earlier.filter((known) => heirOf(known) === leaf),
+      serverName: this.#spec.verifyServerName,
+      own: keyPairOf(leaf),
+      cas: () => [contents, ...rest.contents()].flatMap((one) => one.cas()),
+    }));
+  }
+
+  #maySkip(listener: Listener): boolean {
+    const isUsualPort = rowOf(this.#spec.app)?.ports.includes(listener.address.port) ?? false;
+    return !listener.isRequired && !isUsualPort && !this.isServedAt(listener);
+  }
+
+  /** The listener goes on being explored, and the next survey has the benefit. */
+  async #unlessSlow(findings: Promise<Finding[]>): Promise<Finding[]> {
+    const done = new AbortController();
+    const timeUp = sleep(this.#context.clock, QUICK_WAIT, done.signal).then(() => []);
+    return Promise.race([findings, timeUp]).finally(() => done.abort());
+  }
+
+  async #askForLeaves(listener: Listener, wanted: readonly WantedLeaf[]): Promise<Finding[]> {
+    const findings: Finding[] = [];
+    let firstAnswer: Answer | undefined;
+    for (const one of wanted) {
+      const { sightings, answer } = await this.#askForLeaf(listener, one, wanted);
+      findings.push(...sightings.map((sighting) => ({ ...sighting, leaf: one.leaf, listener })));
+      firstAnswer ??= answer;
+    }
+    const [first] = wanted;
+    if (findings.length > 0 || !listener.isRequired || !first || !firstAnswer) return findings;
+    if (this.#servesAnotherBundle(listener, firstAnswer)) return [];
+    if (firstAnswer.reaction === 'refuses' && wanted.some(({ leaf }) => hasWildcard(leaf))) return [];
+    return [{ ...sightingOfOther(firstAnswer), leaf: first.leaf, listener }];
+  }
+
+  async #askForLeaf(
+    listener: Listener,
+    wanted: WantedLeaf,
+    all: readonly WantedLeaf[],
+  ): Promise<{ sightings: readonly Sighting[]; answer?: Answer }> {
+    const { clock, history } = this.#context;
+    const { socket } = listener;
+    const [file = ''] = wanted.leaf.files;
+    const fingerprint = wanted.leaf.certificate.fingerprint256;
+    const memories = this.#memory.get(listener) ?? new Map<string, Memory>();
+    this.#memory.set(listener, memories);
+    const memory = memories.get(file);
+    const isSameSocket = memory?.socket === socket;
+    const wasJustSearched = memory?.presents === false && memory.fingerprint === fingerprint && isSameSocket;
+    if (wasJustSearched && clock.elapsed() < memory.until && !listener.isRequired) return { sightings: [] };
+
+    const search = await searchForLeaf(listener, wanted, memory?.presents ? memory.request : undefined);
+    if (search.found) {
+      memories.set(file, { presents: true, request: search.request, socket });
+      listener.lastRequest = search.request;
+      for (const known of wanted.earlier)
+        if (search.sightings.some(({ presented }) => presented?.fingerprint256 === known.fingerprint))
+          history.keep(known);
+      return search;
+    }
+
+    // It had the leaf, and now fails or presents a stand-in, as servers do with a pair that they refuse.
+    const { answer } = search;
+    const hasLostLeaf = memory?.presents && isSameSocket && answer !== undefined && listener.state === 'tls';
+    const present = (): Leaf[] => [...all.map(({ leaf }) => leaf), ...this.#otherLeaves()];
+    if (hasLostLeaf && !presentsOneOf(answer, present())) return { sightings: [sightingOfOther(answer)] };
+    memories.set(file, { presents: false, fingerprint, until: clock.elapsed() + SEARCH_SPACING, socket });
+    return { sightings: [], answer };
+  }
+
+  #otherLeaves(): Leaf[] {
+    return this.#context.rest.contents().flatMap((other) => other.leaves());
+  }
+
+  /** An address that was given for all bundles need present the leaf of only one. */
+  #servesAnotherBundle(listener: Listener, answer: Answer): boolean {
+    if (!this.#spec.inheritsVerifyAddress) return false;
+    return this.#context.rest.isServedAt(listener) || presentsOneOf(answer, this.#otherLeaves());
+  }
+
+  #belongsToApplication(
+    listener: Listener,
+    all: readonly Listener[],
+    container: string | undefined,
+  ): LeafSighting['belongsToApplication'] {
+    const { ports = [], portsLeftOut = [] } = rowOf(this.#spec.app) ?? {};
+    const { port, container: owner } = listener.owner;
+    if (portsLeftOut.some((leftOut) => leftOut.port === port)) return 'no';
+    if (container !== undefined && owner !== undefined) return container === owner ? 'yes' : 'no';
+    const isUsual = ({ address, state }: Listener): boolean =>
+      state === 'tls' && ports.some((one) => one === address.port);
+    if (isUsual(listener) || (listener.isRequired && all.length === 1)) return 'yes';
+    return all.some(isUsual) ? 'no' : 'assumed';
+  }
+
+  /** No listener presents a leaf of this bundle. That is how it is for a client's leaf, unless a server should have it. */
+  #absence(contents: SetContents, listeners: readonly Listener[]): Warning | undefined {
+    const spec = this.#spec;
+    const leaves = contents.leaves();
+    if (listeners.some(({ isRequired }) => isRequired)) {
+      const isExempt = leaves.length > 0 || (spec.inheritsVerifyAddress === true && !mayHoldKey(contents));
+      return isExempt ? undefined : NO_LEAF;
+    }
+    const row = rowOf(spec.app);
+    const mayBeServed = leaves.some(({ chain }) => usageProblem(chain, 'server') === undefined);
+    if (
+      !row ||
+      row.optionalTls ||
+      !mayBeServed ||
+      listeners.some((listener) => this.#context.rest.isServedAt(listener))
+    )
+      return undefined;
+    const usual = listeners.find(({ address, state }) => row.ports.includes(address.port) && state !== 'closed');
+    if (!usual) return { reason: 'NotListening', message: 'no port of the pod presents the leaf yet' };
+    const what = usual.state === 'tls' ? 'presents none of its leaves' : 'does not speak TLS';
+    return {
+      reason: 'NoLeafServed',
+      message: `no port of the pod presents the leaf, and ${usual.label} ${what}. Check that ${spec.app} reads it from the volume. If it is only a client's, set VERIFY_ADDRESS=off`,
+    };
+  }
+
+  /** A list shows nothing about a file that has never changed, so until then it is not asked for. */
+  async #askForCas(listener: Listener, contents: SetContents): Promise<CaSighting[]> {
+    const { history, rest } = this.#context;
+    const changed = contents.caFiles.filter((file) => history.versionsOf(file).length > 1);
+    if (changed.length === 0 || !listener.mayBeAsked) return [];
+    const [leaf] = [...contents.leaves(), ...this.#otherLeaves()];
+    const [leafName] = leaf ? serverNamesFor(dnsNamesOf(leaf.certificate)) : [];
+    const request = listener.lastRequest ?? { serverName: this.#spec.verifyServerName ?? leafName };
+    const names = await listener.askAcceptableCas(request, keyPairOf(leaf));
+    listener.acceptableCas = names.length > 0 ? names.map(showName) : undefined;
+    const listed = idsOfNames(names);
+    return changed.flatMap((file) => {
+      const beside = contents.caFiles.flatMap((other) => (other === file ? [] : history.versionsOf(other).slice(-1)));
+      const result = judgeCaList(listed, history.versionsOf(file), [...beside, ...rest.caFiles()]);
+      return result ? [{ result, label: listener.label, owner: listener.owner, files: [file] }] : [];
+    });
+  }
+}
+
+function presentsOneOf({ chain }: Answer, leaves: readonly Leaf[]): boolean {
+  return leaves.some(({ certificate }) => certificate.fingerprint256 === chain?.[0]?.fingerprint256);
+}
