@@ -15,6 +15,7 @@ import type { Dependencies } from '../reconcile/dependencies.ts';
 import { contentsOf, contentsOfPlan, fileNamesOf } from '../reconcile/volume-contents.ts';
 import { SourceRegistry, readingsOf } from '../sources/registry.ts';
 import { versionOf, type WatchedSource } from '../sources/watcher.ts';
+import { autoOutsidePod } from '../verify/pod-listeners.ts';
 import { PodVerifier, isVerified, type NamedBundle } from '../verify/pod-verifier.ts';
 import { describeSighting, problemsIn } from '../verify/verification.ts';
 import { Volume } from '../volume/volume.ts';
@@ -192,6 +193,7 @@ class Checker {
   async #served(spec: BundleSpec): Promise<Finding[]> {
     if (!isVerified(spec)) return [];
     const contents = this.#contentsIn(spec);
+    if (contents.files.length === 0) return this.#givenAddresses(spec);
     this.#verifier.record(spec, contents, () => 0);
     const survey = await this.#verifier.survey(spec, { contents });
     const good = [...survey.leaves, ...survey.caLists].filter(({ result }) => result === 'new');
@@ -203,6 +205,19 @@ class Checker {
         reason,
       })),
     ];
+  }
+
+  /** Before the first files there is no leaf to look for, but an address can be wrong already. */
+  #givenAddresses(spec: BundleSpec): Promise<Finding[]> {
+    const given = this.#verifier.listeners.for(spec).filter(({ isRequired }) => isRequired);
+    return Promise.all(
+      given.map(async (listener) => {
+        const answer = await listener.ask({ serverName: spec.verifyServerName });
+        return answer?.reaction
+          ? finding('fail', 'verify', `${listener.label}: ${answer.fault.message}. Check VERIFY_ADDRESS`)
+          : finding('warn', 'verify', `${listener.label} speaks TLS, and the volume has no leaf yet to compare`);
+      }),
+    );
   }
 
   async #try(check: string, work: (signal: AbortSignal) => Promise<Finding[]>): Promise<Finding[]> {
@@ -234,6 +249,8 @@ export async function checkEverything(
     const detail = !discovery ? named : specs.length > 0 ? `${named} and a selector` : 'a selector';
     general.push(finding('ok', 'settings', `valid, with ${detail}`));
   }
+  const wrongAuto = autoOutsidePod(specs ?? [], dependencies);
+  if (wrongAuto) throw wrongAuto;
   await checker.meetBundles(specs ?? []);
   const discovered = discovery && specs ? checker.discovery(discovery, specs) : [];
   const perBundle = await Promise.all(

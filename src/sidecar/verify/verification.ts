@@ -54,6 +54,8 @@ const NO_PROGRESS: Progress = { matches: 0, failures: 0, overdue: 0 };
 interface Problem extends Warning {
   /** The application does not take the set. Any other problem is one of a listener that its reload does not reach. */
   readonly isApplications: boolean;
+  /** The message, with other words for "the leaf". */
+  readonly messageAbout?: (leaf: string) => string;
 }
 
 /** One listener of the application that presents a leaf shows that the application could load it. */
@@ -66,14 +68,15 @@ function leafProblem(sighting: LeafSighting, survey: Survey, spec: BundleSpec): 
   const { problem, label, owner, result } = sighting;
   if (!problem) return undefined;
   const row = rowOf(spec.app);
-  const message = `${label} does not serve the leaf in the volume: ${problem.message}`;
-  if (isNotTaken(sighting, survey)) {
-    const needsNotifier = problem.reason === 'OtherLeafServed' && !hasNotifier(spec) && !row;
-    return { ...problem, message: needsNotifier ? `${message}. ${NO_NOTIFIER}` : message, isApplications: true };
-  }
-  if (result === 'unknown') return { ...problem, message, isApplications: false };
-  const advice = row?.portsLeftOut?.find(({ port }) => port === owner.port)?.advice ?? NOT_RELOADED;
-  return { reason: 'ListenerNotReloaded', message: `${message}. ${advice}`, isApplications: false };
+  const isApplications = isNotTaken(sighting, survey);
+  const isLeftBehind = !isApplications && result === 'old';
+  let advice: string | undefined;
+  if (isLeftBehind) advice = row?.portsLeftOut?.find(({ port }) => port === owner.port)?.advice ?? NOT_RELOADED;
+  else if (problem.reason === 'OtherLeafServed' && !hasNotifier(spec) && !row) advice = NO_NOTIFIER;
+  const messageAbout = (leaf: string): string =>
+    `${label} does not serve ${leaf}: ${problem.message}${advice === undefined ? '' : `. ${advice}`}`;
+  const reason = isLeftBehind ? 'ListenerNotReloaded' : problem.reason;
+  return { reason, message: messageAbout('the leaf'), messageAbout, isApplications };
 }
 
 function caProblem({ result, label, files }: CaSighting): Problem | undefined {
@@ -133,6 +136,8 @@ interface Moment {
   readonly elapsed: number;
   /** A random number from 0 up to 1. */
   readonly jitter: number;
+  /** The volume holds the proven files again, after a newer set. */
+  readonly isRolledBack: boolean;
 }
 
 function afterMatch(previous: Verification | undefined, survey: Survey, { elapsed }: Moment): Schedule {
@@ -151,8 +156,12 @@ function afterMatch(previous: Verification | undefined, survey: Survey, { elapse
   return { result, isReloadDue: false, progress: { ...NO_PROGRESS, matches: MATCHES_NEEDED } };
 }
 
-function afterProblem(before: Progress, problem: Problem, spec: BundleSpec, { elapsed, jitter }: Moment): Schedule {
-  const { reason, message, isApplications } = problem;
+function afterProblem(before: Progress, problem: Problem, spec: BundleSpec, moment: Moment): Schedule {
+  const { reason, isApplications } = problem;
+  const { elapsed, jitter, isRolledBack } = moment;
+  const leaf = isRolledBack ? 'the proven leaf' : 'the new leaf';
+  const message = problem.messageAbout?.(leaf) ?? problem.message;
+  const earlyMessage = problem.messageAbout?.(`${leaf} yet`) ?? problem.message;
   const failures = before.failures + 1;
   if (reason === 'NoLeafToVerify')
     return { result: failed(reason, message), isReloadDue: false, progress: NO_PROGRESS };
@@ -160,7 +169,7 @@ function afterProblem(before: Progress, problem: Problem, spec: BundleSpec, { el
   // There is nothing to reload while nothing listens, and the time for a reload starts again after that.
   if (reason === 'NotListening' || reason === 'ListenersUnknown') {
     const progress = { matches: 0, failures, overdue: before.overdue };
-    return { result: failed(reason, message), nextAt, isReloadDue: false, progress };
+    return { result: failed(reason, earlyMessage), nextAt, isReloadDue: false, progress };
   }
   const timeToReload = Math.max(
     backoff(FIRST_RELOAD_PAUSE, LONGEST_RELOAD_PAUSE, before.overdue, jitter),
@@ -171,7 +180,7 @@ function afterProblem(before: Progress, problem: Problem, spec: BundleSpec, { el
   const overdue = before.overdue + Number(isOverdue);
   return {
     // Until a reload is overdue, an old answer only means that the application is still at work.
-    result: failed(overdue === 0 ? 'AwaitingReload' : reason, message),
+    result: overdue === 0 ? failed('AwaitingReload', earlyMessage) : failed(reason, message),
     nextAt,
     isReloadDue: isOverdue && isApplications && reason !== 'NoLeafServed',
     progress: { matches: 0, failures, overdue, overdueAt: isOverdue ? undefined : overdueAt },

@@ -171,7 +171,7 @@ export class ApplicationEffects {
     const { spec, now: at, application } = this.#host.state();
     const { clock, random } = this.#host.dependencies;
     const survey = await this.#survey(false);
-    const moment = { elapsed: clock.elapsed(), jitter: random() };
+    const moment = { elapsed: clock.elapsed(), jitter: random(), isRolledBack: this.#host.reporter.isRolledBack };
     return {
       type: 'verified',
       at,

@@ -52,6 +52,11 @@ export class Reporter {
     return (this.#notifications[kind] ??= { succeeded: 0, failed: 0 });
   }
 
+  /** The last swap put the proven files back. */
+  get isRolledBack(): boolean {
+    return this.#isRolledBack;
+  }
+
   /** As they were last shown. */
   get steps(): readonly Step[] {
     return this.#steps;
