@@ -1,4 +1,4 @@
-import { OWN_ANNOTATIONS } from '../../src/inject/annotations.ts';
+import { OWN_ANNOTATIONS } from '../../src/api/annotations.ts';
 import { DRAFT, count, flag, object, text, texts } from './schema.ts';
 
 const between = (minimum: number, maximum: number): object => ({ type: 'integer', minimum, maximum });

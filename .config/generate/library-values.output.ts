@@ -4,7 +4,7 @@ import { APPLICATIONS, clientOf, type Application } from '../../src/apps/known-s
 import { KUBERNETES_NAME } from '../../src/config/parse-reference.ts';
 import { BUNDLE_SETTINGS, PROCESS_SETTINGS } from '../../src/config/settings.ts';
 import { WORKLOAD_KINDS } from '../../src/config/workload.ts';
-import { takesReferences } from '../../src/inject/mount-access.ts';
+import { takesReferences } from '../../src/config/settings.ts';
 import { CA_TARGETS } from '../../src/inject/rules.ts';
 import { DRAFT, bundles, count, flag, object, properties, text, texts } from './schema.ts';
 

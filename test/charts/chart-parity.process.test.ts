@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { OPTIONS } from '../../src/config/reference-options.ts';
 import { BUNDLE_SETTINGS, flagOf } from '../../src/config/settings.ts';
 import { CA_TARGET_KINDS } from '../../src/config/spec.ts';
-import { takesReferences } from '../../src/inject/mount-access.ts';
+import { takesReferences } from '../../src/config/settings.ts';
 import { renderChart } from '../support/helm.ts';
 import { containersIn, grantedBy, injected, permissionsIn, webPod } from '../support/injection.ts';
 import { needs } from '../support/needs.ts';

@@ -41,7 +41,11 @@ export async function startRefresher(spawn, args) {
   return {
     program,
     get,
-    ready: () => until('its watches', async () => (await get('/readyz')).ok, { timeout: 120_000 }),
+    ready: () =>
+      until(
+        () => `its watches: ${program.stdout}`,
+        async () => (await get('/readyz')).ok,
+      ),
     async metric(name) {
       const lines = (await (await get('/metrics')).text()).split('\n');
       return Number(lines.find((line) => line.startsWith(`certferry_refresh_mounts_${name} `)).split(' ')[1]);

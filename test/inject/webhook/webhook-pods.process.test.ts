@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { expect, it } from 'vitest';
-import { OWN_ANNOTATIONS } from '../../../src/inject/annotations.ts';
+import { OWN_ANNOTATIONS } from '../../../src/api/annotations.ts';
 import { injectPod } from '../../../src/inject/inject-pod.ts';
 import { ADOPT, IMAGE, accessOf, collectionOf, plainPod, sidecarsOf, workloadOf } from '../../support/injector.ts';
 import { mayRead, newNamespace, uniqueName } from '../../support/kube.ts';

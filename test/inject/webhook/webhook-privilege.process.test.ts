@@ -1,7 +1,7 @@
 // An annotation gives a pod's author nothing that they could not write into the pod themselves.
 import { expect, it } from 'vitest';
 import { SETTINGS } from '../../../src/config/settings.ts';
-import { POD_KEYS, annotationOf } from '../../../src/inject/annotations.ts';
+import { POD_KEYS, annotationOf } from '../../../src/api/annotations.ts';
 import { ADOPT, IMAGE, plainPod, sidecarsOf, submit } from '../../support/injector.ts';
 import { needs } from '../../support/needs.ts';
 import { until } from '../../support/processes.ts';
