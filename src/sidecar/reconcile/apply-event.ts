@@ -1,4 +1,4 @@
-// What each thing that happens does to a bundle's state. It is pure.
+// The next state of a bundle after each event. These functions are pure.
 import { failed, passed, type StepResult, type Warning } from '../../api/conditions.ts';
 import { showAddress } from '../../config/spec.ts';
 import { backoff } from '../../lib/backoff.ts';
@@ -42,7 +42,7 @@ export interface Handshake extends Pick<Handshakes, 'warnings' | 'served'> {
   readonly doubt?: Warning;
 }
 
-/** `at` is the stamp at which the work began. */
+/** `at` gives the generations at which the work began. */
 export type Event =
   | ({ type: 'configured' } & Pick<BundleState, 'spec' | 'gates'>)
   | { type: 'read'; result: StepResult; isChange?: boolean }

@@ -16,9 +16,9 @@ export interface Generations {
   readonly spec: number;
   /** A source has a new value, or the clock was set. */
   readonly inputs: number;
-  /** A resync or a refresh. What was seen is looked at again. */
+  /** A resync or a refresh. The volume and the application are observed again. */
   readonly resync: number;
-  /** A refresh. Unlike a resync, it withdraws what was seen meanwhile. */
+  /** A refresh. Unlike a resync, it makes each condition Unknown until it is observed again. */
   readonly refresh: number;
   /** The files that the application finds. */
   readonly files: number;
@@ -46,7 +46,7 @@ export interface Time {
 /** An accepted plan, and what it was made from. */
 export interface WantedSet extends Omit<AcceptedPlan, 'certificates'>, Pick<Revision, 'digest' | 'versions'> {
   readonly name: string;
-  /** Of these very files in this pod, so that forcing them forces no later edit of the settings or end of an overlap. */
+  /** Names these very files in this pod. Force goes by it, and so does not reach what later settings make of the set. */
   readonly exactName: string;
   readonly spec: BundleSpec;
   readonly readings: Readings;
@@ -93,7 +93,7 @@ export interface VolumeState {
 export interface NotifierInfo extends Pick<Notifier, 'kind' | 'repeatable'> {
   /** A notifier's key may hold a token, so the state file has this in its place. */
   readonly id: string;
-  /** It tells a process whose end can be seen. */
+  /** The notifier signals a process whose end can be seen. */
   readonly isProcess: boolean;
 }
 
@@ -101,6 +101,7 @@ export interface NotificationState {
   readonly deliveryId?: string;
   readonly sentAt?: number;
   readonly result?: Observed<StepResult>;
+  /** The application still serves an earlier leaf, so the reload is sent again. */
   readonly mustRepeat?: boolean;
   readonly hasRestarted?: boolean;
 }
@@ -143,20 +144,20 @@ export interface HealthHistory extends Observed<HealthSample> {
   readonly failingSince?: number;
 }
 
-/** It concerns one set of files under one version of the settings, and starts afresh when either changes. */
+/** What is known of the application on the present files. It starts afresh when the files or the settings change. */
 export interface ApplicationState {
   readonly notifications: Readonly<Record<string, NotificationState>>;
   readonly handshakes: Handshakes;
   readonly verification?: Observed<Verification>;
-  /** It was running when these files went in, or has run since. Until then the kubelet may be holding it back. */
+  /** The application was running when these files went in, or has run since. Until then the kubelet may be holding it back. */
   readonly hasRun?: boolean;
-  /** It was unhealthy before it was told of these files. */
+  /** The application was unhealthy before it was told of these files. */
   readonly wasUnhealthyBefore?: boolean;
   /** The process that got a reload signal has ended: within seconds of that signal, or later. */
   readonly signalledProcessEnded?: 'soon' | 'later';
   /** A process that had these files has ended, and none has run since. */
   readonly exit?: Failure;
-  /** It was failing before it was told, so SPLAY protects nothing. */
+  /** The application is failing already, so SPLAY protects nothing. */
   readonly skipsSplay?: boolean;
   /** Another bundle has been on trial at the same time as these files. */
   readonly sharesTrial?: boolean;
@@ -174,7 +175,7 @@ export interface BundleState {
   readonly jitter: number;
   /** The conditions of the gates that the settings turn on. */
   readonly gates: readonly GateEntry['condition'][];
-  /** How first files would stand to the application's start. Nothing if they would be a change to it. */
+  /** Whether the bundle's first files come before the application may start. Absent if it runs without them already. */
   readonly arrival: Revision['first'];
   readonly read: StepResult;
   readonly observed?: Observed<Observation>;
@@ -185,8 +186,10 @@ export interface BundleState {
   /** Whether the first repair was tried. Until then the ledger may be that of an earlier pod. */
   readonly isOpen?: boolean;
   readonly swappedAt?: number;
+  /** The last write failed. */
   readonly failure?: Observed<StepResult> & { readonly retryAt: number; readonly isProofUnsaved: boolean };
   readonly failures: number;
+  /** Absent until the notifiers are loaded. */
   readonly targets?: readonly NotifierInfo[];
   readonly application: ApplicationState;
 }

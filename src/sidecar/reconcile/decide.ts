@@ -19,7 +19,7 @@ import {
 import { judgeExpiry } from './expiry.ts';
 import { ENDING_WINDOW, isOnTrial, isUnderTest, nextSampleAt, restarts } from './health-history.ts';
 import { choose, isFollowed, needsSwap, type Choice } from './holds.ts';
-import { receiptFrom, swapTicksOf, unrecorded } from './notification-record.ts';
+import { receiptFrom, swapTicksOf, notificationRecordUpdate } from './notification-record.ts';
 import { isTaken } from './settled.ts';
 import { nextTrialStep, trialRecordFor } from './trial-rules.ts';
 
@@ -28,11 +28,14 @@ const FOLLOW_INTERVAL = 250;
 const FORCE_INTERVAL = 1000;
 const SAMPLE_IS_FRESH_FOR = 2000;
 
-/** These take turns with those of other bundles, one at a time. */
+/** Work on the volume. The bundles take turns at it, one at a time. */
 export type VolumeAction =
   { type: 'observe' | 'repair' | 'rollBack' } | { type: 'write'; set: WantedSet; bypass?: Warning };
 
-/** These go on in the background, so that a slow application never delays a newer set. A new `round` starts one again. */
+/**
+ * Work on the application. It runs in the background, so that a slow application never delays a newer set. An action
+ * that is under way starts again when its `round` changes.
+ */
 export type ApplicationAction = { round?: string | number } & (
   | { type: 'load' | 'probe' | 'examine'; id?: undefined }
   | { type: 'tell'; id: string; change: Partial<Change>; splay: number }
@@ -70,11 +73,11 @@ function forVolume(state: BundleState, choice: Choice, time: Time): ReconcileAct
     return wake(failure.retryAt);
   const isFresh = isCurrent(observed, now, 'spec', 'inputs', 'resync', 'gates');
   if (!observed || !isFresh || time.now >= (observed.value.requeueAt ?? Infinity)) return { type: 'observe' };
-  const lookAgainAfter = (pause: number): ReconcileAction =>
+  const observeAgainAfter = (pause: number): ReconcileAction =>
     notBefore(observed.value.madeAt + pause, time, { type: 'observe' });
   // Another certferry writes here, so this one waits until the volume holds what it would have written.
-  if (state.mode === 'follow') return isFollowed(state, choice) ? undefined : lookAgainAfter(FOLLOW_INTERVAL);
-  return nextWrite(state, choice, time) ?? (choice.hold && observed.value.forced && lookAgainAfter(FORCE_INTERVAL));
+  if (state.mode === 'follow') return isFollowed(state, choice) ? undefined : observeAgainAfter(FOLLOW_INTERVAL);
+  return nextWrite(state, choice, time) ?? (choice.hold && observed.value.forced && observeAgainAfter(FORCE_INTERVAL));
 }
 
 /** Watches for a process that starts on the present files. `receipt` names one that must end first, if any. */
@@ -121,14 +124,15 @@ function forTarget(state: BundleState, target: NotifierInfo, { hold }: Choice, t
   return isProcess ? [...actions, ...watchProcess(state, target, receipt, time)] : actions;
 }
 
+/** What the state file must record before anything else is done. */
 function amendmentOf(
   state: BundleState,
   current: Revision,
   targets: readonly NotifierInfo[],
   time: Time,
 ): Amendment | undefined {
-  // The receipts are saved before anyone is told, so that after a crash an application that was restarted is spared.
-  const change = unrecorded(state, current, targets) ?? nextTrialStep(state, current);
+  // The time of the swap is saved before any notification, so that after a crash a restarted application is spared.
+  const change = notificationRecordUpdate(state, current, targets) ?? nextTrialStep(state, current);
   if (change || !(current.earlierIssuers?.length || current.waiver)) return change;
   // Once the application has these files for good, nothing of those before them matters.
   return isTaken(conditions(state, time)) ? { earlierIssuers: [], waiver: undefined } : undefined;

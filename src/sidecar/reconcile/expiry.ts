@@ -1,3 +1,4 @@
+// The lifetime of the leaf in the volume.
 import type { X509Certificate } from 'node:crypto';
 import { failed, type StepResult, type Warning } from '../../api/conditions.ts';
 import { isoTime } from '../../lib/clock.ts';
@@ -24,7 +25,7 @@ export function lifetimeOf(leaf: X509Certificate): Lifetime {
   return { start, end, overdueAt: end - Math.min((end - start) * OVERDUE_SHARE, LONGEST_WARNING) };
 }
 
-/** How the leaf in the volume stands to the clock. */
+/** Whether the leaf in the volume is overdue or has expired, and when that next changes. */
 export function judgeExpiry(lifetime: Lifetime | undefined, now: number, allowExpired: boolean): ExpiryStatus {
   if (!lifetime || now < lifetime.overdueAt) return { warnings: [], requeueAt: lifetime?.overdueAt };
   const end = isoTime(lifetime.end);

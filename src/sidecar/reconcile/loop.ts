@@ -195,7 +195,7 @@ export class Reconciler {
     this.#dispatch(this.#readEvent(false));
   }
 
-  /** Looks at the disk, the gates and the application again. */
+  /** Observes the volume, the gates and the application again. */
   recheck(type: 'resync' | 'refresh' | 'clockSet' | 'podChanged'): void {
     if (type === 'refresh') this.#observer.gates.refresh();
     this.#dispatch({ type });
@@ -214,7 +214,6 @@ export class Reconciler {
     return this.#observer.gates.stop();
   }
 
-  /** It changes nothing. */
   status(): BundleStatus {
     return statusOf(this.#host, this.#writer.volumeWithFiles, this.#time, this.#application);
   }

@@ -1,13 +1,20 @@
-// Who has been told of a set, as it is recorded with that set.
+// Which notifiers have delivered the present files. The state file records that, so that a restart of the sidecar
+// neither loses a notification nor repeats one.
 import { isDeepStrictEqual } from 'node:util';
 import { hasNotifier } from '../../config/spec.ts';
 import { REPLACEMENT } from '../notify/notifier.ts';
 import type { Revision } from '../volume/ledger.ts';
 import type { BundleState, NotifierInfo } from './bundle-state.ts';
 
-export type Receipts = Pick<Revision, 'owed' | 'told' | 'first' | 'swapTicks' | 'restarted'>;
+export type NotificationRecord = Pick<Revision, 'owed' | 'told' | 'first' | 'swapTicks' | 'restarted'>;
 
-export const receiptsOf = ({ owed, told, first, swapTicks, restarted }: Receipts): Receipts => ({
+export const notificationRecordOf = ({
+  owed,
+  told,
+  first,
+  swapTicks,
+  restarted,
+}: NotificationRecord): NotificationRecord => ({
   owed,
   told,
   first,
@@ -16,22 +23,22 @@ export const receiptsOf = ({ owed, told, first, swapTicks, restarted }: Receipts
 });
 
 /** The application starts after these files, so no notifier, present or future, has anything to tell it. */
-export const BEFORE_START = receiptsOf({ owed: 'nothing', first: 'early' });
+export const BEFORE_START = notificationRecordOf({ owed: 'nothing', first: 'early' });
 
 /** Nobody has been told. `init` may lack the sidecar's notifiers, so it always leaves a notification pending. */
-export function notNotified({ mode, spec }: BundleState, first?: Revision['first']): Receipts {
+export function notNotified({ mode, spec }: BundleState, first?: Revision['first']): NotificationRecord {
   if (mode !== 'run' && first) return BEFORE_START;
   const owed = mode === 'run' && !hasNotifier(spec) ? 'nothing' : first ? 'if-running' : 'notification';
-  return receiptsOf({ owed, told: {}, first });
+  return notificationRecordOf({ owed, told: {}, first });
 }
 
 /** Files that were put back are news to an application that may have read the damage, unless it has yet to start. */
-export function afterRepair(state: BundleState, { owed, told = {}, first }: Revision): Receipts {
+export function afterRepair(state: BundleState, { owed, told = {}, first }: Revision): NotificationRecord {
   const isUnseen = state.mode !== 'run' || (owed === 'if-running' && Object.keys(told).length === 0);
   return notNotified(state, isUnseen ? first : undefined);
 }
 
-/** Nothing if the target has yet to be told. */
+/** What the notifier's delivery of the present files gave. Nothing if that delivery is still due. */
 export function receiptFrom(
   { spec, ledger, application }: BundleState,
   { id, kind }: NotifierInfo,
@@ -46,12 +53,12 @@ export function receiptFrom(
 export const swapTicksOf = ({ ledger, disk }: BundleState): number =>
   Math.min(ledger.current?.swapTicks ?? Infinity, disk.swapTicks ?? Infinity);
 
-/** What the record of the present files lacks, if anything. */
-export function unrecorded(
+/** The record that the present files should have, unless they have it already. */
+export function notificationRecordUpdate(
   state: BundleState,
   current: Revision,
   targets: readonly NotifierInfo[],
-): Receipts | undefined {
+): NotificationRecord | undefined {
   const told: Record<string, string> = { ...current.told };
   // Taking ROLLOUT out of the settings does not give this pod the values that it lacks.
   if (!current.told && current.owed === 'replacement') told[REPLACEMENT] = REPLACEMENT;
@@ -61,14 +68,16 @@ export function unrecorded(
   }
   const receipts = Object.values(told);
   const isDue = targets.some(({ id }) => told[id] === undefined);
-  if (!current.told && current.first === 'early' && !isDue && !receipts.some(Boolean)) return undefined;
+  // A record without `told` says that the application started on these files, which holds for later notifiers too.
+  const isBeforeStart = !current.told && current.first === 'early';
+  if (isBeforeStart && !isDue && !receipts.some(Boolean)) return undefined;
   const whenDue = current.first ? 'if-running' : 'notification';
-  const wanted: Receipts = {
+  const wanted: NotificationRecord = {
     owed: isDue ? whenDue : receipts.includes(REPLACEMENT) ? 'replacement' : 'nothing',
     told,
     first: current.first,
     swapTicks: isDue ? swapTicksOf(state) : current.swapTicks,
     restarted: state.application.signalledProcessEnded === 'soon' ? true : current.restarted,
   };
-  return isDeepStrictEqual(wanted, receiptsOf(current)) ? undefined : wanted;
+  return isDeepStrictEqual(wanted, notificationRecordOf(current)) ? undefined : wanted;
 }

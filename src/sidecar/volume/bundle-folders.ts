@@ -1,3 +1,4 @@
+// The folders of all the bundles in a volume: finding them, and removing those that are no longer wanted.
 import { join } from 'node:path';
 import { Backoff } from '../../lib/backoff.ts';
 import type { Cancel } from '../../lib/clock.ts';
@@ -32,7 +33,7 @@ export function someBundleHasFiles(disk: Disk, root: string): boolean {
   }
 }
 
-/** It reads every file, since a damaged one does not count. */
+/** Reads every file, since a damaged one does not count. */
 export function allBundlesHaveFiles(disk: Disk, root: string, isExempt?: (name: string) => boolean): boolean {
   const hasFiles = (name: string): boolean => new Volume(disk, join(root, name), 0).hasFiles;
   const names = bundlesIn(disk, root);
@@ -64,7 +65,7 @@ export function clearAside(disk: Disk, root: string): void {
   for (const name of disk.list(root)) if (name.startsWith(ASIDE)) disk.remove(join(root, name));
 }
 
-/** Is handed each removal, and must carry it out. */
+/** Wraps the removal of one bundle. It must call `remove`. */
 export type AroundRemoval = (name: string, remove: () => void) => void;
 
 /** Removes bundles that are no longer wanted. It goes by the folders, so it also finds one that left while certferry was down. */
@@ -87,7 +88,7 @@ export class Sweeper {
     return this.#failure.message;
   }
 
-  /** It tries until it succeeds or is called again, and asks `wanted` anew each time. */
+  /** Retries until it succeeds or is called again. Each try asks `wanted` again. */
   keepOnly(wanted: Pick<ReadonlySet<string>, 'has'>, around: AroundRemoval = (_, remove) => remove()): void {
     const { disk, clock, log } = this.#dependencies;
     const errors: unknown[] = [];
@@ -105,7 +106,7 @@ export class Sweeper {
     this.stop();
     attempt(() => clearAside(disk, this.#root));
     attempt(() => {
-      // A folder that cannot be removed keeps no other.
+      // One folder that cannot be removed does not stop the removal of the others.
       for (const name of bundlesIn(disk, this.#root)) if (!wanted.has(name)) attempt(() => remove(name));
     });
     if (errors.length === 0) {

@@ -1,4 +1,4 @@
-// What the state file records.
+// What the state file records. The names of these fields are stored, and so never change.
 import type { Warning } from '../../api/conditions.ts';
 import type { Retiring } from '../../lib/data.ts';
 import type { PodIdentity } from '../../lib/pod-identity.ts';
@@ -101,7 +101,7 @@ export interface Ledger {
   readonly rejected?: Rejection;
 }
 
-/** It all hangs on the record that `..data` names, so one rename changes the files and the ledger together. */
+/** The ledger follows from the record that `..data` names, so one rename changes the files and the ledger together. */
 export const ledgerOf = (current: Revision | undefined): Ledger => ({
   current,
   proven: current?.proof ? current : current?.proven,

@@ -1,3 +1,4 @@
+// Reads and writes `..state/state.json`. Every start reads it, so its shape is checked without loading a library.
 import { createHmac, randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { fileNameProblem, type OutputFile } from '../../lib/data.ts';

@@ -40,7 +40,7 @@ export function damagedFiles(state: State, generation: Revision, found: readonly
 }
 
 /** Describes files whose record is lost. Nobody knows whether the application was told, so it is told again. */
-function adopt(
+function describeUnrecorded(
   disk: Disk,
   folder: string,
   state: State,
@@ -74,13 +74,11 @@ export function survey(disk: Disk, dir: string, now: number, names: FileNames): 
   if (record) return opened(record);
   // A generation is recorded only once it is complete, so one without a link can safely be given its link.
   if (name === undefined || !exists(name)) return opened(generations.findLast((one) => exists(one.name)));
-  const found = adopt(disk, join(dir, name), loaded.state);
+  const found = describeUnrecorded(disk, join(dir, name), loaded.state);
   return { ...loaded, current: { name, ...found, ...names, writtenAt: now, versions: {}, retiring: {} } };
 }
 
-// All that concerns the records of version 0.1, which had no checksums, receipts or pod. They are mapped once, on load.
-
-/** It recorded only a digest of the set, and counted a keystore by its password, which is not known here. */
+/** Version 0.1 recorded only a digest of the set. That counts a keystore by its password, which is not known here. */
 function soundFiles(state: State, record: Revision, found: readonly OutputFile[]): readonly OutputFile[] {
   if (found.length < record.files.length) return found;
   const mayHoldKeystore = found.some(({ bytes }) => bytes[0] === 0x30 && (bytes[1] ?? 0) > 0x80);
@@ -90,12 +88,13 @@ function soundFiles(state: State, record: Revision, found: readonly OutputFile[]
   return found.filter(({ name, bytes }) => bytes.length > 0 || !isNeverEmpty(name));
 }
 
-export function fromOlderRecord(state: State, record: Revision, readFiles: () => readonly OutputFile[]): Revision {
+/** Fills in what a record of version 0.1 lacks. */
+function fromOlderRecord(state: State, record: Revision, readFiles: () => readonly OutputFile[]): Revision {
   const { owed, told, first, checksums } = record;
-  const isUntold = !told && (owed === 'notification' || owed === 'if-running');
+  const isNotificationDue = !told && (owed === 'notification' || owed === 'if-running');
   return {
     ...record,
-    ...(isUntold && { told: {} }),
+    ...(isNotificationDue && { told: {} }),
     ...(!first && owed === 'if-running' && { first: 'early' }),
     ...(!checksums && { checksums: checksumsOf(state, soundFiles(state, record, readFiles())) }),
   };

@@ -218,7 +218,7 @@ export class Volume {
     this.#save(this.#current);
   }
 
-  /** It spares the current generation and the proven one. */
+  /** Removes a generation, unless it is the current or the proven one. */
   discard(generation: string): void {
     if (generation !== this.#current?.name && generation !== this.#current?.proven?.name)
       this.#disk.remove(join(this.#dir, generation));

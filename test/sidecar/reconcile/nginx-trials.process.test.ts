@@ -110,7 +110,10 @@ needs('nginx')('a trial under nginx', () =>
     });
 
     it.each([
-      ['ca.crt is deleted', ({ 'ca.crt': _, ...rest }) => rest],
+      [
+        'ca.crt is deleted',
+        (fields) => Object.fromEntries(Object.entries(fields).filter(([name]) => name !== 'ca.crt')),
+      ],
       [
         'the revocation list is cut short',
         (fields) => ({ ...fields, 'revoked.crl': fields['revoked.crl'].slice(0, 90) }),

@@ -12,7 +12,13 @@ import type { BundleState, VolumeState, WantedSet } from '../bundle-state.ts';
 import type { VolumeAction } from '../decide.ts';
 import { lifetimeOf, type Lifetime } from '../expiry.ts';
 import { needsSwap } from '../holds.ts';
-import { BEFORE_START, afterRepair, notNotified, receiptsOf, type Receipts } from '../notification-record.ts';
+import {
+  BEFORE_START,
+  afterRepair,
+  notNotified,
+  notificationRecordOf,
+  type NotificationRecord,
+} from '../notification-record.ts';
 import { NO_TRIAL_RECORD, trialRecordFor } from '../trial-rules.ts';
 import { contentsOf, fileNamesOf, issuersOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
@@ -36,9 +42,9 @@ export class Writer {
     this.#host = host;
   }
 
-  /** Only reads. */
-  open(afresh = false): Volume {
-    if (this.#volume && !afresh) return this.#volume;
+  /** Opening only reads. `reopen` is for a folder that another certferry writes. */
+  open(reopen = false): Volume {
+    if (this.#volume && !reopen) return this.#volume;
     const { spec, mode } = this.#host.state();
     const { disk, clock } = this.#host.dependencies;
     const volume = (this.#volume = new Volume(disk, spec.dir, clock.now(), fileNamesOf(spec)));
@@ -55,6 +61,7 @@ export class Writer {
     }
   }
 
+  /** The volume as the bundle's state knows it. `found` is what the caller has learned besides. */
   describe(volume: Volume, found: Partial<VolumeState>): { ledger: Ledger; disk: VolumeState } {
     const { ledger, hasFiles, damaged } = volume;
     if (ledger.current?.digest !== this.#leaf?.digest) {
@@ -136,16 +143,16 @@ export class Writer {
     const previous = volume.current;
     const isFirst = !previous || (this.#isInherited && state.mode === 'init');
     const isRepair = set.digest === previous?.digest;
-    const receipts = isFirst
-      ? this.#firstReceipts()
+    const notifications = isFirst
+      ? this.#recordForFirstFiles()
       : isRepair
-        ? this.#repairReceipts(state, previous)
+        ? this.#recordAfterRepair(state, previous)
         : notNotified(state);
     const writtenAt = dependencies.clock.now();
     const trial = trialRecordFor(this.#host.state(), set, bypass);
-    const description = { ...this.#factsOf(set, volume), ...receipts, ...trial, digest: set.digest, writtenAt };
+    const description = { ...this.#factsOf(set, volume), ...notifications, ...trial, digest: set.digest, writtenAt };
     volume.swap(files, description, this.#host.readClock());
-    // It spares reading the leaf back and parsing it again.
+    // This spares reading the leaf back and parsing it again.
     if (set.leaf) this.#leaf = { digest: set.digest, lifetime: set.leaf };
     if (isRepair) reporter.repaired();
     else reporter.swapped(volume.current, isFirst);
@@ -170,7 +177,7 @@ export class Writer {
     this.#afterSwap(volume, failed);
   }
 
-  #firstReceipts(): Receipts {
+  #recordForFirstFiles(): NotificationRecord {
     const state = this.#host.state();
     return notNotified(
       state,
@@ -179,8 +186,10 @@ export class Writer {
   }
 
   /** The kubelet changes modes for fsGroup, which is no news to the application. */
-  #repairReceipts(state: BundleState, previous: Revision): Receipts {
-    return state.disk.hasFiles && state.disk.drift === 'modes' ? receiptsOf(previous) : afterRepair(state, previous);
+  #recordAfterRepair(state: BundleState, previous: Revision): NotificationRecord {
+    return state.disk.hasFiles && state.disk.drift === 'modes'
+      ? notificationRecordOf(previous)
+      : afterRepair(state, previous);
   }
 
   #afterSwap(volume: Volume, previous: Revision | undefined, set?: WantedSet): void {
