@@ -128,6 +128,8 @@ export interface SearchOptions {
   readonly protocol?: Protocol;
   /** For each connection. */
   readonly timeout?: number;
+  /** Ends the search early, given the leaves that were found so far. */
+  readonly isEnough?: (leaves: X509Certificate[]) => boolean;
   readonly signal?: AbortSignal;
 }
 
@@ -138,7 +140,7 @@ export type Presented =
 /** Every chain that a port presents, by any of the names and for any type of key. It closes each stream that it opens. */
 export async function findCertificates(
   open: (signal: AbortSignal) => Promise<Duplex>,
-  { names = [], protocol: likely, timeout, signal: stop }: SearchOptions = {},
+  { names = [], protocol: likely, timeout, isEnough, signal: stop }: SearchOptions = {},
 ): Promise<Presented> {
   const { chainOver } = await import('./tls-handshake.ts');
 
@@ -169,15 +171,16 @@ export async function findCertificates(
   if (state !== 'tls') return { state };
 
   const chains = new Map<string, X509Certificate[]>();
+  const isDone = (): boolean => isEnough?.([...chains.values()].flatMap((chain) => chain.slice(0, 1))) ?? false;
   async function collect({ chain }: Answer, serverName: string | undefined): Promise<void> {
     const [leaf] = chain ?? [];
     if (!chain || !leaf || chains.has(leaf.fingerprint256)) return;
     chains.set(leaf.fingerprint256, [...chain]);
     const keyType = keyTypeOf(leaf) === 'rsa' ? 'ec' : 'rsa';
-    await collect(await ask({ protocol, serverName, keyType }), serverName);
+    if (!isDone()) await collect(await ask({ protocol, serverName, keyType }), serverName);
   }
   await collect(answer, firstName);
-  for (const serverName of otherNames) await collect(await ask({ protocol, serverName }), serverName);
+  for (const serverName of otherNames) if (!isDone()) await collect(await ask({ protocol, serverName }), serverName);
   return { state, protocol, chains: [...chains.values()] };
 }
 
