@@ -19,6 +19,10 @@ export type Reading =
       readonly fields: Fields;
       /** Set if the value could have been a JSON object of fields and is not, so that it is one field as a whole. */
       readonly unstructured?: { readonly likelyMistake?: string };
+      /** The keys of a JSON object whose value is null. They are not among the fields. */
+      readonly nullFields?: readonly string[];
+      /** For files on a disk: the mode of each field's file. */
+      readonly modes?: ReadonlyMap<string, number>;
       /** Set for a secret with `?failover`, whose two regions may disagree. */
       readonly replicated?: Replicated;
     }
@@ -46,7 +50,7 @@ export interface Finding {
 export const CERT_FILE = 'tls.crt';
 export const KEY_FILE = 'tls.key';
 export const CA_FILE = 'ca.crt';
-/** The files that are parsed and written as clean PEM, never copied. */
+/** The files that are written as clean PEM, except in an adopted volume. */
 export const PEM_FILES: readonly string[] = [CERT_FILE, KEY_FILE, CA_FILE];
 
 /** Why a name cannot be a file in the volume, if it cannot. */

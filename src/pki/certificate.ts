@@ -1,3 +1,4 @@
+// Small questions about one certificate, and its PEM and status.
 import { X509Certificate } from 'node:crypto';
 import type { CertificateStatus } from '../api/status-schema.ts';
 import { isoTime } from '../lib/clock.ts';

@@ -1,6 +1,8 @@
+// Which certificates issued a leaf, and in what order they follow it.
 import type { X509Certificate } from 'node:crypto';
+import { yieldToEventLoop } from '../lib/clock.ts';
 import { enforce } from '../lib/limits.ts';
-import { isIssuedBy, isSelfIssued, notAfter } from './certificate.ts';
+import { isIssuedBy, isSelfIssued, isSignedBy, notAfter } from './certificate.ts';
 
 /** A fixed order, so that the order of the input never shows in the output. */
 export function byLatestExpiry(a: X509Certificate, b: X509Certificate): number {
@@ -45,4 +47,25 @@ export function orderChain(leaf: X509Certificate, others: readonly X509Certifica
 /** Those of the CAs that a chain leads to by signature. Each is enough, alone, for a peer that is shown that chain. */
 export function anchorsOf(chain: readonly X509Certificate[], cas: readonly X509Certificate[]): X509Certificate[] {
   return cas.filter((ca) => chain.some((link) => link.raw.equals(ca.raw) || isIssuedBy(link, ca)));
+}
+
+/** A usual chain has fewer links, and so never waits. */
+const SIGNATURES_WITHOUT_PAUSE = 8;
+
+/** Checks each signature that a path from the leaf could use, yielding between them. `isSignedBy` then answers at once. */
+export async function learnSignatures(
+  leaf: X509Certificate,
+  supplied: readonly X509Certificate[],
+  cas: readonly X509Certificate[],
+): Promise<void> {
+  const reached = new Set([leaf]);
+  let checked = 0;
+  for (const link of reached) {
+    enforce('chain', reached.size);
+    const issuers = supplied.filter((one) => link.checkIssued(one) || one.subject === link.issuer);
+    for (const issuer of [...issuers, ...cas.filter((ca) => link.checkIssued(ca))]) {
+      if (++checked > SIGNATURES_WITHOUT_PAUSE) await yieldToEventLoop();
+      if (isSignedBy(link, issuer) && issuers.includes(issuer) && link.checkIssued(issuer)) reached.add(issuer);
+    }
+  }
 }

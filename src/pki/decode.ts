@@ -1,27 +1,29 @@
+// Finds the certificates and keys in a value, whatever its form: PEM, DER, PKCS#7, PKCS#12 or JKS, bare or under base64.
 import { createPrivateKey } from 'node:crypto';
 import { fromBase64 } from '../lib/base64.ts';
 import { Fault } from '../lib/errors.ts';
 import type { Budget } from '../lib/limits.ts';
+import { TAG, children, malformed, oidOf, parse, type Element } from './der.ts';
 import { KEY_LABELS, KEY_TYPES, storedForms, type StoredForm } from './key.ts';
 import {
-  JAVA_KEYSTORE,
+  STRAY_BASE64,
   addCertificate,
   addKey,
   isJavaKeystore,
   locked,
   noMaterial,
   paceDecoding,
+  type DecodeOptions,
   type Decoding,
   type Material,
 } from './material.ts';
+import { OID } from './oids.ts';
 import { hasStrayBase64, looksLikePem, pemBlocks, toPem, type PemBlock } from './pem.ts';
 
 const CONTAINERS = ['ENCRYPTEDPRIVATEKEY', 'PKCS7', 'PKCS#7SIGNEDDATA', 'CMS', 'PKCS12'];
-const STRAY = 'a certificate or key whose BEGIN and END lines are missing or misspelt';
 
 /** A label is text from the value, so it is never shown as it is. */
 const OTHER_BLOCKS: readonly (readonly [RegExp, string])[] = [
-  [/CRL$/, 'a revocation list'],
   [/REQUEST$/, 'a certificate request'],
   [/PARAMETERS$/, 'a block of key parameters'],
   [/PUBLICKEY/, 'a public key'],
@@ -29,8 +31,82 @@ const OTHER_BLOCKS: readonly (readonly [RegExp, string])[] = [
   [/PRIVATEKEY/, 'a private key in a format other than PKCS#1, SEC1 or PKCS#8'],
 ];
 
-// Clean PEM, which is what most pods get, needs no ASN.1 parser.
-const binaryForms = (): Promise<typeof import('./binary.ts')> => import('./binary.ts');
+// Most pods get plain PEM, and never load the code for keystores and ciphers.
+const pkcs12 = (): Promise<typeof import('./pkcs12-read.ts')> => import('./pkcs12-read.ts');
+
+const TAG_NAMES = new Map<number, string>(Object.entries(TAG).map(([name, tag]) => [tag, name]));
+
+/** The types of the first elements inside one, such as "integer sequence octets". They tell the forms apart. */
+function shapeOf(element: Element | undefined): string {
+  const first = children(element).slice(0, 8);
+  // BER may split a string into pieces, which sets one more bit in its tag.
+  return first.map(({ tag }) => TAG_NAMES.get(tag) ?? TAG_NAMES.get(tag - 0x20) ?? 'other').join(' ');
+}
+
+/** Certificates, requests and revocation lists are signed in the same way. What is signed tells them apart. */
+function addSigned(element: Element, decoding: Decoding): void {
+  const shape = shapeOf(children(element)[0]);
+  if (/^(context0 )?integer( sequence){5}/.test(shape)) addCertificate(element.raw, decoding);
+  else if (/^(integer )?sequence sequence other/.test(shape)) decoding.found.revocationLists.push(element.raw);
+}
+
+async function addPkcs7(contentInfo: Element, decoding: Decoding): Promise<void> {
+  const [type, wrapper] = children(contentInfo);
+  if (oidOf(type) !== OID.signedData) return;
+  const parts = children(children(wrapper)[0]);
+  const itemsIn = (wanted: number): Element[] => parts.filter(({ tag }) => tag === wanted).flatMap(children);
+  for (const list of itemsIn(TAG.context1)) decoding.found.revocationLists.push(list.raw);
+  for (const certificate of itemsIn(TAG.context0)) {
+    await paceDecoding(decoding);
+    addCertificate(certificate.raw, decoding);
+  }
+}
+
+async function addElement(element: Element, decoding: Decoding): Promise<void> {
+  const shape = shapeOf(element);
+  if (shape === 'sequence sequence bits') addSigned(element, decoding);
+  else if (shape.startsWith('integer sequence octets')) addKey(element.raw, 'pkcs8', decoding);
+  else if (shape.startsWith('integer octets')) addKey(element.raw, 'sec1', decoding);
+  else if (/^(integer ?){8}$/.test(shape)) addKey(element.raw, 'pkcs1', decoding);
+  else if (shape === 'sequence octets') await (await pkcs12()).addEncryptedKey(element, decoding);
+  else if (shape === 'oid context0') await addPkcs7(element, decoding);
+  else if (/^integer sequence( sequence)?$/.test(shape)) await (await pkcs12()).addPkcs12(element, decoding);
+}
+
+const countOf = ({ certificates, keys, revocationLists }: Material): number =>
+  certificates.length + keys.length + revocationLists.length;
+
+/** Adds one DER structure, or several in a row. A line break that an editor added at the end is ignored. */
+async function addDer(bytes: Buffer, decoding: Decoding): Promise<void> {
+  const { found } = decoding;
+  let rest = bytes;
+  while (rest[0] === TAG.sequence) {
+    await paceDecoding(decoding, rest.length);
+    const [before, element] = [countOf(found), parse(rest)];
+    await addElement(element, decoding);
+    if (countOf(found) === before) {
+      if (!found.lock) found.unread.push('DER that is neither a certificate nor a key');
+      return;
+    }
+    rest = rest.subarray(element.raw.length);
+  }
+  if (/[^\s\0]/.test(rest.toString('latin1'))) throw malformed();
+}
+
+/** OpenSSL's own form: a certificate, and then what it is and is not trusted for. */
+function addTrustedCertificate(bytes: Buffer, decoding: Decoding): void {
+  const { raw } = parse(bytes);
+  const rules = raw.length < bytes.length ? children(parse(bytes.subarray(raw.length))) : [];
+  // Plain PEM cannot say "not for this purpose", so dropping the rules would widen the trust.
+  if (rules.some((rule) => rule.tag === TAG.context0 && children(rule).length > 0)) {
+    throw new Fault(
+      'refused',
+      'a TRUSTED CERTIFICATE in it carries reject rules, which plain PEM cannot express. Remove it',
+      'ValueUnsupported',
+    );
+  }
+  addCertificate(raw, decoding);
+}
 
 function addTraditionalKey(type: StoredForm['type'], { der, dekInfo }: PemBlock, decoding: Decoding): void {
   const pem = toPem(KEY_LABELS[type], der, `Proc-Type: 4,ENCRYPTED\nDEK-Info: ${dekInfo}\n\n`);
@@ -45,7 +121,8 @@ function addTraditionalKey(type: StoredForm['type'], { der, dekInfo }: PemBlock,
       // The next spelling of the passphrase may fit.
     }
   }
-  throw locked(decoding);
+  decoding.found.lock = locked(decoding);
+  decoding.found.lockedKeys.push(undefined);
 }
 
 async function addBlock(block: PemBlock, decoding: Decoding): Promise<void> {
@@ -55,8 +132,9 @@ async function addBlock(block: PemBlock, decoding: Decoding): Promise<void> {
   if (type === 'CERTIFICATE' || type === 'X509CERTIFICATE') addCertificate(der, decoding);
   else if (keyForm && block.dekInfo) addTraditionalKey(keyForm, block, decoding);
   else if (keyForm) addKey(der, keyForm, decoding);
-  else if (type === 'TRUSTEDCERTIFICATE') (await binaryForms()).addTrustedCertificate(der, decoding);
-  else if (CONTAINERS.includes(type)) await (await binaryForms()).addDer(der, decoding);
+  else if (type === 'TRUSTEDCERTIFICATE') addTrustedCertificate(der, decoding);
+  else if (CONTAINERS.includes(type)) await addDer(der, decoding);
+  else if (type === 'X509CRL') decoding.found.revocationLists.push(der);
   // `openssl ecparam -genkey` puts the curve before the key, which names it too.
   else if (type !== 'ECPARAMETERS')
     decoding.found.unread.push(
@@ -72,17 +150,24 @@ function looksLikeDer(bytes: Buffer): boolean {
   return tag === 0x30 && plausibleLength && [0x30, 0x02, 0x06].includes(first);
 }
 
-/** The certificates and keys in a value, in whichever form it has them. A value that is something else has none. */
-export async function decodeMaterial(value: Buffer, passphrases: readonly Buffer[], budget: Budget): Promise<Material> {
-  const decoding: Decoding = { found: noMaterial(), passphrases, budget, parts: 0 };
+/** A value that is something else gives nothing. What no passphrase opens is noted in the result, and damage throws. */
+export async function readMaterial(value: Buffer, options: DecodeOptions): Promise<Material> {
+  const decoding: Decoding = { ...options, found: noMaterial(), parts: 0 };
   if (value.includes('-----BEGIN', 0, 'utf16le'))
     throw new Fault('refused', 'its PEM is in UTF-16. Save it as UTF-8', 'ValueUnsupported');
   const bytes = looksLikePem(value) || looksLikeDer(value) ? value : (fromBase64(value.toString()) ?? value);
-  const { unread } = decoding.found;
-  if (isJavaKeystore(bytes)) unread.push(JAVA_KEYSTORE);
+  const noteStray = (): void => void decoding.found.unread.push(STRAY_BASE64);
+  if (isJavaKeystore(bytes)) await (await import('./jks.ts')).addJavaKeystore(bytes, decoding);
   else if (looksLikePem(bytes))
-    for (const block of pemBlocks(bytes.toString(), () => unread.push(STRAY))) await addBlock(block, decoding);
-  else if (looksLikeDer(bytes)) await (await binaryForms()).addDer(bytes, decoding);
-  else if (hasStrayBase64(value.toString())) unread.push(STRAY);
+    for (const block of pemBlocks(bytes.toString(), noteStray)) await addBlock(block, decoding);
+  else if (looksLikeDer(bytes)) await addDer(bytes, decoding);
+  else if (hasStrayBase64(value.toString())) noteStray();
   return decoding.found;
+}
+
+/** The same, for a value that must open whole. */
+export async function decodeMaterial(value: Buffer, passphrases: readonly Buffer[], budget: Budget): Promise<Material> {
+  const material = await readMaterial(value, { passphrases, budget });
+  if (material.lock) throw material.lock;
+  return material;
 }

@@ -1,10 +1,8 @@
 // What Node does not tell of a certificate. OpenSSL has parsed it already, so this only has to find its way through.
 import type { X509Certificate } from 'node:crypto';
+import { TAG, elementAt, inside, numberIn, type Element } from './der.ts';
 
-export interface Element {
-  readonly tag: number;
-  readonly content: Buffer;
-}
+export { inside };
 
 /** The DER of each OID. */
 const IDS = {
@@ -25,24 +23,9 @@ const IDS = {
 const MAY_BE_CRITICAL: readonly string[] = Object.values(IDS).filter(
   (id) => id !== IDS.authorityKeyId && id !== IDS.timestamps,
 );
-const [BOOLEAN, INTEGER, KEY_ID, VERSION, EXTENSIONS] = [0x01, 0x02, 0x80, 0xa0, 0xa3];
+const [KEY_ID, VERSION, EXTENSIONS] = [0x80, 0xa0, 0xa3];
 
-export const numberIn = (bytes: Buffer): number => bytes.reduce((value, byte) => value * 256 + byte, 0);
-
-/** The DER elements inside one. It never throws: what is cut short comes out short. */
-export function inside(parent: Pick<Element, 'content'> | undefined): Element[] {
-  const elements: Element[] = [];
-  for (let rest = parent?.content; rest && rest.length >= 2;) {
-    const first = rest.readUInt8(1);
-    const start = first < 0x80 ? 2 : 2 + first - 0x80;
-    const end = start + (first < 0x80 ? first : numberIn(rest.subarray(2, start)));
-    elements.push({ tag: rest.readUInt8(0), content: rest.subarray(start, end) });
-    rest = rest.subarray(end);
-  }
-  return elements;
-}
-
-const signedParts = ({ raw }: X509Certificate): Element[] => inside(inside(inside({ content: raw })[0])[0]);
+const signedParts = (der: Buffer): Element[] => inside(inside(elementAt(der))[0]);
 
 interface Extension {
   readonly id: string;
@@ -51,10 +34,10 @@ interface Extension {
 }
 
 function readExtensions(certificate: X509Certificate): Extension[] {
-  const [list] = inside(signedParts(certificate).find(({ tag }) => tag === EXTENSIONS));
+  const [list] = inside(signedParts(certificate.raw).find(({ tag }) => tag === EXTENSIONS));
   return inside(list).map((extension) => {
     const parts = inside(extension);
-    const isCritical = parts.some(({ tag, content }) => tag === BOOLEAN && content[0] !== 0);
+    const isCritical = parts.some(({ tag, content }) => tag === TAG.boolean && content[0] !== 0);
     return { id: parts[0]?.content.toString('hex') ?? '', isCritical, value: inside(parts.at(-1))[0] };
   });
 }
@@ -86,11 +69,11 @@ export const issuerKeyId = (certificate: X509Certificate): string | undefined =>
     .find(({ tag }) => tag === KEY_ID)
     ?.content.toString('hex');
 
-export const isVersion1 = (certificate: X509Certificate): boolean => signedParts(certificate)[0]?.tag !== VERSION;
+export const isVersion1 = (certificate: X509Certificate): boolean => signedParts(certificate.raw)[0]?.tag !== VERSION;
 
-function fieldsOf(certificate: X509Certificate): Partial<Record<'algorithm' | 'issuer' | 'subject', Element>> {
-  const [, algorithm, issuer, , subject] = signedParts(certificate).filter(({ tag }) => tag !== VERSION);
-  return { algorithm, issuer, subject };
+function fieldsOf(certificate: X509Certificate): Partial<Record<'algorithm' | 'issuer' | 'subject' | 'key', Element>> {
+  const [, algorithm, issuer, , subject, key] = signedParts(certificate.raw).filter(({ tag }) => tag !== VERSION);
+  return { algorithm, issuer, subject, key };
 }
 
 /** The names as they are encoded. */
@@ -98,11 +81,19 @@ export const issuerBytes = (certificate: X509Certificate): Buffer | undefined =>
 export const subjectBytes = (certificate: X509Certificate): Buffer | undefined =>
   fieldsOf(certificate).subject?.content;
 
+/** The public key without its algorithm, which is what key IDs are hashes of. */
+export const publicKeyBytes = (certificate: X509Certificate): Buffer | undefined =>
+  inside(fieldsOf(certificate).key)[1]?.content.subarray(1);
+
+/** The name of a revocation list's issuer, as it is encoded. It follows the algorithm. */
+export const revocationIssuerBytes = (list: Buffer): Buffer | undefined =>
+  signedParts(list).filter(({ tag }) => tag === TAG.sequence)[1]?.content;
+
 /** The OID, and the parameters if it has any. */
 export const signatureAlgorithm = (certificate: X509Certificate): Element[] => inside(fieldsOf(certificate).algorithm);
 
 /** How many intermediates a CA allows below itself. */
 export function pathLengthOf(ca: X509Certificate): number {
-  const limit = inside(extensionOf(ca, 'basicConstraints')).find(({ tag }) => tag === INTEGER);
+  const limit = inside(extensionOf(ca, 'basicConstraints')).find(({ tag }) => tag === TAG.integer);
   return limit ? numberIn(limit.content) : Infinity;
 }

@@ -1,3 +1,4 @@
+// Private keys: how they are written, and whether one belongs to a certificate.
 import { createPrivateKey, sign, verify, type KeyObject, type X509Certificate } from 'node:crypto';
 import { promisify } from 'node:util';
 import { toPem } from './pem.ts';
@@ -38,7 +39,7 @@ export function toPkcs8(key: KeyObject): Buffer {
 /** Reads the key file that the volume has. */
 type HeldKey = () => Buffer | undefined;
 
-/** Version 0.1 exported every key anew. While the volume has this key in that form, it stays so. */
+/** A volume may hold this key exported anew, as the first release wrote every key. It then keeps that encoding. */
 function plainPkcs8(key: KeyObject, stored: Buffer, held: HeldKey | undefined): Buffer {
   if (!held) return stored;
   const exported = toPkcs8(key);

@@ -1,20 +1,26 @@
+// The certificates and keys in one value, and what the decoders of each form share.
 import { X509Certificate, createPrivateKey, type KeyObject } from 'node:crypto';
-import { setImmediate } from 'node:timers/promises';
+import { yieldToEventLoop } from '../lib/clock.ts';
 import { Fault } from '../lib/errors.ts';
-import { enforce, type Budget } from '../lib/limits.ts';
+import { Budget, LIMITS, enforce } from '../lib/limits.ts';
 import { notAfter, notBefore } from './certificate.ts';
 import { storedForms, type StoredForm } from './key.ts';
-import { pace } from './pace.ts';
 
 export interface Material {
   readonly certificates: X509Certificate[];
   readonly keys: KeyObject[];
+  /** As DER. */
+  readonly revocationLists: Buffer[];
   /** What else the value holds, in words of certferry's own. */
   readonly unread: string[];
-  isKeystore?: boolean;
+  keystore?: 'pkcs12' | 'jks';
+  /** Set if no passphrase opens some part of the value. The other parts have been read. */
+  lock?: Fault;
+  /** One for each private key that stays encrypted: its ID, if the keystore shows one. Most use the leaf's SHA-1. */
+  readonly lockedKeys: (Buffer | undefined)[];
 }
 
-export const JAVA_KEYSTORE = 'a JKS or JCEKS keystore';
+export const STRAY_BASE64 = 'a certificate or key whose BEGIN and END lines are missing or misspelt';
 
 export const isJavaKeystore = (bytes: Buffer): boolean =>
   ['feedfeed', 'cececece'].includes(bytes.toString('hex', 0, 4));
@@ -25,22 +31,47 @@ const KEY_BYTES = 16_384;
 const FINITE_FIELD_KEYS = ['06072a8648ce380401', '06092a864886f70d010301', '06072a8648ce3e0201'];
 const FINITE_FIELD_KEY_BYTES = 1300;
 const QUICK_BYTES = 16_384;
+const ITEMS_PER_TURN = 8;
 
-export const noMaterial = (): Material => ({ certificates: [], keys: [], unread: [] });
+export const noMaterial = (): Material => ({
+  certificates: [],
+  keys: [],
+  revocationLists: [],
+  unread: [],
+  lockedKeys: [],
+});
 
-/** What a decoder adds to, and what it may use. */
-export interface Decoding {
-  readonly found: Material;
+const ROUNDS_FOR_A_LOOK = 1_000_000;
+
+/** For files that are only looked at and never refused: a tenth of the key derivation that a bundle may cost. */
+export function smallBudget(): Budget {
+  const budget = new Budget();
+  budget.spend('rounds', LIMITS.rounds.most - ROUNDS_FOR_A_LOOK);
+  return budget;
+}
+
+/** What a decoder may use. */
+export interface DecodeOptions {
   /** The passphrases to try. There are none if PASSPHRASE_FROM is unset. */
   readonly passphrases: readonly Buffer[];
   readonly budget: Budget;
+}
+
+/** The work on one value. */
+export interface Decoding extends DecodeOptions {
+  readonly found: Material;
   /** How many parts of the value have been looked at. */
   parts: number;
 }
 
+/** Call it before each item of a list that may be long, so that other bundles get the CPU. A short list never waits. */
+export async function pace(index: number): Promise<void> {
+  if (index > 0 && index % ITEMS_PER_TURN === 0) await yieldToEventLoop();
+}
+
 /** Call it before each part of a value, with its size if it is still to be parsed. Keys are the slower to load. */
 export const paceDecoding = (decoding: Decoding, size = 0): Promise<void> =>
-  decoding.found.keys.length > 1 || size > QUICK_BYTES ? setImmediate() : pace(decoding.parts++);
+  decoding.found.keys.length > 1 || size > QUICK_BYTES ? yieldToEventLoop() : pace(decoding.parts++);
 
 /** Nothing if it is damaged, or is something else. */
 export function certificateFrom(der: Buffer): X509Certificate | undefined {
@@ -79,7 +110,7 @@ export function addKey(der: Buffer, type: StoredForm['type'], { found, budget }:
   }
 }
 
-export function locked({ passphrases }: Decoding): Fault {
+export function locked({ passphrases }: DecodeOptions): Fault {
   return new Fault(
     'locked',
     passphrases.length === 0

@@ -1,7 +1,8 @@
 // The names that a certificate is valid for, and those that a CA may vouch for.
 import type { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { extensionOf, inside, isCritical, type Element } from './extensions.ts';
+import { inside, type Element } from './der.ts';
+import { extensionOf, isCritical } from './extensions.ts';
 
 const [EMAIL, DNS, URI, IP] = [0x81, 0x82, 0x86, 0x87];
 const CONSTRAINED = [EMAIL, DNS, URI, IP];

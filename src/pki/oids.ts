@@ -1,3 +1,4 @@
+// The object identifiers of PKCS#7, PKCS#12 and their ciphers.
 export const OID = {
   data: '1.2.840.113549.1.7.1',
   signedData: '1.2.840.113549.1.7.2',

@@ -1,3 +1,4 @@
+// PEM as people store it: with any line ends, escaped line breaks or none, and text around the blocks.
 import { fromBase64 } from '../lib/base64.ts';
 import { Fault } from '../lib/errors.ts';
 

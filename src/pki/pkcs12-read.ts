@@ -1,10 +1,10 @@
+// Reads PKCS#12 keystores and encrypted PKCS#8 keys.
 import { createPrivateKey } from 'node:crypto';
 import { Fault } from '../lib/errors.ts';
-import { bytesOf, children, encode, integerOf, oidOf, parse, type Element } from './asn1.ts';
-import { decrypt, passwordsToTry, spendRounds, type Password } from './decrypt.ts';
+import { bytesOf, children, integerOf, oidOf, parse, type Element } from './der.ts';
+import { decrypt, macOf, passwordsToTry, spendRounds, type Password } from './encryption.ts';
 import { addCertificate, addKey, locked, paceDecoding, type Decoding } from './material.ts';
 import { HASHES, OID, PKCS12_CIPHERS } from './oids.ts';
-import { macOf } from './pkcs12-kdf.ts';
 
 /** The passwords that may open the file: the one that fits its MAC, or all if it has no MAC that can be checked. */
 async function passwordsFor(macData: Element | undefined, content: Buffer, decoding: Decoding): Promise<Password[]> {
@@ -19,7 +19,8 @@ async function passwordsFor(macData: Element | undefined, content: Buffer, decod
     const mac = await macOf({ digest, password: password.bmp, salt: bytesOf(salt), rounds }, content);
     if (mac.equals(bytesOf(expected))) return [password];
   }
-  throw locked(decoding);
+  decoding.found.lock = locked(decoding);
+  return [];
 }
 
 async function unlock(
@@ -27,15 +28,16 @@ async function unlock(
   data: Element | undefined,
   passwords: Password[],
   decoding: Decoding,
-): Promise<Element> {
+): Promise<Element | undefined> {
   for (const password of passwords) {
     const element = await decrypt(algorithm, bytesOf(data), password, decoding.budget);
     if (element) return element;
   }
-  throw locked(decoding);
+  decoding.found.lock = locked(decoding);
+  return undefined;
 }
 
-const addPkcs8 = (key: Element, decoding: Decoding): void => addKey(encode(key), 'pkcs8', decoding, false);
+const addPkcs8 = (key: Element, decoding: Decoding): void => addKey(key.raw, 'pkcs8', decoding, false);
 
 /** Up to here, OpenSSL holds the process for under a third of a second. Firefox uses 600,000. */
 const MOST_NATIVE_ROUNDS = 1_000_000;
@@ -56,7 +58,7 @@ function openNatively(info: Element | undefined, passwords: Password[], decoding
   decoding.budget.spend('certificates', 1);
   try {
     decoding.found.keys.push(
-      createPrivateKey({ key: encode(info), format: 'der', type: 'pkcs8', passphrase: password.bytes }),
+      createPrivateKey({ key: info.raw, format: 'der', type: 'pkcs8', passphrase: password.bytes }),
     );
     return true;
   } catch {
@@ -68,10 +70,20 @@ export async function addEncryptedKey(
   info: Element | undefined,
   decoding: Decoding,
   passwords = passwordsToTry(decoding.passphrases),
+  id?: Buffer,
 ): Promise<void> {
   if (openNatively(info, passwords, decoding)) return;
   const [algorithm, data] = children(info);
-  addPkcs8(await unlock(algorithm, data, passwords, decoding), decoding);
+  const key = await unlock(algorithm, data, passwords, decoding);
+  if (key) addPkcs8(key, decoding);
+  else decoding.found.lockedKeys.push(id);
+}
+
+/** It lies outside the encryption. */
+function localKeyIdIn(attributes: Element | undefined): Buffer | undefined {
+  const pairs = attributes ? children(attributes).map(children) : [];
+  const [, values] = pairs.find(([id]) => oidOf(id) === OID.localKeyId) ?? [];
+  return values && bytesOf(children(values)[0]);
 }
 
 async function partsOf(bytes: Buffer, decoding: Decoding): Promise<Element[]> {
@@ -85,22 +97,23 @@ async function bagsIn(contentInfo: Element, passwords: Password[], decoding: Dec
   if (oidOf(type) !== OID.encryptedData)
     throw new Fault('refused', 'its PKCS#12 is protected by a key, not a password', 'ValueUnsupported');
   const [, algorithm, data] = children(children(children(wrapper)[0])[1]);
-  return children(await unlock(algorithm, data, passwords, decoding));
+  const bags = await unlock(algorithm, data, passwords, decoding);
+  return bags ? children(bags) : [];
 }
 
 export async function addPkcs12(pfx: Element, decoding: Decoding): Promise<void> {
   const [, authenticatedSafe, macData] = children(pfx);
-  decoding.found.isKeystore = true;
+  decoding.found.keystore = 'pkcs12';
   const content = bytesOf(children(authenticatedSafe)[1]);
   const passwords = await passwordsFor(macData, content, decoding);
   for (const contentInfo of await partsOf(content, decoding)) {
     for (const bag of await bagsIn(contentInfo, passwords, decoding)) {
       await paceDecoding(decoding);
-      const [id, wrapper] = children(bag);
+      const [id, wrapper, attributes] = children(bag);
       const [value] = children(wrapper);
       const type = oidOf(id);
       if (type === OID.certBag) addCertificate(bytesOf(children(value)[1]), decoding);
-      else if (type === OID.shroudedKeyBag) await addEncryptedKey(value, decoding, passwords);
+      else if (type === OID.shroudedKeyBag) await addEncryptedKey(value, decoding, passwords, localKeyIdIn(attributes));
       else if (type === OID.keyBag && value) addPkcs8(value, decoding);
       else decoding.found.unread.push('a keystore entry that is neither a certificate nor a private key');
     }

@@ -1,7 +1,8 @@
 // Keys and signatures that today's TLS libraries refuse.
 import type { X509Certificate } from 'node:crypto';
 import { isSelfIssued } from './certificate.ts';
-import { inside, signatureAlgorithm } from './extensions.ts';
+import { inside } from './der.ts';
+import { signatureAlgorithm } from './extensions.ts';
 
 /** By the DER of their OIDs. */
 const WEAK_SIGNATURES: Readonly<Record<string, string>> = {
@@ -38,12 +39,19 @@ export type KeyRule = (certificate: X509Certificate) => string | undefined;
 const showKey = ({ type, bits, curve }: KeyKind): string =>
   `has ${type === 'DSA' ? 'a' : 'an'} ${type} key${bits ? ` of ${bits} bits` : ''}${curve ? ` on ${curve}` : ''}`;
 
+function keyShorterThan(modulusBits: number, curveBits: number): KeyRule {
+  return (certificate) => {
+    const kind = keyKindOf(certificate);
+    const curveSize = Number(/\d{3}/.exec(kind.curve ?? '')?.[0] ?? Infinity);
+    return (kind.bits ?? Infinity) < modulusBits || curveSize < curveBits ? showKey(kind) : undefined;
+  };
+}
+
 /** Under 112 bits of security, which OpenSSL refuses at the level that Debian and Red Hat set. */
-export const weakKey: KeyRule = (certificate) => {
-  const kind = keyKindOf(certificate);
-  const size = Number(/\d{3}/.exec(kind.curve ?? '')?.[0] ?? Infinity);
-  return (kind.bits ?? Infinity) < 2048 || size < 224 ? showKey(kind) : undefined;
-};
+export const weakKey = keyShorterThan(2048, 224);
+
+/** Under 80 bits of security, which OpenSSL refuses at its lowest level that checks anything, and Go and Java too. */
+const brokenKey = keyShorterThan(1024, 160);
 
 /** The API server is written in Go, which takes shorter RSA keys than OpenSSL does, and fewer types. */
 export const keyThatGoRefuses: KeyRule = (certificate) => {
@@ -62,4 +70,10 @@ export function weakSignature(certificate: X509Certificate): string | undefined 
   const isPssWithSha1 = oid === RSA_PSS && !inside(parameters).some(({ tag }) => tag === PSS_HASH);
   const digest = isPssWithSha1 ? 'SHA-1' : WEAK_SIGNATURES[oid];
   return digest && `is signed with ${digest}`;
+}
+
+/** What every TLS library refuses, as words that follow the certificate's name. Some still take RSA-1024 and SHA-1. */
+export function brokenCryptography(certificate: X509Certificate): string | undefined {
+  const signature = weakSignature(certificate);
+  return brokenKey(certificate) ?? (signature?.endsWith('SHA-1') ? undefined : signature);
 }

@@ -1,3 +1,4 @@
+// Whether a chain may be used by a TLS server or client.
 import type { X509Certificate } from 'node:crypto';
 import type { Usage } from '../config/spec.ts';
 import { quote } from '../lib/errors.ts';

@@ -3,7 +3,7 @@ import { planBundle } from '../../src/sidecar/bundle/plan.ts';
 import { planRetirement } from '../../src/sidecar/bundle/retire.ts';
 import { EMPTY_VOLUME } from '../../src/sidecar/bundle/plan-types.ts';
 import { readOptions } from '../../src/config/options.ts';
-import { certificatesFromPem } from '../../src/pki/certificate.ts';
+import { setContentsOf } from '../../src/sidecar/bundle/set-contents.ts';
 import { readingOfValue } from '../../src/sidecar/sources/json/fields.ts';
 
 export const specOf = (settings, extra) => ({ ...readOptions({}, settings).bundles.spec, ...extra });
@@ -35,7 +35,7 @@ export async function planned(
   sources,
   { now = Date.now(), previous = { cas: [], retiring: {} }, ...extra } = {},
 ) {
-  const volume = { ...EMPTY_VOLUME, cas: () => previous.cas, retiring: previous.retiring };
+  const volume = { ...EMPTY_VOLUME, casIn: () => previous.cas, retiring: previous.retiring };
   return asText(await planBundle(specOf(settings, extra), readingsOf(sources), volume, now));
 }
 
@@ -43,6 +43,9 @@ export async function planned(
 export class PlannedVolume {
   now = Date.now();
   contents = EMPTY_VOLUME;
+  /** The CAs of the pod's other bundles. */
+  otherCas = undefined;
+  #stored;
 
   constructor(settings, extra) {
     this.configure(settings, extra);
@@ -52,28 +55,29 @@ export class PlannedVolume {
     this.spec = specOf(settings, extra);
   }
 
-  plan = async (sources) => this.#write(await planBundle(this.spec, readingsOf(sources), this.contents, this.now));
+  plan = async (sources) =>
+    this.#write(await planBundle(this.spec, readingsOf(sources), this.contents, this.now, this.otherCas));
   retire = async (sources) =>
     this.#write(await planRetirement(this.spec, readingsOf(sources), this.contents, this.now));
 
-  /** As in a volume of version 0.1. */
+  /** As in a volume whose state was lost. */
   forgetProvenance() {
-    this.contents = { ...this.contents, provenance: undefined };
+    this.#open({ ...this.#stored, provenance: undefined });
+  }
+
+  #open(stored) {
+    this.#stored = stored;
+    this.contents = { ...stored, ...setContentsOf(stored) };
   }
 
   async #write(plan) {
     if (plan?.verdict !== 'accepted') return plan;
     const files = new Map((await makeFiles(plan.files)).map(({ name, bytes }) => [name, bytes]));
     const { rename } = this.spec;
-    const certificatesIn = (name) => certificatesFromPem(files.get(rename.get(name) ?? name) ?? '');
     const { retiring, leafSource, provenance } = plan;
-    this.contents = {
-      files: [...files.keys()],
-      read: (name) => files.get(name),
-      chain: () => certificatesIn('tls.crt'),
-      cas: () => certificatesIn('ca.crt'),
-      ...JSON.parse(JSON.stringify({ retiring, leafSource, provenance })),
-    };
+    const record = JSON.parse(JSON.stringify({ retiring, leafSource, provenance }));
+    const names = { certFile: rename.get('tls.crt') ?? 'tls.crt', caFile: rename.get('ca.crt') ?? 'ca.crt' };
+    this.#open({ files: [...files.keys()], read: (name) => files.get(name), ...names, ...record });
     return asText(plan);
   }
 }

@@ -20,7 +20,7 @@ export const ACCEPTED_REASONS = {
     fix: 'Add the field or correct the name. Names are case-sensitive.',
   },
   FieldEmpty: {
-    means: 'A field that must hold a certificate or a key is blank.',
+    means: 'A field that must hold a certificate or a key is blank, or a value has become `null`.',
     fix: 'Wait for the issuer to fill it, or fill it yourself.',
   },
   FieldAmbiguous: {
@@ -72,8 +72,17 @@ export const ACCEPTED_REASONS = {
     fix: 'Name the right one with `KEY=REFERENCE#FIELD`.',
   },
   KeyMismatch: {
-    means: 'The private key belongs to none of the certificates.',
+    means: 'A private key does not belong to the certificate that it is stored with.',
     fix: 'Store the matching pair. If the two are updated one after the other, this ends when both are.',
+  },
+  FormsDisagree: {
+    means: 'Two files hold forms of one leaf, such as a PEM pair and a keystore, and their certificates differ.',
+    fix: 'Store both from the same certificate. If they are two identities, put them in separate volumes.',
+  },
+  CryptographyBroken: {
+    means:
+      'The new chain has a key or a signature that no TLS library takes, such as RSA-512 or MD5, and the last one did not.',
+    fix: 'Reissue it with RSA-2048 or ECDSA, and SHA-256.',
   },
   LeafExpired: { means: 'The leaf certificate has expired.', fix: 'Renew it, or set `ALLOW_EXPIRED`.' },
   LeafNotYetValid: {
@@ -81,7 +90,7 @@ export const ACCEPTED_REASONS = {
     fix: "Wait. If the time in the message has passed, correct the node's clock.",
   },
   LeafLost: {
-    means: 'The source that gave the leaf no longer has `tls.crt`.',
+    means: 'The source that gave the leaf no longer has its certificate.',
     fix: 'Restore the field. To go on without a leaf, recreate the pod.',
   },
   LeafUntrusted: {
@@ -119,6 +128,11 @@ export const ACCEPTED_REASONS = {
   NameConflict: {
     means: 'Two fields would become one file, or one variable in `secrets.env`.',
     fix: 'Pick fields with `#FIELD` or `?match`, or rename one.',
+  },
+  EnvNameReserved: {
+    means:
+      'With the format `env`, a field would become a variable that steers the shell or the loader, such as `PATH` or `LD_PRELOAD`.',
+    fix: 'Rename the field, leave it out with `?match` or `#FIELD`, or write the file with a template.',
   },
   KeystorePasswordInvalid: {
     means: 'Java cannot use the password in `KEYSTORE_PASSWORD_FROM`.',

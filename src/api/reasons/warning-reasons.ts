@@ -21,8 +21,7 @@ export const WARNING_REASONS = {
     fix: 'Reissue it with RSA-2048 or ECDSA, and SHA-256. `TRIAL` takes back a set that the application refuses.',
   },
   PathInvalid: {
-    means:
-      "One of the bundle's CAs signed the chain, but a strict client would refuse it, as when that CA has expired.",
+    means: "One of the pod's CAs signed the chain, but a strict client would refuse it, as when that CA has expired.",
     fix: 'Reissue the certificate that the message names. `EXPECT_ISSUER` refuses such a set.',
   },
   ChainIncomplete: {
@@ -30,12 +29,12 @@ export const WARNING_REASONS = {
     fix: 'Store the whole chain in `tls.crt`.',
   },
   CertificateUnchecked: {
-    means: 'A field holds a certificate that is copied without checks.',
-    fix: 'Name the field in `CERT` or `CA`.',
+    means: 'A field is copied without checks, because its key is encrypted or it cannot be read.',
+    fix: 'Set `PASSPHRASE_FROM` to its password, or store the field again.',
   },
   ValueIgnored: {
     means:
-      'A field that certferry checks holds something that the set leaves out, such as a JKS, a CRL or a second key.',
+      'A field that certferry checks holds something that the set leaves out, such as DH parameters or a second key.',
     fix: 'Remove it, or pick the right field with `#FIELD`. If the application needs it, give it a field of `SOURCE`.',
   },
   CaIgnored: {
@@ -55,7 +54,7 @@ export const WARNING_REASONS = {
     fix: 'Store the whole chain in `tls.crt`. `EXPECT_ISSUER` refuses a chain that does not reach its CA.',
   },
   RootChanged: {
-    means: "The chain ends at another CA than the one before it, and the bundle's own CAs vouch for neither.",
+    means: "The chain ends at another CA than the one before it, and the pod's CAs vouch for neither.",
     fix: 'Make sure that peers trust that CA. `EXPECT_ISSUER` refuses a leaf from a CA that it does not name.',
   },
   KeyTypeChanged: {
@@ -63,7 +62,7 @@ export const WARNING_REASONS = {
     fix: 'Make sure that peers and cipher lists allow that type.',
   },
   TrustLost: {
-    means: "The leaf led to the bundle's own CAs, and no longer does.",
+    means: "The leaf led to the pod's CAs and no longer does, because a CA was removed or a hold was ended.",
     fix: 'Add its CA, or reissue it. `EXPECT_ISSUER`, set to the source of the CAs, refuses such a set.',
   },
   FieldLost: {
@@ -75,8 +74,9 @@ export const WARNING_REASONS = {
     fix: 'Fill it again. `EXPECT_FIELDS` refuses such a set.',
   },
   CaKept: {
-    means: 'A field that gave CAs has become blank, so the CAs that it gave stay in the volume. A new pod has none.',
-    fix: 'Fill the field again. To remove the CAs, delete the field.',
+    means:
+      'A field that gave CAs has become blank, so the CAs that it gave stay in the volume. A new pod has none, and `fleet` counts this one as behind.',
+    fix: 'Store the CAs to trust in the field. To trust none, do as the message says.',
   },
   SourceLooksWrong: {
     means: 'An AWS value in `SOURCE` is written as one file, but looks like a failed attempt to store a JSON object.',

@@ -1,10 +1,12 @@
 // Finds the certificates and keys in the fields of one bundle, and remembers where it looked.
 import type { BundleSettings, Reference } from '../../config/spec.ts';
 import { CA_FILE } from '../../lib/data.ts';
-import { isFault } from '../../lib/errors.ts';
+import { within } from '../../lib/errors.ts';
 import { Budget } from '../../lib/limits.ts';
-import { decodeMaterial } from '../../pki/decode.ts';
-import { JAVA_KEYSTORE, noMaterial, type Material } from '../../pki/material.ts';
+import { decodeFile, type DecodedFile } from '../../pki/contents.ts';
+import { readMaterial } from '../../pki/decode.ts';
+import { STRAY_BASE64, noMaterial, type Material } from '../../pki/material.ts';
+import { looksLikePem } from '../../pki/pem.ts';
 import {
   decoded,
   isBlank,
@@ -23,26 +25,25 @@ type Kind = 'certificates' | 'keys';
 export interface Examined {
   readonly field: Field;
   readonly material: Material;
-  /** Set if the field is encrypted and could not be opened. */
+  /** Set if the field is encrypted and could not be opened. It then has no material. */
   readonly lock?: Error;
 }
 
 const NOUNS = { certificates: 'certificate', keys: 'private key' } as const;
 const MISSING = { certificates: 'CertificateMissing', keys: 'KeyMissing' } as const;
-export const FORMS = 'as PEM, DER, PKCS#7 or PKCS#12';
+export const FORMS = 'as PEM, DER, PKCS#7, PKCS#12 or JKS';
 
 /** Why nothing was found in some fields, if one of them could not be read. */
-export function obstacleIn(found: readonly Examined[]): Error | undefined {
-  const java = found.find(({ material }) => material.unread.includes(JAVA_KEYSTORE));
-  const fix = 'Convert it with keytool -importkeystore -deststoretype pkcs12';
-  return (
-    found.find(({ lock }) => lock)?.lock ??
-    (java && refuse(`${placeOf(java.field)}: it is ${JAVA_KEYSTORE}, which is not read. ${fix}`, 'ValueUnsupported'))
-  );
-}
+export const obstacleIn = (found: readonly Examined[]): Error | undefined => found.find(({ lock }) => lock)?.lock;
+
+/** What a value holds beside certificates and keys, in words. */
+export const otherThingsIn = ({ unread, revocationLists }: Material): string[] => [
+  ...new Set(unread),
+  ...(revocationLists.length > 0 ? ['a revocation list'] : []),
+];
 
 function instead(found: readonly Examined[]): string {
-  const [unread] = found.flatMap(({ material }) => material.unread);
+  const [unread] = found.flatMap(({ material }) => otherThingsIn(material));
   return unread ? `. There is ${unread}` : '';
 }
 
@@ -51,8 +52,8 @@ const MOST_REMEMBERED = 16;
 
 /** Keeps a few plain certificates parsed for as long as their reading lives, for a source that outlasts many leaves. */
 export function remember({ field, material }: Examined): void {
-  const { certificates, keys, isKeystore } = material;
-  if (certificates.length > 0 && certificates.length <= MOST_REMEMBERED && keys.length === 0 && !isKeystore)
+  const { certificates, keys, keystore, lock } = material;
+  if (certificates.length > 0 && certificates.length <= MOST_REMEMBERED && keys.length === 0 && !keystore && !lock)
     remembered.set(field.bytes, Promise.resolve(material));
 }
 
@@ -87,15 +88,33 @@ export class FieldDecoder {
   async #examine(field: Field): Promise<Examined> {
     let material = this.#decoded.get(field.bytes) ?? remembered.get(field.bytes);
     if (!material)
-      this.#decoded.set(field.bytes, (material = decodeMaterial(field.bytes, this.#passphrases, this.#budget)));
+      this.#decoded.set(
+        field.bytes,
+        (material = readMaterial(field.bytes, { passphrases: this.#passphrases, budget: this.#budget })),
+      );
     try {
-      return { field, material: await material };
-    } catch (error) {
-      const placed = refusedIn(placeOf(field), error);
+      const found = await material;
       // A locked field, such as a keystore beside the PEM files, matters only if nothing else will do.
-      if (isFault(placed, 'locked')) return { field, material: noMaterial(), lock: placed };
-      throw placed;
+      return found.lock
+        ? { field, material: noMaterial(), lock: within(placeOf(field), found.lock) }
+        : { field, material: found };
+    } catch (error) {
+      throw refusedIn(placeOf(field), error);
     }
+  }
+
+  /** What a field holds that is written as it is. `likelyPasswords` are tried too, and nothing in it is refused. */
+  async lookAt(name: string, bytes: Buffer, likelyPasswords: readonly Buffer[]): Promise<DecodedFile> {
+    const known = await this.#decoded.get(bytes)?.catch(() => undefined);
+    if (known && !known.lock) return { name, material: known, isPem: looksLikePem(bytes) };
+    return decodeFile(name, bytes, { passphrases: [...this.#passphrases, ...likelyPasswords], budget: this.#budget });
+  }
+
+  /** Notes fields whose content is rewritten. A block that only lacks its markers would be lost, so it is refused. */
+  markChecked(found: readonly Examined[]): void {
+    const withStray = found.find(({ material }) => material.unread.includes(STRAY_BASE64));
+    if (withStray) throw refuse(`${placeOf(withStray.field)} holds ${STRAY_BASE64}. Correct them`, 'ValueDamaged');
+    this.checked.push(...found);
   }
 
   /** What a field holds that was named, and so must hold what is wanted. */
@@ -109,7 +128,7 @@ export class FieldDecoder {
         refuse(`${placeOf(field)}: it holds no ${NOUNS[kind]} ${FORMS}${instead([examined])}`, MISSING[kind])
       );
     }
-    this.checked.push(examined);
+    this.markChecked([examined]);
     return material;
   }
 
@@ -146,7 +165,8 @@ export class FieldDecoder {
       }
       obstacle ??= obstacleIn(searched);
       // The search for a key passes through fields that nobody asked for.
-      this.checked.push(...(kind === 'keys' ? yielding : searched));
+      this.markChecked(yielding);
+      if (kind !== 'keys') this.checked.push(...searched.filter((one) => !yielding.includes(one)));
       for (const { material } of yielding) found.push(...material[kind]);
     }
     if (found.length === 0 && obstacle) throw obstacle;

@@ -1,86 +1,70 @@
+// The files of a set: the copies, the PEM files that certferry makes, the further formats, and their names and modes.
 import type { X509Certificate } from 'node:crypto';
 import type { BundleSpec, Format } from '../../config/spec.ts';
-import {
-  CA_FILE,
-  CERT_FILE,
-  KEY_FILE,
-  PEM_FILES,
-  fileNameProblem,
-  type Fields,
-  type OutputFile,
-} from '../../lib/data.ts';
+import { CA_FILE, CERT_FILE, fileNameProblem, type Fields, type OutputFile } from '../../lib/data.ts';
 import { quote } from '../../lib/errors.ts';
 import { Budget } from '../../lib/limits.ts';
 import { certificatesToPem } from '../../pki/certificate.ts';
 import type { EncodedKey } from '../../pki/key.ts';
+import { isInherited } from './expectations.ts';
 import { refuse, refusedIn } from './inputs.ts';
-import type { Identity } from './leaf-and-key.ts';
-import type { Remarks } from './remarks.ts';
+import type { PlannedFile, Remarks, SetContents } from './plan-types.ts';
 import { renderEnv, renderTemplate } from './render-text.ts';
 
-/** A keystore differs each time that it is made, so a change is judged by its password and the files beside it. */
-export interface SaltedFile extends Omit<OutputFile, 'bytes'> {
-  readonly password: string;
-  readonly make: () => Promise<Buffer>;
-}
-
-export type PlannedFile = OutputFile | SaltedFile;
-
-export interface Contents {
-  readonly identity?: Identity;
-  /** A key that has no certificate. */
-  readonly loneKey?: EncodedKey;
-  readonly cas: readonly X509Certificate[];
-  /** In an adopted volume, one of them may stand in for tls.crt, tls.key or ca.crt. */
+export interface Ingredients {
+  /** Fields as they are stored. */
   readonly copies: Fields;
+  /** Those of tls.crt, tls.key and ca.crt that certferry has made. */
+  readonly pem: Fields;
+  /** The names of those that hold a private key, in any form. */
+  readonly keyHolders: ReadonlySet<string>;
+  /** In an adopted volume: the modes of the fields that are files on a disk. */
+  readonly sourceModes?: ReadonlyMap<string, number>;
+  /** What the further formats hold. The chain is empty for a key that has no certificate. */
+  readonly chain: readonly X509Certificate[];
+  readonly key?: EncodedKey;
+  readonly cas: readonly X509Certificate[];
   readonly storePassword: () => string;
 }
 
+export const COMBINED_FILE = 'tls-combined.pem';
 export const TRUSTSTORE_FILE = 'truststore.p12';
 
 export const FORMAT_FILES: Readonly<Record<Format, readonly string[]>> = {
-  combined: ['tls-combined.pem'],
+  combined: [COMBINED_FILE],
   der: ['tls.der', 'tls-key.der'],
   pkcs12: ['keystore.p12', TRUSTSTORE_FILE],
   env: ['secrets.env'],
 };
 
+export const keyFormatOf = ({ keyFormat, adopted }: BundleSpec): 'pkcs8' | 'stored' =>
+  keyFormat ?? (adopted ? 'stored' : 'pkcs8');
+
 const pkcs12 = (): Promise<typeof import('../../pki/pkcs12-write.ts')> => import('../../pki/pkcs12-write.ts');
 
-function identityFiles(spec: BundleSpec, { leaf, chain, key }: Identity, contents: Contents): PlannedFile[] {
-  const { fileMode: mode, certMode, formats } = spec;
-  const { pem: keyPem, pkcs8 } = key;
-  const chainPem = certificatesToPem(chain);
-  const files: PlannedFile[] = [
-    { name: CERT_FILE, mode: certMode, bytes: chainPem },
-    { name: KEY_FILE, mode, bytes: keyPem },
-  ];
-  if (formats.includes('combined'))
-    files.push({ name: 'tls-combined.pem', mode, bytes: Buffer.concat([chainPem, keyPem]) });
-  if (formats.includes('der')) {
-    files.push({ name: 'tls.der', mode: certMode, bytes: leaf.raw }, { name: 'tls-key.der', mode, bytes: pkcs8 });
-  }
-  if (formats.includes('pkcs12')) {
-    const password = contents.storePassword();
-    const make = async (): Promise<Buffer> => (await pkcs12()).writeKeystore(pkcs8, chain, password);
+function leafFormats({ fileMode: mode, certMode, formats }: BundleSpec, ingredients: Ingredients): PlannedFile[] {
+  const { chain, key, copies } = ingredients;
+  const [leaf] = chain;
+  if (!key) return [];
+  const files: PlannedFile[] = [];
+  // cert-manager can store this file, and the application of an adopted volume has been reading that one.
+  if (leaf && formats.includes('combined') && !copies.has(COMBINED_FILE))
+    files.push({ name: COMBINED_FILE, mode, bytes: Buffer.concat([certificatesToPem(chain), key.pem]) });
+  if (leaf && formats.includes('der')) files.push({ name: 'tls.der', mode: certMode, bytes: leaf.raw });
+  if (formats.includes('der')) files.push({ name: 'tls-key.der', mode, bytes: key.pkcs8 });
+  if (leaf && formats.includes('pkcs12')) {
+    const password = ingredients.storePassword();
+    const make = async (): Promise<Buffer> => (await pkcs12()).writeKeystore(key.pkcs8, chain, password);
     files.push({ name: 'keystore.p12', mode, password, make });
   }
   return files;
 }
 
-function loneKeyFiles({ fileMode: mode, formats }: BundleSpec, { pem: bytes, pkcs8 }: EncodedKey): PlannedFile[] {
-  const pem = { name: KEY_FILE, mode, bytes };
-  return formats.includes('der') ? [pem, { name: 'tls-key.der', mode, bytes: pkcs8 }] : [pem];
-}
-
-function trustFiles({ formats, certMode }: BundleSpec, { cas, storePassword }: Contents): PlannedFile[] {
-  const files: PlannedFile[] = [{ name: CA_FILE, mode: certMode, bytes: certificatesToPem(cas) }];
-  if (formats.includes('pkcs12')) {
-    const password = storePassword();
-    const make = async (): Promise<Buffer> => (await pkcs12()).writeTruststore(cas, password);
-    files.push({ name: TRUSTSTORE_FILE, mode: certMode, password, make });
-  }
-  return files;
+function caFormats({ formats, certMode }: BundleSpec, { cas, storePassword }: Ingredients): PlannedFile[] {
+  if (cas.length === 0 || !formats.includes('pkcs12')) return [];
+  const password = storePassword();
+  const make = async (): Promise<Buffer> => (await pkcs12()).writeTruststore(cas, password);
+  return [{ name: TRUSTSTORE_FILE, mode: certMode, password, make }];
 }
 
 function textFiles(spec: BundleSpec, fields: Fields, budget: Budget): PlannedFile[] {
@@ -114,48 +98,71 @@ function renamed(files: readonly PlannedFile[], rename: BundleSpec['rename']): P
   });
 }
 
-function copiedFiles({ fileMode, certMode }: BundleSpec, copies: Fields): OutputFile[] {
-  return [...copies].map(([name, bytes]) => {
-    const isPublic = (name === CERT_FILE || name === CA_FILE) && !bytes.includes('PRIVATE KEY');
+function plainFiles({ fileMode, certMode }: BundleSpec, fields: Fields, keyHolders: ReadonlySet<string>): OutputFile[] {
+  return [...fields].map(([name, bytes]) => {
+    const isPublic =
+      (name === CERT_FILE || name === CA_FILE) && !keyHolders.has(name) && !bytes.includes('PRIVATE KEY');
     return { name, mode: isPublic ? certMode : fileMode, bytes };
   });
 }
 
-export function planFiles(given: BundleSpec, contents: Contents, remarks: Remarks): PlannedFile[] {
-  const { identity, loneKey, cas, copies } = contents;
+const GROUP_AND_OTHERS_READ = 0o044;
+
+/** No file is more readable than its source. One that certferry makes may hold any field, so the strictest counts. */
+function noMoreReadable(files: readonly PlannedFile[], { sourceModes, copies }: Ingredients): readonly PlannedFile[] {
+  if (!sourceModes?.size) return files;
+  const strictest = [...sourceModes.values()].reduce((a, b) => a & b);
+  return files.map((file) => {
+    const isMadeOfCertificates = [TRUSTSTORE_FILE, 'tls.der', CERT_FILE, CA_FILE].includes(file.name);
+    const sourceMode =
+      sourceModes.get(file.name) ?? (copies.has(file.name) || isMadeOfCertificates ? file.mode : strictest);
+    return { ...file, mode: file.mode & ~(GROUP_AND_OTHERS_READ & ~sourceMode) };
+  });
+}
+
+function warnOfUnusedSettings(spec: BundleSpec, files: readonly PlannedFile[], remarks: Remarks): void {
+  const names = new Set(files.map(({ name }) => name));
+  for (const format of isInherited(spec, 'formats') ? [] : spec.formats) {
+    if (FORMAT_FILES[format].some((name) => names.has(name))) continue;
+    remarks.warn(
+      'FormatUnused',
+      `the format "${format}" gives no file, since the bundle has no certificate with a key that can be read`,
+    );
+  }
+  for (const name of isInherited(spec, 'rename') ? [] : spec.rename.keys())
+    if (!names.has(name)) remarks.warn('RenameUnused', `RENAME names ${quote(name)}, but there is no such file`);
+}
+
+export interface PlannedFiles {
+  readonly files: PlannedFile[];
+  /** The further formats of the first leaf and of the CAs, by their names before RENAME. */
+  readonly leafFormats: readonly string[];
+  readonly caFormats: readonly string[];
+}
+
+export function planFiles(given: BundleSpec, ingredients: Ingredients, remarks: Remarks): PlannedFiles {
+  const { copies, pem, key, keyHolders } = ingredients;
   // An adopted volume's mode was chosen for a key that nobody could read without its password.
-  const hidesKey = given.adopted && (identity?.key ?? loneKey)?.wasEncrypted;
-  const spec = hidesKey ? { ...given, fileMode: given.fileMode & ~0o007 } : given;
-  const parsed = [
-    ...(identity ? identityFiles(spec, identity, contents) : []),
-    ...(loneKey ? loneKeyFiles(spec, loneKey) : []),
-    ...(cas.length > 0 ? trustFiles(spec, contents) : []),
-  ];
-  // cert-manager can store a tls-combined.pem, and the application of an adopted volume has been reading that one.
-  const mayBeStored = [...PEM_FILES, ...(given.adopted ? FORMAT_FILES.combined : [])];
-  const isCopied = ({ name }: PlannedFile): boolean => mayBeStored.includes(name) && copies.has(name);
-  const made = parsed.filter((file) => !isCopied(file));
-  // Elsewhere the checked pair takes the place of that stored file.
-  const isReplaced = ({ name }: PlannedFile): boolean =>
-    FORMAT_FILES.combined.includes(name) && made.some((file) => file.name === name);
-  const files = [...made, ...copiedFiles(given, copies).filter((file) => !isReplaced(file))];
+  const spec = given.adopted && key?.wasEncrypted ? { ...given, fileMode: given.fileMode & ~0o007 } : given;
+  const [ofLeaf, ofCas] = [leafFormats(spec, ingredients), caFormats(spec, ingredients)];
+  const files = [...plainFiles(spec, pem, keyHolders), ...ofLeaf, ...ofCas, ...plainFiles(given, copies, keyHolders)];
   const budget = new Budget();
   for (const file of files) if ('bytes' in file) budget.spend('bundleBytes', file.bytes.length);
+  files.push(...textFiles(spec, new Map([...copies, ...pem]), budget));
+  warnOfUnusedSettings(spec, files, remarks);
+  return {
+    files: renamed(noMoreReadable(files, ingredients), spec.rename),
+    leafFormats: ofLeaf.map(({ name }) => name),
+    caFormats: ofCas.map(({ name }) => name),
+  };
+}
 
-  const cleanPem = parsed.filter((file): file is OutputFile => PEM_FILES.includes(file.name));
-  files.push(
-    ...textFiles(spec, new Map([...copies, ...cleanPem.map(({ name, bytes }) => [name, bytes] as const)]), budget),
-  );
-
-  for (const format of spec.formats) {
-    if (format !== 'env' && !parsed.some(({ name }) => FORMAT_FILES[format].includes(name))) {
-      remarks.warn('FormatUnused', `the format "${format}" gives no file, since the bundle has no certificate`);
-    }
-  }
-  const names = new Set(files.map(({ name }) => name));
-  for (const name of spec.rename.keys())
-    if (!names.has(name)) remarks.warn('RenameUnused', `RENAME names ${quote(name)}, but there is no such file`);
-  return renamed(files, spec.rename);
+/** A keystore is made only when it is written, and so cannot be read from a plan. */
+export function readerOf(files: readonly PlannedFile[]): SetContents['read'] {
+  return (name) => {
+    const file = files.find((one) => one.name === name);
+    return file && 'bytes' in file ? file.bytes : undefined;
+  };
 }
 
 export async function makeFiles(files: readonly PlannedFile[]): Promise<OutputFile[]> {

@@ -1,25 +1,44 @@
-// Decides which fields are the certificate, the key and the CAs, and which are copied.
+// Decides which fields are rewritten as tls.crt, tls.key and ca.crt, and which are copied as they are.
+//
+// With ADOPTED, SOURCE stands in for a mounted volume. Every field is then copied, unless a setting asks for more.
 import type { KeyObject, X509Certificate } from 'node:crypto';
 import type { BundleSettings, BundleSpec } from '../../config/spec.ts';
 import { CA_FILE, CERT_FILE, KEY_FILE, PEM_FILES } from '../../lib/data.ts';
 import { quote } from '../../lib/errors.ts';
-import { isKeyOf } from '../../pki/key.ts';
-import type { History } from './adopted.ts';
-import { caNotReady, publicSource, trustedField, trustedIn, type CaSource } from './ca-sources.ts';
-import { FieldDecoder, remember, type Examined } from './decoder.ts';
-import { decoded, refuse, refusedIn, storedFields, type Field, type Readings } from './inputs.ts';
+import { storedForms } from '../../pki/key.ts';
+import { publicSource, trustedField, trustedIn, type CaSource, type History } from './cas.ts';
+import type { FieldDecoder } from './decoder.ts';
+import { decoded, isBlank, refuse, storedFields, type Field, type Readings } from './inputs.ts';
 
 export interface Gathered {
+  /** What tls.crt, tls.key and ca.crt are to be made of. */
   readonly certificates: readonly X509Certificate[];
   readonly keys: readonly KeyObject[];
   readonly caSources: readonly CaSource[];
-  /** What EXPECT_ISSUER allows. */
-  readonly issuerSources: readonly CaSource[];
   /** All that SOURCE gives, and those of them that are copied. */
   readonly fields: readonly Field[];
   readonly copies: readonly Field[];
-  readonly checked: readonly Examined[];
-  readonly leafSource?: string;
+}
+
+/** Makes optional each source that has been empty so far, as a Secret that the application fills once it runs. */
+export function allowEmptySources(
+  spec: BundleSpec,
+  given: Readings,
+  { previous, before }: History,
+): { spec: BundleSpec; readings: Readings } {
+  const readings = new Map(given);
+  const source = spec.source.map((reference) => {
+    const { label, origin, field, optional } = reference;
+    const record = before?.sources.find((one) => one.label === label);
+    const wasFilled = record?.fields.some((name) => !record.blank.includes(name)) ?? previous.leafSource === label;
+    if (optional || field !== undefined || wasFilled) return reference;
+    // An empty Secret is mounted as an empty folder, which reads as absent.
+    if (origin.kind === 'file' && readings.get(label)?.state === 'absent')
+      readings.set(label, { state: 'present', version: '', fields: new Map() });
+    const reading = readings.get(label);
+    return reading?.state === 'present' && reading.fields.size === 0 ? { ...reference, optional: true } : reference;
+  });
+  return { spec: { ...spec, source }, readings };
 }
 
 /** With `laterWins`, as in a projected volume. */
@@ -45,28 +64,36 @@ async function keysOf(decoder: FieldDecoder, { key, cert }: BundleSettings, fiel
   return decoder.find('keys', wholeSources, false);
 }
 
-async function allowedIssuers(decoder: FieldDecoder, { expectIssuer }: BundleSettings): Promise<CaSource[]> {
-  const sources: CaSource[] = [];
-  const checkedBefore = decoder.checked.length;
-  try {
-    for (const reference of expectIssuer)
-      if (reference !== 'public') sources.push(...(await trustedIn(decoder, reference)));
-    for (const { blank, mayBeBlank } of sources) if (blank && !mayBeBlank) throw caNotReady(blank);
-    decoder.checked.slice(checkedBefore).forEach(remember);
-    return sources;
-  } catch (error) {
-    throw refusedIn('EXPECT_ISSUER', error);
-  }
+/** KEY_FORMAT asks for an adopted tls.key to be rewritten, and so does PASSPHRASE_FROM if the key is encrypted. */
+async function adoptedKeyToRewrite(spec: BundleSpec, decoder: FieldDecoder, field?: Field): Promise<Field | undefined> {
+  if (!field || (spec.keyFormat !== 'pkcs8' && !spec.passphraseFrom)) return undefined;
+  const { material } = await decoder.lookAt(field.name, field.bytes, []);
+  // With no passphrase, only the application can open it.
+  if (material.lock) return spec.passphraseFrom && field;
+  const wasEncrypted = material.keys.some((key) => !storedForms.get(key)?.der);
+  return wasEncrypted || (spec.keyFormat === 'pkcs8' && material.keys.length > 0) ? field : undefined;
 }
 
-/** A field that is copied keeps every leaf of its key. The application serves the first, so that one is judged. */
-function withFirstLeaf(certificates: readonly X509Certificate[], keys: readonly KeyObject[]): X509Certificate[] {
-  const [, ...later] = certificates.filter((certificate) => keys[0] && isKeyOf(keys[0], certificate));
-  return certificates.filter((certificate) => !later.includes(certificate));
+/** CA_OVERLAP adds to an adopted ca.crt, so that file is certferry's own once it has had CAs. */
+async function adoptedCasToRewrite(
+  spec: BundleSpec,
+  decoder: FieldDecoder,
+  hadCas: boolean,
+  field?: Field,
+): Promise<Field | undefined> {
+  if (!field || spec.caOverlap === 0) return undefined;
+  if (hadCas) return field;
+  const holdsCas =
+    !isBlank(field) && (await decoder.lookAt(field.name, field.bytes, [])).material.certificates.length > 0;
+  return holdsCas ? field : undefined;
 }
 
-export async function gather(spec: BundleSpec, readings: Readings, history: History): Promise<Gathered> {
-  const decoder = new FieldDecoder(spec, readings);
+export async function gather(
+  spec: BundleSpec,
+  readings: Readings,
+  decoder: FieldDecoder,
+  { before }: History,
+): Promise<Gathered> {
   const [hasCert, hasKey, hasCa] = [spec.cert.length > 0, spec.key.length > 0, spec.ca.length > 0];
   const replaced = [hasCert && CERT_FILE, (hasCert || hasKey) && KEY_FILE, hasCa && CA_FILE];
   // The application of an adopted volume has always had the passphrase's file.
@@ -75,27 +102,21 @@ export async function gather(spec: BundleSpec, readings: Readings, history: Hist
     stored.filter(({ name }) => !replaced.includes(name)),
     spec.adopted,
   );
-  const adopted = spec.adopted
-    ? await (await import('./adopted.ts')).adoptPem(spec, source, decoder, history)
-    : undefined;
-  const [certField, keyField = certField] = adopted?.isUnpaired ? [] : [source.get(CERT_FILE), source.get(KEY_FILE)];
-  const caField = source.get(CA_FILE);
+  const [storedCert, storedKey, storedCa] = PEM_FILES.map((name) => source.get(name));
+  const hadCas = (before?.cas.length ?? 0) > 0;
+  const certField = spec.adopted ? undefined : storedCert;
+  const keyField = spec.adopted ? await adoptedKeyToRewrite(spec, decoder, storedKey) : (storedKey ?? storedCert);
+  const caField = spec.adopted ? await adoptedCasToRewrite(spec, decoder, hadCas, storedCa) : storedCa;
 
-  const found = certField
+  const certificates = certField
     ? (await decoder.take('certificates', certField)).certificates
     : await decoder.find('certificates', spec.cert, true);
   const keys = await keysOf(decoder, spec, keyField);
-  const certificates = certField && adopted?.verbatim.includes(certField) ? withFirstLeaf(found, keys) : found;
   const caSources = caField ? [await trustedField(decoder, caField, true)] : [];
   for (const reference of spec.ca)
     caSources.push(...(reference === 'public' ? [await publicSource()] : await trustedIn(decoder, reference)));
-  // An optional leaf that does not exist yet needs no issuer.
-  const issuerSources = certificates.length > 0 ? await allowedIssuers(decoder, spec) : [];
 
   const fields = [...source.values()];
-  const copies = fields
-    .filter((field) => !PEM_FILES.includes(field.name) || adopted?.verbatim.includes(field))
-    .map(decoded);
-  const leafSource = certField?.reference.label;
-  return { certificates, keys, caSources, issuerSources, fields, copies, checked: decoder.checked, leafSource };
+  const copies = fields.filter((field) => ![certField, keyField, caField].includes(field)).map(decoded);
+  return { certificates, keys, caSources, fields, copies };
 }

@@ -1,9 +1,9 @@
+// The fields that a bundle's references pick from what its sources last held.
 import type { Reason } from '../../api/reasons/reason-table.ts';
-import type { Reference } from '../../config/spec.ts';
+import type { BundleSpec, Reference } from '../../config/spec.ts';
 import { fromBase64 } from '../../lib/base64.ts';
 import type { Reading } from '../../lib/data.ts';
 import { Fault, quote, within } from '../../lib/errors.ts';
-import { matches } from './match.ts';
 
 export type Readings = ReadonlyMap<string, Reading>;
 
@@ -30,9 +30,29 @@ export function showNames(names: readonly string[], most = 10): string {
 const NULL = Buffer.from('null');
 const SPACES = Buffer.from(' \t\r\n\u00a0\ufeff');
 
-/** White space, or JSON's null. The first byte settles it for nearly every value, so no secret is copied into a string. */
+/** White space, or the word that `jq` prints for a missing value. The first byte settles it for nearly every value, so no secret is copied into a string. */
 export const isBlank = ({ bytes }: Pick<Field, 'bytes'>): boolean =>
   bytes.equals(NULL) || (SPACES.includes(bytes[0] ?? 0x20) && bytes.toString().trim() === '');
+
+/** Whether a name fits a pattern with * and ?. A regular expression could take exponential time on several stars. */
+export function matches(pattern: string, name: string): boolean {
+  const [wanted, given] = [[...pattern], [...name]];
+  let [at, star, resume] = [0, -1, 0];
+  for (let index = 0; index < given.length;) {
+    if (wanted[at] === '*') {
+      star = ++at;
+      resume = index;
+    } else if (wanted[at] === '?' || wanted[at] === given[index]) {
+      at++;
+      index++;
+    } else if (star >= 0) {
+      // The last star takes one character more.
+      at = star;
+      index = ++resume;
+    } else return false;
+  }
+  return wanted.slice(at).every((character) => character === '*');
+}
 
 function whatItHas({ fields, unstructured }: Reading & { state: 'present' }): string {
   const mistake = unstructured?.likelyMistake;
@@ -61,6 +81,8 @@ export function storedFields(reference: Reference, readings: Readings): Field[] 
   const bytes = reading.fields.get(field);
   if (bytes) return [{ reference, name: field, bytes }];
   if (optional) return [];
+  if (reading.nullFields?.includes(field))
+    throw refuse(`${label} has null for the field ${quote(field)}. Store its value`, 'FieldMissing');
   const hint = field.includes('?') ? 'Options go before the "#"' : whatItHas(reading);
   throw refuse(`${label} has no field ${quote(field)}. ${hint}`, 'FieldMissing');
 }
@@ -86,4 +108,18 @@ export function withoutLineEnd(bytes: Buffer): Buffer {
   let end = bytes.length;
   while (bytes[end - 1] === 0x0a || bytes[end - 1] === 0x0d) end--;
   return bytes.subarray(bytes.subarray(0, 3).toString() === '\uFEFF' ? 3 : 0, end);
+}
+
+/** The password of the PKCS#12 outputs. */
+export function storePassword(spec: BundleSpec, readings: Readings): string {
+  const field = soleField(spec.keystorePasswordFrom, readings);
+  if (!field) return 'changeit';
+  const password = withoutLineEnd(decoded(field).bytes).toString();
+  if (!/^[ -~]{1,1024}$/.test(password)) {
+    throw refuse(
+      `${placeOf(field)}: Java cannot open a store unless its password is 1 to 1024 printable ASCII characters`,
+      'KeystorePasswordInvalid',
+    );
+  }
+  return password;
 }

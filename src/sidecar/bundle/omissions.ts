@@ -1,23 +1,27 @@
 // Says what the sources hold and the set leaves out, or passes on without a check.
 import type { X509Certificate } from 'node:crypto';
-import { CERT_FILE } from '../../lib/data.ts';
-import { Fault } from '../../lib/errors.ts';
+import { explain } from '../../lib/errors.ts';
 import { Budget, LIMITS } from '../../lib/limits.ts';
 import { isAmong, nameOf } from '../../pki/certificate.ts';
-import { decodeMaterial } from '../../pki/decode.ts';
-import type { Examined } from './decoder.ts';
+import { decodeFile, type Contents, type DecodedFile } from '../../pki/contents.ts';
+import type { CaSource } from './cas.ts';
+import { otherThingsIn, type Examined } from './decoder.ts';
 import type { Gathered } from './gather.ts';
 import { placeOf, showNames, type Field } from './inputs.ts';
-import type { Remarks } from './remarks.ts';
+import type { Remarks } from './plan-types.ts';
 
 const PKI_NAME = /\.(crt|cer|cert|pem|der|p7b|p7c|p12|pfx|key)$/i;
 
 type IsUsed = (certificate: X509Certificate) => boolean;
 
-function leftOutOf({ field, material, lock }: Examined, { keys }: Gathered, isUsed: IsUsed): string[] {
+function leftOutOf({ field, material, lock }: Examined, { keys, caSources }: Gathered, isUsed: IsUsed): string[] {
   if (lock) return ['something encrypted that PASSPHRASE_FROM does not open'];
-  const items = [...new Set(material.unread)];
-  if (items.length + material.certificates.length + material.keys.length === 0)
+  const kept = caSources.flatMap(({ revocationLists = [] }) => revocationLists);
+  const items = otherThingsIn({
+    ...material,
+    revocationLists: material.revocationLists.filter((one) => !kept.includes(one)),
+  });
+  if (otherThingsIn(material).length + material.certificates.length + material.keys.length === 0)
     return PKI_NAME.test(field.name) ? ['something other than a certificate or a key'] : [];
   const unused = material.certificates.filter((certificate) => !isUsed(certificate));
   if (unused.length > 0) items.push(`the certificate ${showNames(unused.map(nameOf), 3)}`);
@@ -26,24 +30,21 @@ function leftOutOf({ field, material, lock }: Examined, { keys }: Gathered, isUs
 }
 
 /** The CAs in a field that nobody named. What is wrong with it must not refuse the set, and it is not worth decrypting. */
-async function casIn({ bytes }: Field, budget: Budget): Promise<X509Certificate[]> {
-  try {
-    const { certificates, keys } = await decodeMaterial(bytes, [], budget);
-    return keys.length === 0 && certificates.every(({ ca }) => ca) ? certificates : [];
-  } catch (error) {
-    if (error instanceof Fault) return [];
-    throw error;
-  }
+async function casIn({ name, bytes }: Field, budget: Budget): Promise<X509Certificate[]> {
+  const { certificates, keys } = (await decodeFile(name, bytes, { passphrases: [], budget })).material;
+  return keys.length === 0 && certificates.every(({ ca }) => ca) ? certificates : [];
 }
 
 const isSameField = (a: Field, b: Field): boolean => a.name === b.name && a.reference.label === b.reference.label;
 
-const holdsCertificate = ({ bytes }: Field): boolean =>
-  bytes.includes('-----BEGIN') && /-----BEGIN\s*(TRUSTED\s*)?CERTIFICATE-/.test(bytes.toString());
-
-export async function warnOfOmissions(gathered: Gathered, remarks: Remarks): Promise<void> {
-  const { checked, copies } = gathered;
-  const caSources = [...gathered.caSources, ...gathered.issuerSources];
+export async function warnOfOmissions(
+  gathered: Gathered,
+  checked: readonly Examined[],
+  issuerSources: readonly CaSource[],
+  remarks: Remarks,
+): Promise<void> {
+  const { copies } = gathered;
+  const caSources = [...gathered.caSources, ...issuerSources];
   // The check of the leaf speaks for the certificates that were offered to it.
   const used = new Set([...gathered.certificates, ...caSources.flatMap(({ cas }) => cas)]);
   const isUsed: IsUsed = (one) => used.has(one) || isAmong(one, [...used]);
@@ -63,14 +64,18 @@ export async function warnOfOmissions(gathered: Gathered, remarks: Remarks): Pro
       `${placeOf(field)} holds a CA that is not trusted, since ca.crt stands alone. To trust both, use ?match, as in ?match=*.crt`,
     );
   }
+}
 
-  for (const copy of copies.filter(holdsCertificate)) {
-    if (checked.some(({ field }) => isSameField(field, copy))) continue;
-    // A pair is copied only where its key is encrypted.
-    const fix = copy.name === CERT_FILE ? 'set PASSPHRASE_FROM' : 'name it in CERT or CA';
-    remarks.warn(
-      'CertificateUnchecked',
-      `${placeOf(copy)} holds a certificate that is copied unchecked. To have it checked, ${fix}`,
-    );
+/** Where certferry cannot know that a copy is sound, it says so. */
+export function warnOfUnchecked(
+  copies: readonly Field[],
+  files: readonly DecodedFile[],
+  { locked }: Contents,
+  remarks: Remarks,
+): void {
+  for (const copy of copies) {
+    const { damage, material } = files.find(({ name }) => name === copy.name) ?? {};
+    const obstacle = damage ?? (locked.includes(copy.name) ? material?.lock : undefined);
+    if (obstacle) remarks.warn('CertificateUnchecked', `${placeOf(copy)} is copied unchecked: ${explain(obstacle)}`);
   }
 }

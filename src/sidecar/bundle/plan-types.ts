@@ -2,8 +2,16 @@
 import type { X509Certificate } from 'node:crypto';
 import type { Warning } from '../../api/conditions.ts';
 import type { Reason } from '../../api/reasons/reason-table.ts';
-import type { Retiring } from '../../lib/data.ts';
-import type { PlannedFile } from './files.ts';
+import type { WARNING_REASONS } from '../../api/reasons/warning-reasons.ts';
+import type { OutputFile, Retiring } from '../../lib/data.ts';
+
+/** A keystore differs each time that it is made, so a change is judged by its password and the files beside it. */
+export interface SaltedFile extends Omit<OutputFile, 'bytes'> {
+  readonly password: string;
+  readonly make: () => Promise<Buffer>;
+}
+
+export type PlannedFile = OutputFile | SaltedFile;
 
 /** A certificate that the application can present, in however many forms the set holds it. */
 export interface Leaf {
@@ -47,9 +55,9 @@ export const NO_OTHER_CAS: OtherCas = { digest: '', read: () => [] };
 /** The last good set. Before the first one, it has no files. */
 export interface VolumeContents extends SetContents {
   readonly retiring: Retiring;
-  /** The source whose tls.crt gave the leaf, if one in SOURCE did. */
+  /** The source that gave the first leaf, if one in SOURCE did. */
   readonly leafSource?: string;
-  /** That set's `provenance`, as the state file gives it back: absent for an older volume, and not yet validated. */
+  /** That set's `provenance` as the state file gives it back, not yet validated. */
   readonly provenance?: unknown;
 }
 
@@ -79,7 +87,10 @@ export interface AcceptedPlan extends PlanNotes {
   /** What the next plan needs to know of this one, as JSON for the state file. It holds no secret value. */
   readonly provenance?: object;
   /** The certificates of the set, so that nobody parses them again. */
-  readonly certificates?: { readonly chain: readonly X509Certificate[]; readonly cas: readonly X509Certificate[] };
+  readonly certificates?: {
+    readonly chains: readonly (readonly X509Certificate[])[];
+    readonly cas: readonly X509Certificate[];
+  };
   /** As PEM, by the ID of their leaf: the keys that the files hold only under a password. */
   readonly openedKeys?: ReadonlyMap<string, Buffer>;
   /** With PUBLISH_CA: the CAs to publish, and those of them that the leaf leads to. */
@@ -93,3 +104,32 @@ export interface RefusedPlan extends PlanNotes {
 }
 
 export type Plan = AcceptedPlan | RefusedPlan;
+
+/** Collects the notes on the way to a plan, whether or not the set is refused. */
+export class Remarks {
+  readonly #warnings: Warning[] = [];
+  readonly #now: number;
+  #requeueAt?: number;
+
+  constructor(now: number) {
+    this.#now = now;
+  }
+
+  warn(reason: keyof typeof WARNING_REASONS, message: string): void {
+    this.add([{ reason, message }]);
+  }
+
+  add(warnings: readonly Warning[]): void {
+    for (const { reason, message } of warnings)
+      if (!this.#warnings.some((known) => known.message === message)) this.#warnings.push({ reason, message });
+  }
+
+  /** Notes a wall time at which the same inputs may give another result. */
+  changesAt(time: number): void {
+    if (time > this.#now) this.#requeueAt = Math.min(time, this.#requeueAt ?? time);
+  }
+
+  get notes(): PlanNotes {
+    return { warnings: this.#warnings, requeueAt: this.#requeueAt };
+  }
+}

@@ -1,3 +1,4 @@
+// The CAs that PUBLISH_CA puts into a caBundle, so that the API server trusts the bundle's first leaf.
 import type { X509Certificate } from 'node:crypto';
 import type { BundleSpec } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
@@ -5,11 +6,11 @@ import { isSelfSigned, nameOf } from '../../pki/certificate.ts';
 import { anchorsOf } from '../../pki/chain.ts';
 import { findPath } from '../../pki/path.ts';
 import { keyThatGoRefuses } from '../../pki/strength.ts';
-import { publicSource } from './ca-sources.ts';
+import { publicSource } from './cas.ts';
 import { refuse } from './inputs.ts';
-import type { Identity } from './leaf-and-key.ts';
-import type { AcceptedPlan } from './plan-types.ts';
-import type { Remarks } from './remarks.ts';
+import type { AcceptedPlan, Leaf, OtherCas, Remarks } from './plan-types.ts';
+
+type Identity = Pick<Leaf, 'certificate' | 'chain'>;
 
 const untrusted = (leaf: X509Certificate, problem: string): Error =>
   refuse(`PUBLISH_CA cannot make the certificate ${quote(nameOf(leaf))} trusted: ${problem}`, 'LeafUntrusted');
@@ -29,14 +30,17 @@ export async function trustToPublish(
   spec: BundleSpec,
   identity: Identity | undefined,
   wanted: readonly X509Certificate[],
+  otherCas: OtherCas,
 ): Promise<AcceptedPlan['trust']> {
   if (spec.publishCa.length === 0) return undefined;
   const cas = spec.ca.includes('public') ? await withoutPublicRoots(wanted, identity) : wanted;
   if (!identity) return { cas, issuers: [] };
-  const { leaf, chain } = identity;
+  const { certificate: leaf, chain } = identity;
   if (cas.length === 0 && isSelfSigned(leaf)) return { cas: [leaf], issuers: [leaf] };
   const issuers = anchorsOf(chain, cas);
   if (issuers.length > 0) return { cas, issuers };
+  const elsewhere = anchorsOf(chain, otherCas.read());
+  if (elsewhere.length > 0) return { cas: [...cas, ...elsewhere], issuers: elsewhere };
   const problem =
     cas.length === 0
       ? 'the bundle has no CA. Add ca.crt to the source, or set CA'
@@ -52,7 +56,7 @@ export function withValidIssuers(
   remarks: Remarks,
 ): AcceptedPlan['trust'] {
   if (!trust || !identity) return trust;
-  const { leaf, chain } = identity;
+  const { certificate: leaf, chain } = identity;
   const problems: string[] = [];
   const issuers = trust.issuers.filter((ca) => {
     // Go takes a leaf that is itself among the CAs.

@@ -55,12 +55,29 @@ export function renderTemplate(template: Template, fields: Fields, budget: Budge
 
 const variableFor = (field: string): string => field.replace(/\W/g, '_').replace(/^\d/, '_$&').toUpperCase();
 
+/** Variables that decide which code a shell, the loader or a language's runtime runs, or how a shell reads its input. */
+const STEERING_VARIABLES = [
+  /^(PATH|CDPATH|FPATH|HOME|IFS|ENV|SHELL|SHELLOPTS|ZDOTDIR|GLOBIGNORE|POSIXLY_CORRECT|PROMPT_COMMAND|PS[0-4]|BASH\w*)$/,
+  // Bash stops reading the file when one of these is set, or gives it a value of its own.
+  /^(_|E?UID|PPID|GROUPS|RANDOM|SECONDS|LINENO|OPTIND)$/,
+  /^(LD_\w+|DYLD_\w+|GLIBC_TUNABLES|GCONV_PATH|LOCPATH|NLSPATH|OPENSSL_(CONF|ENGINES|MODULES))$/,
+  /^(NODE_(OPTIONS|PATH)|PYTHON(PATH|HOME|STARTUP)|PERL5?(LIB|OPT)|RUBY(LIB|OPT)|DOTNET_STARTUP_HOOKS)$/,
+  /^(CLASSPATH|JAVA_TOOL_OPTIONS|(JDK)?_JAVA_OPTIONS)$/,
+];
+
 export function renderEnv(fields: Fields): Buffer {
   const owners = new Map<string, string>();
   const lines: string[] = [];
   for (const [field, bytes] of fields) {
     if (!isUtf8(bytes) || bytes.includes(0)) continue;
     const variable = variableFor(field);
+    if (STEERING_VARIABLES.some((pattern) => pattern.test(variable))) {
+      throw refuse(
+        `the field ${quote(field)} would be ${variable} in secrets.env, which steers the shell or the programs that it starts. ` +
+          'Rename the field, leave it out with ?match or #FIELD, or write the file with a template',
+        'EnvNameReserved',
+      );
+    }
     const owner = owners.get(variable);
     if (owner !== undefined)
       throw refuse(

@@ -3,6 +3,7 @@
 import { X509Certificate, createPrivateKey, hash } from 'node:crypto';
 import { KEY_FILE } from '../../lib/data.ts';
 import { Fault } from '../../lib/errors.ts';
+import type { CaList, FoundLeaf } from '../../pki/contents.ts';
 import { KEY_TYPES } from '../../pki/key.ts';
 import { pemBlocks } from '../../pki/pem.ts';
 import type { Leaf, SetContents } from './plan-types.ts';
@@ -19,7 +20,7 @@ export interface StoredSet extends Pick<SetContents, 'files' | 'read'> {
 const idOfDer = (der: Buffer): string => hash('sha256', der).slice(0, 16).toUpperCase();
 
 /** The certificates that a file holds as PEM, by their IDs. They are not parsed yet. */
-export function pemCertificatesIn(file: Buffer | undefined): Map<string, Buffer> {
+function pemCertificatesIn(file: Buffer | undefined): Map<string, Buffer> {
   if (!file?.includes('CERTIFICATE-----')) return new Map();
   try {
     const blocks = [...pemBlocks(file.toString())].filter(({ type }) => type === 'CERTIFICATE');
@@ -37,9 +38,51 @@ function recordByNames({ files, read, provenance, certFile, caFile }: StoredSet)
   const chain = [...pemCertificatesIn(read(certFile)).keys()];
   const ids = [...pemCertificatesIn(read(caFile)).keys()];
   return {
-    leaves: chain.length > 0 ? [{ chain, files: keyFile ? [certFile, keyFile] : [certFile], certFile, keyFile }] : [],
+    leaves:
+      chain.length > 0
+        ? [
+            {
+              chain,
+              files: keyFile ? [certFile, keyFile] : [certFile],
+              certFile,
+              keyFile,
+              hasKey: keyFile !== undefined,
+            },
+          ]
+        : [],
     cas: ids.length > 0 ? [{ file: caFile, ids }] : [],
     embedded: [],
+  };
+}
+
+/** The record that `setContentsOf` reads. Names are those in the volume. */
+export function recordContents(
+  leaves: readonly (FoundLeaf & Pick<LeafRecord, 'isAnchored'>)[],
+  caLists: readonly CaList[],
+  read: SetContents['read'],
+): ContentsRecord {
+  const missingIn = (files: readonly string[], wanted: readonly X509Certificate[]): X509Certificate[] => {
+    const stored = new Set(files.flatMap((file) => [...pemCertificatesIn(read(file)).keys()]));
+    return wanted.filter((certificate) => !stored.has(idOf(certificate)));
+  };
+  const embedded = [
+    ...leaves.flatMap(({ chain, certFile }) => missingIn(certFile ? [certFile] : [], chain)),
+    ...missingIn(
+      caLists.map(({ file }) => file),
+      caLists.flatMap(({ cas }) => cas),
+    ),
+  ];
+  return {
+    leaves: leaves.map(({ chain, files, certFile, keyFile, hasKey, isAnchored }) => ({
+      chain: chain.map(idOf),
+      files,
+      certFile,
+      keyFile,
+      hasKey,
+      isAnchored,
+    })),
+    cas: caLists.map(({ file, cas }) => ({ file, ids: cas.map(idOf) })),
+    embedded: [...new Set(embedded.map(({ raw }) => raw.toString('base64')))],
   };
 }
 
@@ -89,7 +132,8 @@ export function setContentsOf(set: StoredSet): SetContents {
     });
   }
 
-  function leafOf({ chain: ids, ...names }: LeafRecord): Leaf[] {
+  function leafOf({ chain: ids, files: own, certFile, keyFile }: LeafRecord): Leaf[] {
+    const names = { files: own, certFile, keyFile };
     const chain = certificates(ids, names.certFile ? [names.certFile] : [], lastChains);
     const [certificate] = chain;
     if (!certificate || chain.length < ids.length) return [];

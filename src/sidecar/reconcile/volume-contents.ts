@@ -3,7 +3,7 @@ import type { X509Certificate } from 'node:crypto';
 import type { BundleSpec } from '../../config/spec.ts';
 import { CA_FILE, CERT_FILE, KEY_FILE, type OutputFile } from '../../lib/data.ts';
 import { certificatesFromPem, isIssuedBy, isSelfSigned } from '../../pki/certificate.ts';
-import type { PlannedFile } from '../bundle/files.ts';
+import { readerOf } from '../bundle/files.ts';
 import { EMPTY_VOLUME, type AcceptedPlan, type SetContents, type VolumeContents } from '../bundle/plan-types.ts';
 import { setContentsOf } from '../bundle/set-contents.ts';
 import type { Revision } from '../volume/ledger.ts';
@@ -30,13 +30,6 @@ function recordedContents(revision: Revision, read: SetContents['read']): Volume
   const { files, retiring, leafSource, provenance, certFile, caFile } = revision;
   const contents = setContentsOf({ files, read, provenance, certFile, caFile });
   return { ...contents, retiring, leafSource: leafSource ?? undefined, provenance };
-}
-
-function readerOf(files: readonly PlannedFile[]): SetContents['read'] {
-  return (name) => {
-    const file = files.find((one) => one.name === name);
-    return file && 'bytes' in file ? file.bytes : undefined;
-  };
 }
 
 export const contentsOf = (volume: Volume): VolumeContents =>

@@ -123,7 +123,12 @@ describe('EXPECT_FIELDS', () => {
       { user: 'u', passwd: 'p' },
       /"password", but the fields are "user", "passwd"/,
     ],
-    ["JSON's null", { source: 'aws-sm://a', expectFields: 'password' }, '{"password":null}', /empty in aws-sm/],
+    [
+      "JSON's null",
+      { source: 'aws-sm://a', expectFields: 'password' },
+      '{"user":"u","password":null}',
+      /fields are "user"/,
+    ],
     ['an empty one', { expectFields: 'password' }, { password: ' \n' }, /empty in secret:\/\/a/],
     ['one that decodes to nothing', { source: `${source}?base64`, expectFields: 'x' }, { x: 'Cg==' }, /empty/],
     [

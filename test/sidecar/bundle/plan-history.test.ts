@@ -23,7 +23,7 @@ it('lets a bug through as it is, and not as a refusal', async () => {
   };
   const readings = new Map([[source, present(tlsFields(leaf, root))]]);
   const plan = (extra, volume) => planBundle(specOf({ source, caOverlap: '1h' }, extra), readings, volume, Date.now());
-  await expect(plan({}, { ...EMPTY_VOLUME, cas: fail })).rejects.toBe(bug);
+  await expect(plan({}, { ...EMPTY_VOLUME, casIn: fail })).rejects.toBe(bug);
   await expect(plan({ templates: new Map([['out', { map: fail }]]) }, EMPTY_VOLUME)).rejects.toBe(bug);
 });
 
@@ -81,7 +81,9 @@ it('reads nothing back from the volume for a plain renewal', async () => {
     ...volume.contents,
     read: expect.unreachable,
     chain: expect.unreachable,
+    leaves: expect.unreachable,
     cas: expect.unreachable,
+    casIn: expect.unreachable,
   };
   expect((await volume.plan({ a: { ...tlsFields(renewed), ...cas } })).verdict).toBe('accepted');
 });
@@ -111,7 +113,7 @@ describe('a blank ca.crt', () => {
 
   it('is refused if the CAs that should stay cannot be read, or if CA never had any', async () => {
     const volume = await filled({ source }, { a: tlsFields(leaf, root) });
-    volume.contents = { ...volume.contents, cas: () => [] };
+    volume.contents = { ...volume.contents, casIn: () => [] };
     expect((await volume.plan({ a: blank })).reason).toBe('FieldEmpty');
     expect((await planned({ ca: source }, { a: blank })).reason).toBe('FieldEmpty');
   });

@@ -18,8 +18,8 @@ describe('with no setting, a set that is worse than the last', () => {
     [fields(like({ names: [...names.slice(1), 'wrong.example.org'] })), ['NameLost'], /"\*.example.com". EXPECT_NAMES/],
     [fields(like({ usages: ['server'] })), ['UsageLost'], /for a client.*EXPECT_USAGE/],
     [fields(like(), []), ['IntermediatesLost', 'TrustLost', 'ChainIncomplete'], /lost "CN=middle".*EXPECT_ISSUER/],
-    [fields(like({ issuer: stranger }), [stranger]), ['TrustLost'], /own CAs. EXPECT_ISSUER/],
-    [{ ...fields(), 'ca.crt': stranger.cert }, ['TrustLost'], /own CAs/],
+    [fields(like({ issuer: stranger }), [stranger]), ['TrustLost'], /pod's CAs. EXPECT_ISSUER/],
+    [{ ...fields(), 'ca.crt': stranger.cert }, ['TrustLost'], /pod's CAs/],
     [{ ...tokenless, Token: token }, ['FieldLost'], /no longer has "token". EXPECT_FIELDS/],
     [{ ...fields(), token: '\n' }, ['FieldEmptied'], /nothing in "token". EXPECT_FIELDS/],
     [

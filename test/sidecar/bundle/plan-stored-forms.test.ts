@@ -118,8 +118,8 @@ describe('an adopted volume', () => {
 
   it('keeps half a pair that is then emptied or cut short', async () => {
     const volume = adopted();
-    await volume.plan({ a: { 'tls.crt': root.cert } });
-    for (const a of [{}, { 'tls.crt': '' }, { 'tls.crt': root.cert.slice(0, 200) }])
+    await volume.plan({ a: { 'tls.crt': ec.cert } });
+    for (const a of [{}, { 'tls.crt': '' }, { 'tls.crt': ec.cert.slice(0, 200) }])
       expect((await volume.plan({ a })).verdict).toBe('refused');
   });
 

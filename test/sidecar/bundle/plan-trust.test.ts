@@ -35,7 +35,7 @@ it('keeps a retiring CA in the files, and does not publish it', async () => {
   const previous = { cas: [new X509Certificate(other.cert)], retiring: {} };
   const a = { ...chained, 'ca.crt': root.cert };
   const { trust, certificates } = await planned({ ...settings, caOverlap: '1h' }, { a }, { previous });
-  expect([trust.cas, certificates.cas, certificates.chain].map(names)).toEqual([
+  expect([trust.cas, certificates.cas, certificates.chains[0]].map(names)).toEqual([
     ['root'],
     ['other', 'root'],
     ['web', 'middle'],

@@ -2,7 +2,7 @@
 import { X509Certificate, createPrivateKey, generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { matches } from '../../../src/sidecar/bundle/match.ts';
+import { matches } from '../../../src/sidecar/bundle/inputs.ts';
 import { parseTemplate } from '../../../src/config/template.ts';
 import { toPem } from '../../../src/pki/pem.ts';
 import { toPkcs8 } from '../../../src/pki/key.ts';
@@ -159,18 +159,12 @@ describe('what a checked field holds and the set leaves out', () => {
   const sameKey = issue({ issuer: root, key: leaf.key, to: Date.now() + HOUR });
 
   it.each([
-    [{ source }, plus('ca.crt', block('X509 CRL')), /"ca.crt" holds a revocation list/],
+    [{ source }, plus('tls.crt', block('X509 CRL')), /"tls.crt" holds a revocation list/],
     [{ source }, plus('tls.crt', block('DH PARAMETERS')), /"tls.crt" holds a block of key parameters/],
     [{ source }, plus('tls.key', block('HUNTER2')), /"tls.key" holds a PEM block of an unknown kind, which/],
     [{ source }, plus('tls.crt', other.key), /"tls.crt" holds a private key/],
     [{ source }, plus('tls.key', other.cert), /"tls.key" holds the certificate "CN=other"/],
     [{ source }, plus('ca.crt', root.key), /"ca.crt" holds a private key/],
-    [
-      { source },
-      plus('ca.crt', other.cert.replaceAll('-----', '—–')),
-      /"ca.crt" holds a certificate or key whose BEGIN/,
-    ],
-    [{ source }, plus('ca.crt', other.cert.toLowerCase().slice(0, 28) + other.der.toString('base64')), /whose BEGIN/],
     [{ source }, plus('tls.crt', sameKey.cert), new RegExp(`serial ${sameKey.serial}`)],
     [
       { source },
@@ -183,6 +177,16 @@ describe('what a checked field holds and the set leaves out', () => {
     const { files, warnings } = await planned(settings, { a });
     expect([files, warnings.map((warning) => warning.message)]).toEqual([good, [expect.stringMatching(message)]]);
   });
+
+  it.each([other.cert.replaceAll('-----', '—–'), other.cert.toLowerCase().slice(0, 28) + other.der.toString('base64')])(
+    'is refused if it is a CA whose markers are misspelt, which would be lost: %#',
+    async (more) => {
+      expect(await planned({ source }, { a: plus('ca.crt', more) })).toMatchObject({
+        reason: 'ValueDamaged',
+        message: expect.stringMatching(/"ca.crt" holds a certificate or key whose BEGIN/),
+      });
+    },
+  );
 
   it.each([
     [{ source }, plus('tls.key', block('EC PARAMETERS') + leaf.cert)],

@@ -6,29 +6,38 @@ import type { Clock } from '../../../lib/clock.ts';
 import { explain, isBug, reportBug } from '../../../lib/errors.ts';
 import type { Log } from '../../../lib/logger.ts';
 import type { Readings } from '../../bundle/inputs.ts';
-import { isAnyOverlapOver } from '../../bundle/overlap.ts';
+import { isAnyOverlapOver } from '../../bundle/cas.ts';
 import { NO_OTHER_CAS, type AcceptedPlan, type OtherCas } from '../../bundle/plan-types.ts';
 import { planBundle } from '../../bundle/plan.ts';
 import { planRetirement } from '../../bundle/retire.ts';
 import { versionOf } from '../../sources/watcher.ts';
 import type { Volume } from '../../volume/volume.ts';
 import type { PlanOutcome, WantedSet } from '../bundle-state.ts';
-import { lifetimeOf } from '../expiry.ts';
+import { lifetimeOf, type Lifetime } from '../expiry.ts';
 import { contentsOf } from '../volume-contents.ts';
 
 const RETRY_AFTER_BUG = 60_000;
 
-function wantedSet(plan: AcceptedPlan, spec: BundleSpec, readings: Readings, volume: Volume): WantedSet {
+/** Of several leaves, the one that next runs out. One that is over already counts only if all are. */
+export function firstToEnd(lifetimes: readonly Lifetime[], now: number): Lifetime | undefined {
+  const sorted = lifetimes.toSorted((a, b) => a.end - b.end);
+  return sorted.find(({ end }) => end >= now) ?? sorted.at(-1);
+}
+
+function wantedSet(plan: AcceptedPlan, spec: BundleSpec, readings: Readings, volume: Volume, now: number): WantedSet {
   const versions = Object.fromEntries([...readings].map(([label, reading]) => [label, versionOf(reading)]));
   // Parsed certificates are large, and the rest is kept for as long as the set stays.
-  const { certificates: { chain = [], cas = [] } = {}, ...kept } = plan;
-  const fingerprints = [...chain, ...cas].map(({ fingerprint256 }) => fingerprint256);
+  const { certificates: { chains = [], cas = [] } = {}, ...kept } = plan;
+  const fingerprints = [...chains.flat(), ...cas].map(({ fingerprint256 }) => fingerprint256);
   const name = nameSet(
     fingerprints.filter((one) => !(one in plan.retiring)),
     versions,
   );
   const digest = volume.digest(plan.files);
-  const leaf = chain[0] && lifetimeOf(chain[0]);
+  const leaf = firstToEnd(
+    chains.flatMap(([certificate]) => (certificate ? lifetimeOf(certificate) : [])),
+    now,
+  );
   return {
     ...kept,
     name,
@@ -86,9 +95,9 @@ export class Planner {
       const { newest } = await this.#decide(lenient, lastGood.readings, volume, now, this.#otherCas);
       if (newest) return newest;
     }
-    const plan = await planRetirement(spec, readings, contentsOf(volume), now);
+    const plan = await planRetirement(spec, readings, contentsOf(volume), now, this.#otherCas);
     const { versions, set: name = '' } = volume.current;
-    return plan ? { ...wantedSet(plan, spec, new Map(), volume), name, versions } : lastGood;
+    return plan ? { ...wantedSet(plan, spec, new Map(), volume, now), name, versions } : lastGood;
   }
 
   async #decide(
@@ -102,7 +111,12 @@ export class Planner {
       const plan = await planBundle(spec, readings, contentsOf(volume), now, otherCas);
       const { warnings, requeueAt } = plan;
       if (plan.verdict === 'refused') return { result: failed(plan.reason, plan.message), warnings, requeueAt };
-      return { result: passed('SetAccepted'), newest: wantedSet(plan, spec, readings, volume), warnings, requeueAt };
+      return {
+        result: passed('SetAccepted'),
+        newest: wantedSet(plan, spec, readings, volume, now),
+        warnings,
+        requeueAt,
+      };
     } catch (error) {
       const message = isBug(error) ? reportBug(error, this.#log).message : `cannot check the values: ${explain(error)}`;
       return { result: failed('InternalError', message), warnings: [], requeueAt: now + RETRY_AFTER_BUG };

@@ -5,13 +5,14 @@ import type { Origin, Pointer } from '../../../config/spec.ts';
 import type { Fields, Reading } from '../../../lib/data.ts';
 import { Fault, quote } from '../../../lib/errors.ts';
 import { enforce } from '../../../lib/limits.ts';
-import { readingOf, type Observer, type Source } from '../source.ts';
-import { isJson, membersOf } from './members.ts';
-import { brokenJson, likelyMistake } from './mistakes.ts';
+import type { Observer, Source } from '../source.ts';
+import { brokenJson, isJson, likelyMistake, membersOf, readingOfMembers, type Members } from './fields.ts';
 
 const refuse = (message: string): Fault => new Fault('refused', message);
 
-function membersAt(place: string, value: Buffer, mayBeList: boolean): Fields {
+const plain = (fields: Fields): Members => ({ fields, nullFields: [] });
+
+function membersAt(place: string, value: Buffer, mayBeList: boolean): Members {
   if (!isUtf8(value)) throw refuse(`${place} is not UTF-8 text, so ?path cannot look into it`);
   const text = value.toString().trim();
   if ((text.startsWith('{') || (mayBeList && text.startsWith('['))) && isJson(text)) return membersOf(text);
@@ -20,15 +21,18 @@ function membersAt(place: string, value: Buffer, mayBeList: boolean): Fields {
 }
 
 /** Gives nothing if an optional pointer leads nowhere. With `isOneValue`, the pointer starts inside the only field. */
-function follow(stored: Fields, pointer: Pointer, isOneValue: boolean, raw: boolean): Fields | undefined {
+function follow(stored: Fields, pointer: Pointer, isOneValue: boolean, raw: boolean): Members | undefined {
   const { keys, optional } = pointer;
   enforce('nesting', keys.length);
-  if (raw && keys.length === 0) return stored;
+  if (raw && keys.length === 0) return plain(stored);
   const [only] = stored.values();
   let place = isOneValue ? 'the value' : 'the source';
-  let fields = isOneValue && only ? membersAt(place, only, keys.length > 0) : stored;
+  let members = isOneValue && only ? membersAt(place, only, keys.length > 0) : plain(stored);
   for (const [index, key] of keys.entries()) {
+    const { fields, nullFields } = members;
     const value = fields.get(key);
+    if (nullFields.includes(key) && !optional)
+      throw refuse(`${place} has null for the key ${quote(key)}. Store its value`);
     if (!value && optional) return undefined;
     if (!value) {
       const names = [...fields.keys()].slice(0, 20).map(quote).join(', ') || 'none';
@@ -36,11 +40,11 @@ function follow(stored: Fields, pointer: Pointer, isOneValue: boolean, raw: bool
       throw refuse(`${place} has no key ${quote(key)}. It has ${names}${hint}`);
     }
     const isLast = index === keys.length - 1;
-    if (isLast && raw) return new Map([[key, value]]);
+    if (isLast && raw) return plain(new Map([[key, value]]));
     place = `the value of ${quote(key)}`;
-    fields = membersAt(place, value, !isLast);
+    members = membersAt(place, value, !isLast);
   }
-  return fields;
+  return members;
 }
 
 /** An AWS value and a file are one value. A Secret, a ConfigMap and a folder are fields already. */
@@ -51,10 +55,10 @@ function holdsOneValue(origin: Origin): boolean {
 
 export function readingAt(pointer: Pointer, origin: Origin, reading: Reading): Reading {
   if (reading.state !== 'present') return reading;
-  let found: Fields | undefined;
-  const narrowed = readingOf(reading.version, () => {
+  let found: Members | undefined;
+  const narrowed = readingOfMembers(reading.version, () => {
     found = follow(reading.fields, pointer, holdsOneValue(origin), origin.raw === true);
-    return found ?? new Map();
+    return found ?? plain(new Map());
   });
   if (narrowed.state !== 'present') return narrowed;
   const { replicated } = reading;
