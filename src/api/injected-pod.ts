@@ -141,7 +141,18 @@ function readBack(container: V1Container, podName = ANY_POD): ReadBack {
 }
 
 const OWN_NAME = 'certferry';
-const COMMANDS = ['run', 'init', 'check', 'status', 'fleet', 'scan', 'rotate-ca', 'inject', 'webhook'];
+const COMMANDS = [
+  'run',
+  'init',
+  'check',
+  'status',
+  'fleet',
+  'scan',
+  'rotate-ca',
+  'inject',
+  'webhook',
+  'refresh-mounts',
+];
 /** A companion's script runs under this name. */
 export const isCompanion = ({ spec }: PodContainer): boolean => spec.command?.[3] === 'certferry-reload';
 

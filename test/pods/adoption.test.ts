@@ -4,7 +4,7 @@ import { expect, it } from 'vitest';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { RESTRICTED, nodeContainer, required, restartsOf, shellContainer } from '../support/cluster.ts';
 import { containersIn, injected, namesOf } from '../support/injection.ts';
-import { listingOf, runPod } from '../support/kubelet-model.ts';
+import { listingOf, reachOf, runPod } from '../support/kubelet-model.ts';
 import { installInjector } from '../support/pod-injector.ts';
 import { podScene } from '../support/pod-scene.ts';
 import { SHAPES, WORLD, reader, secret, shape } from '../support/pod-shapes.ts';
@@ -24,11 +24,11 @@ const listOf = (items) => ({ apiVersion: 'v1', kind: 'List', items });
 const withCertferry = async (pod) => (await injected(pod, { image: required('TEST_IMAGE') })).pod;
 
 /** Root is allowed there, and the default service account may do this with Secrets and ConfigMaps. */
-async function baselineScene(verbs = 'get,list,watch') {
+async function baselineScene(verbs = 'get,list,watch', level = 'baseline') {
   const place = await podScene();
   const { kubectl, name } = place.cluster;
   await Promise.all([
-    kubectl(['label', '--overwrite', 'namespace', name, 'pod-security.kubernetes.io/enforce=baseline']),
+    kubectl(['label', '--overwrite', 'namespace', name, `pod-security.kubernetes.io/enforce=${level}`]),
     kubectl(['create', 'role', 'app', `--verb=${verbs}`, '--resource=secrets,configmaps']),
     kubectl(['create', 'rolebinding', 'app', '--role=app', `--serviceaccount=${name}:default`]),
     expect.poll(() => place.cluster.get('serviceaccount', 'default')).toBeDefined(),
@@ -92,7 +92,7 @@ it('starts PostgreSQL in both usual shapes, and an application that fills its ow
     shape(
       { tls: secret('pair', { defaultMode: 0o600 }), tmp: { emptyDir: {} } },
       {
-        annotations: securityContext.runAsUser ? { process: 'postgres' } : {},
+        annotations: securityContext.runAsUser ? { app: 'postgres' } : {},
         securityContext: { fsGroup: 999 },
         containers: [
           reader('postgres', securityContext, ['tls', { name: 'tmp', mountPath: '/tmp' }], {
@@ -128,7 +128,7 @@ it('starts PostgreSQL in both usual shapes, and an application that fills its ow
   for (const pod of await cluster.ready('app', 3)) {
     expect([pod.status.qosClass, restartsOf(pod)]).toEqual([
       pod.metadata.name === 'signer' ? 'Guaranteed' : 'Burstable',
-      [0, 0],
+      containersIn(pod.spec).map(() => 0),
     ]);
     if (pod.metadata.name === 'signer')
       await expect
@@ -139,6 +139,148 @@ it('starts PostgreSQL in both usual shapes, and an application that fills its ow
         new X509Certificate(leaf.cert).serialNumber,
       );
   }
+});
+
+/** Prints each container that this one can look into, and whether it finds the key. Root tries each process's own user too. */
+const LOOK = `cat >/dev/shm/look <<'END'
+tr '\\0' '\\n' <$1/environ | grep ^CONTAINER=
+grep -q PRIVATE $1/root/m/tls/tls.key && echo key
+END
+for process in /proc/[0-9]*; do
+  sh /dev/shm/look $process
+  ids=$(awk '/^[UG]id/ { printf ":%s", $2 }' $process/status)
+  echo "as\${process##*/}:x$ids::/:/bin/sh" >>/etc/passwd && su "as\${process##*/}" -c "sh /dev/shm/look $process"
+done 2>/dev/null | sort -u`;
+
+it('lets containers see through /proc what the model says, and no more once they are adopted', async () => {
+  const { cluster } = await baselineScene();
+  await cluster.putSecret('pair', WORLD.secrets.pair);
+  const confinedRoot = { runAsUser: 0, capabilities: { drop: ['ALL'] } };
+  const twins = [
+    ['separate', { runAsUser: 1002 }, {}],
+    ['confined', confinedRoot, {}],
+    // These show that the model and this test can see a leak.
+    ['same', { runAsUser: 1001 }, { shareProcessNamespace: true }],
+    ['root', { runAsUser: 0 }, { shareProcessNamespace: true }],
+  ];
+  const pods = [];
+  for (const [name, securityContext, spec] of twins) {
+    const container = (own, ids, mounts) =>
+      reader(own, ids, mounts, { ...shellContainer('exec sleep 1000'), env: [{ name: 'CONTAINER', value: own }] });
+    const containers = [container('app', { runAsUser: 1001 }, ['tls']), container('logs', securityContext, [])];
+    const pod = shape({ tls: secret('pair') }, { ...spec, containers, annotations: { process: 'app' } });
+    const adopted = await withCertferry(pod);
+    const model = await reachOf(pod, WORLD);
+    expect(await reachOf((await injected(pod)).pod, WORLD)).toMatchObject({
+      logs: { containers: model.logs.containers },
+    });
+    pods.push(
+      ...[podNamed(`plain-${name}`, { spec: pod.spec }), podNamed(`adopted-${name}`, adopted)].map((one) => ({
+        one,
+        model,
+      })),
+    );
+  }
+  await cluster.apply(listOf(pods.map(({ one }) => one)));
+  await cluster.ready('app', pods.length);
+
+  for (const { one, model } of pods) {
+    for (const [name, { containers, texts }] of Object.entries(model)) {
+      const expected = [name, ...containers].map((seen) => `CONTAINER=${seen}`).sort();
+      if (texts.has(WORLD.secrets.pair['tls.key'])) expected.push('key');
+      const seen = (await cluster.exec(one, name, 'sh', '-c', LOOK)).trim().split('\n');
+      expect(seen, `${name} in ${one.metadata.name}`).toEqual(expected);
+    }
+  }
+  expect(pods.map(({ model }) => model.logs.containers.length)).toEqual([0, 0, 0, 0, 1, 1, 1, 1]);
+});
+
+it('starts PostgreSQL on a lasting disk after each kill, as it does without certferry', async () => {
+  const { cluster, stage } = await baselineScene('get,list,watch', 'privileged');
+  await cluster.putSecret('pair', tlsFields(issue()));
+  // The open session keeps it from stopping, so the kubelet kills it and its lock file stays.
+  const serve = `[ -d /disk/data ] || initdb -N -D /disk/data >/dev/null
+echo "lock: $(head -1 /disk/data/postmaster.pid)"
+(until psql -h 127.0.0.1 -c 'SELECT pg_sleep(1000)' 2>/dev/null; do sleep 0.2; done) &
+exec postgres -D /disk/data -k /disk -c fsync=off -c ssl=on -c ssl_cert_file=/m/tls/tls.crt -c ssl_key_file=/m/tls/tls.key`;
+  const hasSession = "psql -h 127.0.0.1 -Atc 'SELECT wait_event FROM pg_stat_activity' | grep -q PgSleep";
+  const image = required('TEST_POSTGRES_IMAGE');
+  const disk = { name: 'disk', mountPath: '/disk' };
+  const database = (name, annotations, spec) =>
+    shape(
+      {
+        tls: secret('pair', { defaultMode: 0o600 }),
+        disk: { hostPath: { path: stage.path(name), type: 'DirectoryOrCreate' } },
+      },
+      {
+        ...spec,
+        annotations: { volume: 'tls', ...annotations },
+        terminationGracePeriodSeconds: 1,
+        securityContext: { runAsUser: 999, fsGroup: 999 },
+        initContainers: annotations
+          ? []
+          : [reader('own', { runAsUser: 0 }, [disk], { image, command: ['chown', '999', '/disk'] })],
+        containers: [
+          reader('postgres', {}, ['tls', disk], {
+            image,
+            command: ['sh', '-c', serve],
+            readinessProbe: { exec: { command: ['sh', '-c', hasSession] }, periodSeconds: 1, timeoutSeconds: 5 },
+          }),
+        ],
+      },
+    );
+
+  /** Gives the process that the lock file named at the start. */
+  async function startAndKill(name, pod) {
+    await cluster.apply(podNamed(name, pod));
+    const [running] = await cluster.ready(`app=${name}`);
+    const [, lock] = /^lock: (\d*)/m.exec(await cluster.logs(running, 'postgres'));
+    expect(running.status.containerStatuses[0].restartCount).toBe(0);
+    await cluster.kubectl(['delete', 'pod', name]);
+    return lock;
+  }
+  const kills = Number(process.env.TEST_POSTGRES_KILLS ?? 2);
+  async function locksOf(name, pod) {
+    await startAndKill(name, { spec: database(name).spec });
+    const locks = [];
+    while (locks.length < kills) locks.push(await startAndKill(name, pod));
+    return locks;
+  }
+  const adopted = await withCertferry(database('adopted', { app: 'postgres' }));
+  expect(
+    await Promise.all([locksOf('plain', { spec: database('plain', {}).spec }), locksOf('adopted', adopted)]),
+  ).toEqual(Array(2).fill(Array(kills).fill('1')));
+
+  // With shared processes, that same disk keeps it from starting.
+  const shared = podNamed(
+    'shared',
+    await withCertferry(database('adopted', { process: 'postgres' }, { shareProcessNamespace: true })),
+  );
+  await cluster.apply(shared);
+  await expect
+    .poll(() => cluster.logs(shared, 'postgres').catch(String))
+    .toContain('lock file "postmaster.pid" already exists');
+});
+
+it('refuses a server that drops its groups until its user is named, and it can then read its key', async () => {
+  const { cluster } = await baselineScene();
+  await cluster.putSecret('pair', WORLD.secrets.pair);
+  const pods = [];
+  for (const name of ['redis', 'mariadb', 'postgres']) {
+    // Like gosu, su gives the process only its user's own groups.
+    const script = `exec su ${name} -c 'grep -c BEGIN /var/run/certferry/certs/tls.key; id -G; exec sleep 1000'`;
+    const container = { image: required(`TEST_${name.toUpperCase()}_IMAGE`), command: ['sh', '-c', script] };
+    const pod = (more) =>
+      shape(
+        {},
+        { annotations: { source: 'secret://pair', ...more }, containers: [reader('server', {}, [], container)] },
+      );
+    await expect(withCertferry(pod())).rejects.toThrow(/^certferry\/run-as-user: .*"999"/);
+    pods.push(podNamed(name, await withCertferry(pod({ 'run-as-user': '999' }))));
+  }
+  await cluster.apply(listOf(pods));
+  for (const pod of await cluster.ready('app', pods.length))
+    await expect.poll(() => cluster.logs(pod, 'server')).toBe('1\n999\n');
 });
 
 const SERVED_BY_POSTGRES = `const socket = net.connect(5432, '127.0.0.1');

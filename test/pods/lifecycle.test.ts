@@ -105,7 +105,7 @@ it('names runAsUser when the application has another user', async () => {
 it('restarts the application once, not for ever, when VERIFY_ADDRESS is wrong', async () => {
   const { cluster, leaf } = await withSecret();
   // The sidecar's own port answers, but never with the leaf.
-  await cluster.installWorkload('app', peer({ signal: 'SIGTERM', verifyAddress: '127.0.0.1:9753' }));
+  await cluster.installWorkload('app', peer({ signal: 'SIGTERM', splay: '0s', verifyAddress: '127.0.0.1:9753' }));
   const [pod] = await cluster.ready('app=app');
   const restarts = async () => restartsOf(await cluster.get('pod', pod.metadata.name));
   await cluster.putSecret('web-tls', tlsFields(issue(), leaf));

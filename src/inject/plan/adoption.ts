@@ -214,7 +214,7 @@ function adopt(planning: Planning, name: string): Adoption {
 export const adoptVolumes = (planning: Planning): Adoption[] =>
   planning.request.volumes.map((name) => adopt(planning, name));
 
-const ADOPTED_FOLDER = '/var/run/certferry-adopted';
+export const ADOPTED_FOLDER = '/var/run/certferry-adopted';
 
 /** Nothing reads these. Tools such as Reloader find a pod's Secrets by its mounts, and must go on finding them. */
 export const keepMounted = (adoptions: readonly Adoption[]): Mount[] =>
