@@ -6,7 +6,7 @@ import { play } from '../../simulation/canary/transcript.ts';
 
 const FOLDER = join(import.meta.dirname, '../../fixtures/canary');
 
-// After a change of behaviour, `npm test -- unit/canary-protocol -u` rewrites the answers.
+// After a change of behaviour, `npm run test:unit -- canary-protocol -u` rewrites the answers.
 it.each(fs.readdirSync(FOLDER).filter((name) => name.endsWith('.txt')))('plays %s', async (name) => {
   const path = join(FOLDER, name);
   await expect(play(fs.readFileSync(path, 'utf8'))).toMatchFileSnapshot(path);

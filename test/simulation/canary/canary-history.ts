@@ -145,6 +145,8 @@ export async function runCanaryHistory(seed, tamper = {}) {
         if (random() < 0.5) {
           server.delete();
           await timeline.advance(random() * 20_000);
+          // The pods have made it again meanwhile, so it is wiped a second time.
+          forgetAll();
         }
         server.replace();
       },
