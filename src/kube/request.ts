@@ -49,7 +49,9 @@ export interface List {
 }
 
 export function parseList(bytes: Buffer): List {
-  const list: Partial<List> = parseObject(bytes);
+  const list: { readonly items?: unknown } = parseObject(bytes);
+  // That is how the API server writes an empty list of metadata.
+  if (list.items === null) return { ...list, items: [] };
   if (!Array.isArray(list.items)) throw garbled();
   return list as List;
 }
