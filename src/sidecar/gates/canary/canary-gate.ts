@@ -7,7 +7,7 @@
 //   kept-set.ts                  what the kept Secret holds; keeper.ts writes it, and first-set.ts reads it
 import { hostname } from 'node:os';
 import { pending, type Warning } from '../../../api/conditions.ts';
-import { sourcesOf, type BundleSpec } from '../../../config/spec.ts';
+import { keptSecretOf, sourcesOf, type BundleSpec } from '../../../config/spec.ts';
 import { checkAccess } from '../../../kube/access.ts';
 import { withConnection } from '../../../kube/connection.ts';
 import { listOne, objectApi, type ObjectApi } from '../../../kube/object.ts';
@@ -18,7 +18,7 @@ import type { Gate, GateContext, GateDecision, GateInput } from '../gate.ts';
 import { admits, describeClearance } from './clearance.ts';
 import { FirstSetChooser } from './first-set.ts';
 import { Keeper } from './keeper.ts';
-import { KeptSecret, keptReferences, keptSecretName, missingSecret } from './kept-set.ts';
+import { KeptSecret, keptReferences, missingSecret } from './kept-set.ts';
 import { SharedLease, missingLease } from './lease.ts';
 import { Participant } from './participant.ts';
 import { ReplicaTracker } from './replica.ts';
@@ -35,7 +35,7 @@ interface CanaryObjects {
 const leases = new Map<string, SharedLease>();
 
 const secretApiOf = (canary: string, environment: Environment): ObjectApi =>
-  objectApi(environment, (namespace) => ({ resource: 'secrets', namespace, name: keptSecretName(canary) }));
+  objectApi(environment, (namespace) => ({ resource: 'secrets', namespace, name: keptSecretOf(canary) }));
 
 function openObjects({ spec: { canary: name = '' }, dependencies }: GateContext): CanaryObjects {
   const leaseApi = objectApi(dependencies.environment, (namespace) => ({ ...LEASES, namespace, name }));
@@ -106,7 +106,7 @@ export function checkCanary(spec: BundleSpec, environment: Environment, signal: 
 
     async function checkSecret(): Promise<Finding[]> {
       if (keptReferences(spec, namespace).length === 0) return [];
-      const target = { resource: 'secrets', namespace, name: keptSecretName(name) };
+      const target = { resource: 'secrets', namespace, name: keptSecretOf(name) };
       const access = await checkAccess(connection, target, ['get', 'patch'], signal);
       if (access.result !== 'ok') return [{ ...access, result: 'warn' }];
       try {

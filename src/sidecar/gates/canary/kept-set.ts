@@ -3,7 +3,7 @@
 // checks it like any source, and shapes the files by its own settings.
 import * as v from 'valibot';
 import { isParameterPath } from '../../../config/reference.ts';
-import { sourcesOf, type BundleSpec, type Origin, type Reference } from '../../../config/spec.ts';
+import { keptSecretOf, sourcesOf, type BundleSpec, type Origin, type Reference } from '../../../config/spec.ts';
 import type { ObjectApi } from '../../../kube/object.ts';
 import { explainRequest, hasStatus } from '../../../kube/request.ts';
 import { fromBase64 } from '../../../lib/base64.ts';
@@ -50,8 +50,6 @@ export interface KeptEntry {
   /** The size of the other bundles' parts. */
   readonly otherBytes: number;
 }
-
-export const keptSecretName = (canary: string): string => `certferry-${canary}`;
 
 export const missingSecret = (name: string): string =>
   `the Secret ${name} does not exist. Create it in the pod's namespace: kubectl create secret generic ${name}`;
@@ -102,7 +100,7 @@ export class KeptSecret {
   readonly #dependencies: GateDependencies;
 
   constructor(spec: BundleSpec, api: Pick<ObjectApi, 'get' | 'patch'>, dependencies: GateDependencies) {
-    this.name = keptSecretName(spec.canary ?? '');
+    this.name = keptSecretOf(spec.canary ?? '');
     this.references = keptReferences(spec, dependencies.pod.namespace);
     this.#key = `${spec.name}.json`;
     this.#spec = spec;

@@ -92,11 +92,13 @@ export function readPath(path: string): Reading {
   if (stats && !stats.isFile() && !stats.isDirectory()) throw new Fault('failed', 'it is neither a file nor a folder');
   const files = !stats ? [] : stats.isDirectory() ? filesIn(path) : [{ path, stats }];
   if (files.length === 0) return { state: 'absent' };
-  return readingOf(isoTime(files.reduce((newest, file) => Math.max(newest, file.stats.mtimeMs), 0)), () => {
+  const reading = readingOf(isoTime(files.reduce((newest, file) => Math.max(newest, file.stats.mtimeMs), 0)), () => {
     enforce('fields', files.length);
     for (const file of files) enforce('valueBytes', file.stats.size);
     const size = files.reduce((total, file) => total + file.stats.size, 0);
     enforce('sourceBytes', size);
     return new Map(files.map((file) => [basename(file.path), readFileSync(file.path)]));
   });
+  const modes = new Map(files.map((file) => [basename(file.path), file.stats.mode & 0o777]));
+  return reading.state === 'present' ? { ...reading, modes } : reading;
 }
