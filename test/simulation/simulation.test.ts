@@ -38,13 +38,12 @@ function afterEachEvent(falsify) {
 }
 
 function verifyOnce({ application, ...state }) {
-  const { result } = application.handshakes;
-  const handshakes = { ...application.handshakes, result: result && { ...result, at: state.now } };
-  return { ...state, application: { ...application, handshakes } };
+  const verification = application.verification && { ...application.verification, at: state.now };
+  return { ...state, application: { ...application, verification } };
 }
 
 function neverInspect({ observed, ...state }) {
-  return { ...state, observed: observed && { ...observed, at: { ...observed.at, look: state.now.look } } };
+  return { ...state, observed: observed && { ...observed, at: { ...observed.at, resync: state.now.resync } } };
 }
 
 function ignoreExpiry() {

@@ -1,11 +1,13 @@
 import { afterEach, expect, it, vi } from 'vitest';
+import * as health from '../../src/sidecar/reconcile/health-history.ts';
 import * as holds from '../../src/sidecar/reconcile/holds.ts';
+import * as rules from '../../src/sidecar/reconcile/trial-rules.ts';
 import { Volume } from '../../src/sidecar/volume/volume.ts';
 import { runTrialHistory } from './bundle/trial-history.ts';
 
 const { SIMULATION_SEED: only, SIMULATION_FIRST: first = 1, SIMULATION_HISTORIES: count = 100 } = process.env;
 // Each of these once found a fault.
-const KEPT = [1596];
+const KEPT = [45];
 const drawn = Array.from({ length: Number(count) }, (_, index) => index + Number(first));
 const seeds = only ? [Number(only)] : [...KEPT, ...drawn];
 
@@ -34,13 +36,60 @@ function discardProven() {
   });
 }
 
+function falsifySamples(change) {
+  const { historyAfter } = health;
+  vi.spyOn(health, 'historyAfter').mockImplementation((state, sample, ...rest) =>
+    historyAfter(state, { ...sample, value: { ...sample.value, ...change } }, ...rest),
+  );
+}
+
 function chooseWith(falsify) {
   const { choose } = holds;
   vi.spyOn(holds, 'choose').mockImplementation((state, time) => choose(falsify(state), time));
 }
 
+function skipTrialWhileFailing() {
+  const { trialRecordFor } = rules;
+  vi.spyOn(rules, 'trialRecordFor').mockImplementation((state, set, bypass) => {
+    const isFailing = state.application.health?.failure && set.digest !== state.ledger.current?.digest;
+    return isFailing ? rules.NO_TRIAL_RECORD : trialRecordFor(state, set, bypass);
+  });
+}
+
+function leaveOutSecondTry() {
+  const { failureOnPresentFiles } = health;
+  vi.spyOn(health, 'failureOnPresentFiles').mockImplementation((state) => {
+    const failure = failureOnPresentFiles(state);
+    return failure && { ...failure, isCertain: true };
+  });
+}
+
+function neverCompareAgain() {
+  const { nextTrialStep } = rules;
+  vi.spyOn(rules, 'nextTrialStep').mockImplementation((state, current) => {
+    const step = nextTrialStep(state, current);
+    return step?.comparison?.failure && step.comparison.failsOnBoth.length > 0 ? undefined : step;
+  });
+}
+
+const LOST = /the proven set was lost to a set that is not proven/;
+const STUCK = /the pod stays on a set that does not work/;
+
 it.each([
-  ['a proven generation that is discarded', discardProven, /the proven set was lost while a trial was open/],
+  ['a proven generation that is discarded', discardProven, LOST],
+  ['a trial that is skipped while the application fails', skipTrialWhileFailing, LOST],
+  ['a set that gets no second try', leaveOutSecondTry, /one accident left a good set rejected/],
+  [
+    'a rejection that outlasts the proven set',
+    () => vi.spyOn(health, 'hasFailedForWholeTrial').mockReturnValue(false),
+    STUCK,
+  ],
+  ['sets that are never compared again after both failed', neverCompareAgain, STUCK],
+  [
+    'a server that is rejected for reloading late',
+    () => falsifySamples({ servesEarlierLeaf: false }),
+    /one accident left a good set rejected/,
+  ],
   [
     'a hold that takes no notice of the leaf',
     () => chooseWith((state) => ({ ...state, disk: { ...state.disk, leaf: undefined } })),

@@ -1,6 +1,5 @@
 // The next state of a bundle after each event. These functions are pure.
-import { failed, passed, type StepResult, type Warning } from '../../api/conditions.ts';
-import { showAddress } from '../../config/spec.ts';
+import type { StepResult } from '../../api/conditions.ts';
 import { backoff } from '../../lib/backoff.ts';
 import type { Verification } from '../verify/verification.ts';
 import type { Ledger } from '../volume/ledger.ts';
@@ -11,7 +10,6 @@ import {
   type BundleState,
   type VolumeState,
   type HealthSample,
-  type Handshakes,
   type Observation,
   type Observed,
   type Generations,
@@ -33,15 +31,6 @@ import {
 // A process that ends this soon after a reload signal ended because of it.
 const CERTAIN_WITHIN = 2000;
 
-// Old and new workers share a port for a moment after a reload, so one good answer proves little.
-const MATCHES_NEEDED = 3;
-const MATCH_SPACING = 100;
-
-/** What one handshake showed. Without a `doubt`, the application presents the leaf and its chain. */
-export interface Handshake extends Pick<Handshakes, 'warnings' | 'served'> {
-  readonly doubt?: Warning;
-}
-
 /** `at` gives the generations at which the work began. */
 export type Event =
   | ({ type: 'configured' } & Pick<BundleState, 'spec' | 'gates'>)
@@ -55,12 +44,10 @@ export type Event =
   | { type: 'loaded'; targets: readonly NotifierInfo[] }
   | { type: 'told'; id: string; receipt: string; sent: boolean }
   | { type: 'confirmed'; at: Generations; id: string; result: StepResult }
-  | { type: 'probed'; at: Generations; handshake: Handshake }
   | { type: 'verified'; at: Generations; verification: Verification }
   | { type: 'restarted'; id: string }
   | { type: 'restartFailed'; cause: string }
-  | { type: 'examined'; at: Generations; examination: HealthSample }
-  | { type: 'noLeaf'; at: Generations; result?: StepResult };
+  | { type: 'examined'; at: Generations; examination: HealthSample };
 
 export interface Moment extends Time {
   /** A random number from 0 up to 1. */
@@ -127,45 +114,6 @@ function writeFailed(
     failure: { at: state.now, value: result, retryAt, isProofUnsaved },
     failures: state.failures + 1,
   };
-}
-
-function matched({ result, matches, ...rest }: Handshakes, at: Generations, { elapsed }: Time): Handshakes {
-  if (matches + 1 < MATCHES_NEEDED) return { ...rest, result, matches: matches + 1, nextAt: elapsed + MATCH_SPACING };
-  return { result: { at, value: passed('LeafServed') }, matches: MATCHES_NEEDED, failures: 0, reloads: 0 };
-}
-
-/** For as long as something else is served, the reloads that can do no harm are repeated, less and less often. */
-function probed(
-  state: BundleState,
-  at: Generations,
-  { doubt, warnings, served }: Handshake,
-  time: Moment,
-): BundleState {
-  const before = state.application.handshakes;
-  if (!doubt) return withApplication(state, { handshakes: { ...matched(before, at, time), warnings, served } });
-  const { elapsed, jitter } = time;
-  const isDown = doubt.reason === 'NotListening';
-  const reloadAt = isDown ? Infinity : (before.reloadAt ?? elapsed + backoff(4000, 300_000, before.reloads, jitter));
-  // Deliveries are spaced, so one just before the end of a trial would hold up the way back.
-  const mustReload = elapsed >= reloadAt && !isTrialEnding(state, time);
-  const reloads = before.reloads + Number(mustReload);
-  // Until a reload is overdue, something else being served only means that the application is still at work.
-  const isEarly = reloads === 0 && doubt.reason !== 'InternalError';
-  const address = state.spec.verifyAddress && showAddress(state.spec.verifyAddress);
-  const message = `${address} does not serve the new leaf${isEarly || isDown ? ' yet' : ''}: ${doubt.message}`;
-  const handshakes = {
-    result: { at, value: failed(isEarly && !isDown ? 'AwaitingReload' : doubt.reason, message) },
-    served,
-    matches: 0,
-    failures: before.failures + 1,
-    reloads,
-    nextAt: elapsed + backoff(100, 5000, before.failures, jitter),
-    reloadAt: isDown || mustReload ? undefined : reloadAt,
-  };
-  const endedIt = (target: NotifierInfo): boolean => target.isProcess && state.ledger.current?.restarted === true;
-  return (state.targets ?? [])
-    .filter((target) => mustReload && target.repeatable && !endedIt(target))
-    .reduce((next, { id }) => withNotification(next, id, { mustRepeat: true }), withApplication(state, { handshakes }));
 }
 
 /** For as long as an earlier leaf is served, the reloads that can do no harm are repeated. */
@@ -257,12 +205,6 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
       return sampled(state, { at: event.at, value: event.examination }, time);
     case 'verified':
       return verified(state, event, time);
-    case 'probed':
-      return probed(state, event.at, event.handshake, time);
-    case 'noLeaf': {
-      const handshakes = { ...NEW_APPLICATION.handshakes, result: { at: event.at, value: event.result } };
-      return withApplication(state, { handshakes });
-    }
   }
 }
 

@@ -111,11 +111,10 @@ export function notified(state: BundleState): StepResult | undefined {
 }
 
 function verified(state: BundleState): StepResult | undefined {
-  const { handshakes, verification } = state.application;
-  const result = verification ? { at: verification.at, value: verification.value.result } : handshakes.result;
+  const { verification } = state.application;
   if (state.mode !== 'run' || !hasListenersToVerify(state)) return undefined;
   if (!state.disk.hasFiles) return pending('NoFiles');
-  return result ? sinceRefresh(result, state) : RECONCILING;
+  return verification ? sinceRefresh({ ...verification, value: verification.value.result }, state) : RECONCILING;
 }
 
 /** What the trial says, if the newest set is on trial or has failed one. */
@@ -184,7 +183,6 @@ export function warnings(state: BundleState, time: Time): Warning[] {
     ...(observed?.value.folderWarnings ?? []),
     ...judgeExpiry(disk.leaf, time.now, spec.allowExpired).warnings,
     ...(state.mode === 'run' && disk.hasFiles && ledger.current?.restarted ? [RESTARTED] : []),
-    ...(application.handshakes.warnings ?? []),
     ...(application.verification?.value.warnings ?? []),
     ...(isInconclusive(ledger) ? [INCONCLUSIVE] : []),
     ...(ledger.current?.waiver ? [ledger.current.waiver] : []),

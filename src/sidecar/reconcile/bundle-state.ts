@@ -1,6 +1,5 @@
 // All that is known of one bundle, as a value. `apply-event.ts` gives the next one, and only `loop.ts` keeps it.
 import { pending, type StepResult, type Warning } from '../../api/conditions.ts';
-import type { CertificateStatus } from '../../api/status-schema.ts';
 import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
 import type { Readings } from '../bundle/inputs.ts';
 import type { AcceptedPlan } from '../bundle/plan-types.ts';
@@ -106,25 +105,11 @@ export interface NotificationState {
   readonly hasRestarted?: boolean;
 }
 
-export interface Handshakes {
-  /** Without a value, there is nothing to verify. */
-  readonly result?: Observed<StepResult | undefined>;
-  readonly warnings?: readonly Warning[];
-  /** The leaf that was presented, if it is not the file's. */
-  readonly served?: CertificateStatus;
-  readonly matches: number;
-  readonly failures: number;
-  readonly reloads: number;
-  readonly nextAt?: number;
-  readonly reloadAt?: number;
-}
-
 /** One run of the checks. `unserved` and `unhealthy` say what is wrong, if anything. */
 export interface HealthSample {
   readonly startedAt: number;
   readonly wasTold: boolean;
   readonly isRunning: boolean;
-  readonly hasOtherSuspect?: boolean;
   readonly unserved?: string;
   /** All that `unserved` means is that a leaf from before the last swap is still presented. */
   readonly servesEarlierLeaf?: boolean;
@@ -147,7 +132,6 @@ export interface HealthHistory extends Observed<HealthSample> {
 /** What is known of the application on the present files. It starts afresh when the files or the settings change. */
 export interface ApplicationState {
   readonly notifications: Readonly<Record<string, NotificationState>>;
-  readonly handshakes: Handshakes;
   readonly verification?: Observed<Verification>;
   /** The application was running when these files went in, or has run since. Until then the kubelet may be holding it back. */
   readonly hasRun?: boolean;
@@ -194,10 +178,7 @@ export interface BundleState {
   readonly application: ApplicationState;
 }
 
-export const NEW_APPLICATION: ApplicationState = {
-  notifications: {},
-  handshakes: { matches: 0, failures: 0, reloads: 0 },
-};
+export const NEW_APPLICATION: ApplicationState = { notifications: {} };
 
 export const initialState = (given: Pick<BundleState, 'spec' | 'mode' | 'arrival' | 'jitter'>): BundleState => ({
   ...given,

@@ -148,9 +148,9 @@ function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boole
   if (change) return [{ type: 'amend', change }];
 
   const actions = targets.flatMap((target) => forTarget(state, target, choice, time));
-  const { verification, handshakes } = application;
-  const { result, nextAt } = verification ? { result: verification, nextAt: verification.value.nextAt } : handshakes;
-  const isVerified = nextAt === undefined && isCurrent(result, now, 'resync');
+  const { verification } = application;
+  const nextAt = verification?.value.nextAt;
+  const isVerified = nextAt === undefined && isCurrent(verification, now, 'resync');
   if (hasListenersToVerify(state) && !isVerified && !actions.some(({ type }) => type === 'tell'))
     actions.push(notBefore(nextAt ?? -Infinity, time, { type: 'probe' }));
   const isSplayed = actions.some((action) => action.type === 'tell' && action.splay > 0);

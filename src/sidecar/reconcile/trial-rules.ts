@@ -32,8 +32,6 @@ const FIRST_PAUSE = 30_000;
 // Long enough for the kubelet to forget the restarts of the last comparison.
 const LONGEST_PAUSE = 900_000;
 
-export { isOnTrial };
-
 const NOTHING_PROVEN: Warning = {
   reason: 'TrialSkipped',
   message:

@@ -1,9 +1,8 @@
 // Looks at the sources, the volume and the gates, and changes none of the files.
-import { createHash } from 'node:crypto';
 import { failed, passed, pending, type StepResult } from '../../../api/conditions.ts';
 import type { BundleSpec } from '../../../config/spec.ts';
 import { earliest } from '../../../lib/clock.ts';
-import type { OtherCas } from '../../bundle/plan-types.ts';
+import type { Leaf, OtherCas } from '../../bundle/plan-types.ts';
 import { whyUnworkable } from '../../bundle/unworkable.ts';
 import type { FileSet, GateDecision, GateInput } from '../../gates/gate.ts';
 import { OpenGates } from '../../gates/open-gates.ts';
@@ -80,14 +79,6 @@ export class Observer {
     }
   }
 
-  /** The CAs that the pod's other bundles hold. A discovered bundle is another team's, and no part of the pod. */
-  #otherCas({ name, discovered }: BundleSpec): OtherCas {
-    const others = discovered ? [] : this.#host.podBundles().filter(({ spec }) => spec.name !== name);
-    const hash = createHash('sha256');
-    for (const { contents } of others) for (const file of contents.caFiles) hash.update(contents.read(file) ?? '');
-    return { digest: hash.digest('hex'), read: () => others.flatMap(({ contents }) => contents.cas()) };
-  }
-
   /** Holds a set whose leaf cannot work where the present one does. That needs no setting, and so is no gate. */
   #holdFor(newest: WantedSet | undefined, volume: Volume, otherCas: OtherCas): Clearance | undefined {
     const { spec, now } = this.#host.state();
@@ -97,7 +88,8 @@ export class Observer {
     // A held set is observed every second, and the answer takes parsing.
     const question = [newest.digest, current.digest, otherCas.digest, now.spec, now.resync].join();
     if (this.#leafHold?.question === question) return this.#leafHold.answer;
-    const pod = { otherCas, isServed: () => true, expectsIssuer: spec.expectIssuer.length > 0 };
+    const isServed = (leaf: Leaf): boolean => this.#host.isServed(spec, leaf);
+    const pod = { otherCas, isServed, expectsIssuer: spec.expectIssuer.length > 0 };
     const why = whyUnworkable(contentsOf(volume), contentsOfPlan(newest), pod);
     const answer = why && ({ ...failed(why.reason, why.message), mayWrite: false, condition: 'Cleared' } as const);
     this.#leafHold = { question, answer };
@@ -128,7 +120,7 @@ export class Observer {
     // Reading the files belongs to a resync, not in front of a swap.
     const isResync = state.observed !== undefined && !isCurrent(state.observed, at, 'resync');
     if (isResync) volume.inspect();
-    const otherCas = this.#otherCas(spec);
+    const otherCas = this.#host.otherCas(spec);
     const decision = await this.#planner.plan(spec, readings, volume, otherCas);
     const isThere = (set?: WantedSet): boolean => set !== undefined && set.digest === volume.current?.digest;
     const present = presentSet(state);

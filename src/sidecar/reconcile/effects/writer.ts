@@ -10,7 +10,7 @@ import { wasReplaced } from '../../volume/survey.ts';
 import { Volume, type Amendment, type Description } from '../../volume/volume.ts';
 import type { BundleState, VolumeState, WantedSet } from '../bundle-state.ts';
 import type { VolumeAction } from '../decide.ts';
-import { lifetimeOf, type Lifetime } from '../expiry.ts';
+import type { Lifetime } from '../expiry.ts';
 import { needsSwap } from '../holds.ts';
 import {
   BEFORE_START,
@@ -22,7 +22,7 @@ import {
 import { NO_TRIAL_RECORD, trialRecordFor } from '../trial-rules.ts';
 import { contentsOf, fileNamesOf, issuersOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
-import { rollbackBlocker } from './rollback-blocker.ts';
+import { lifetimeIn, rollbackBlocker } from './rollback-blocker.ts';
 
 // For a reader that has resolved `..data` and not yet opened its file.
 const KEEP_PREVIOUS = 5000;
@@ -65,8 +65,8 @@ export class Writer {
   describe(volume: Volume, found: Partial<VolumeState>): { ledger: Ledger; disk: VolumeState } {
     const { ledger, hasFiles, damaged } = volume;
     if (ledger.current?.digest !== this.#leaf?.digest) {
-      const [leaf] = contentsOf(volume).chain();
-      this.#leaf = { digest: damaged.length ? undefined : ledger.current?.digest, lifetime: leaf && lifetimeOf(leaf) };
+      const lifetime = lifetimeIn(contentsOf(volume), this.#host.dependencies.clock.now());
+      this.#leaf = { digest: damaged.length ? undefined : ledger.current?.digest, lifetime };
     }
     return { ledger, disk: { hasFiles, damaged, leaf: this.#leaf?.lifetime, ...found } };
   }
