@@ -19,13 +19,19 @@ export function podOptions(): Option[] {
   ];
 }
 
+/** The flags that decide what passes. */
+export const gateOptions = (): Option[] => [
+  new Option('--allow-unverified', 'Pass a container that has the files, though nothing shows that it uses them.'),
+  new Option('--strict', 'Count a pod as behind if it has a warning about its present files.'),
+];
+
 function fleetOptions(): Option[] {
   return [
     ...podOptions(),
-    new Option('--strict', 'Ask for evidence that the application uses what it was given.'),
+    ...gateOptions(),
     new Option('--force', 'End the holds of failed trials and of gates, so that the newest set goes in.'),
-    new Option('--refresh', 'Make each pod read its sources again.'),
-    new Option('--wait', 'Wait until every pod has taken what is asked.'),
+    new Option('--refresh', 'Make each pod read its sources again, without waiting.'),
+    new Option('--wait', 'Make each pod read its sources again, and wait until every container uses them.'),
     new Option('--timeout <duration>', 'How long to wait.').default('5m'),
     repeatable('--serves <file>', 'Ask for the leaf in this file.'),
     repeatable('--issued-by <file>', 'Ask for a leaf that descends from a CA in this file.'),

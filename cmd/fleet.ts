@@ -26,13 +26,9 @@ import type { Flags } from './start.ts';
 
 const MOST_NAMES = 20;
 
-/** Whether a pod that is behind sets the exit code. */
-const isGate = ({ wait, strict = false, requirements }: FleetQuery): boolean =>
-  wait || strict || requirements.length > 0;
-
 function textReport(report: FleetReport, query: FleetQuery, full?: boolean, uses?: readonly CertificateUse[]): string {
   const { pods } = report;
-  const notable = isGate(query) ? pods.filter(({ behind }) => behind) : unheardPods(pods);
+  const notable = query.isGate ? pods.filter(({ behind }) => behind) : unheardPods(pods);
   const tables = uses ? [certificateTable(uses, query), podTable(notable, query)] : podTables(pods, query, full);
   return [...tables, forcedLine(pods, query), warningLines(report, query, full)].filter(Boolean).join('\n');
 }
@@ -43,9 +39,9 @@ function failuresOf(
   query: FleetQuery,
   uses: readonly CertificateUse[] = [],
 ): string[] {
-  const behind = isGate(query) ? pods.filter((pod) => pod.behind) : [];
+  const behind = query.isGate ? pods.filter((pod) => pod.behind) : [];
   const unheard = query.expiring === undefined ? [] : unheardPods(pods);
-  const unasked = query.force && !isGate(query) ? unheardPods(pods) : [];
+  const unasked = query.force && !query.isGate ? unheardPods(pods) : [];
   const hopeless = pods.filter((pod) => pod.isHopeless && (query.wait || pod.behind?.reason === 'NotForceable'));
   const expiring = query.expiring === undefined ? 0 : uses.length;
   return [

@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { CommandDefinition } from './command.ts';
-import { podOptions, repeatable } from './fleet-command.ts';
+import { gateOptions, podOptions, repeatable } from './fleet-command.ts';
 
 export const rotateCaCommand = (): CommandDefinition => ({
   name: 'rotate-ca',
@@ -16,7 +16,7 @@ export const rotateCaCommand = (): CommandDefinition => ({
     new Option('--reissue <command>', 'A shell command that reissues the leaves of the cluster in $KUBE_CONTEXT.'),
     new Option('--pause <duration>', 'How long to rest between two steps.').default('10s'),
     new Option('--timeout <duration>', 'How long to wait for the pods in each step.').default('5m'),
-    new Option('--strict', 'Ask for evidence that each application uses what it was given, as fleet does.'),
+    ...gateOptions(),
     new Option('--dry-run', 'Print the present step and each edit, and change nothing.'),
     ...podOptions(),
   ],

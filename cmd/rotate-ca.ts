@@ -32,7 +32,7 @@ export async function main(given: Flags): Promise<number> {
 }
 
 /** The command is the operator's own, so a shell reads it. The context's name reaches it only as a variable. */
-export async function runReissue(command: string, context: string): Promise<void> {
+async function runReissue(command: string, context: string): Promise<void> {
   const env = { ...process.env, KUBE_CONTEXT: context };
   const child = spawn(command, { shell: true, env, stdio: 'inherit' });
   const [code, signal] = (await once(child, 'exit')) as [number | null, string | null];

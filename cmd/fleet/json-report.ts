@@ -12,6 +12,7 @@ function answerEntry({ question, container, bundle, answer }: PodAnswer): object
 const podEntry = (report: PodReport): object => ({
   ...identify(report),
   taken: !report.behind,
+  answer: report.answer,
   reason: report.behind?.message ?? null,
   reasonCode: report.behind?.reason ?? null,
   warnings: report.warnings,

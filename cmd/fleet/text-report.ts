@@ -35,6 +35,11 @@ const versionsOf = ({ sidecars }: PodReport): string[] => [
 
 const mixesVersions = (pods: readonly PodReport[]): boolean => new Set(pods.flatMap(versionsOf)).size > 1;
 
+function stateCell({ answer, behind }: PodReport): Cell {
+  if (answer === 'unverified') return { text: 'unverified', colour: 'yellow' };
+  return behind ? { text: 'behind', colour: 'red' } : { text: 'taken', colour: 'green' };
+}
+
 function podRow(report: PodReport, query: FleetQuery, showsVersion: boolean): Cell[] {
   const { pod, behind, stages, certificates } = report;
   const [soonest] = certificates
@@ -43,7 +48,7 @@ function podRow(report: PodReport, query: FleetQuery, showsVersion: boolean): Ce
   return [
     ...placeOf(report, query),
     pod.name,
-    behind ? { text: 'behind', colour: 'red' } : { text: 'taken', colour: 'green' },
+    stateCell(report),
     ...(showsVersion ? [versionsOf(report).join(',')] : []),
     stages.join(','),
     soonest?.serial ?? '',

@@ -12,7 +12,7 @@ import {
   describeProgress,
   mergeReports,
   spansClusters,
-  withIdleRequirements,
+  withIdleQuestions,
   type FleetReport,
 } from './fleet-report.ts';
 
@@ -21,6 +21,8 @@ export interface FleetDependencies {
   readonly environment: Environment;
   /** Takes a line for each cluster while something is behind, and no lines at the end. */
   readonly showProgress: (lines: readonly string[]) => void;
+  /** Ends a wait early. */
+  readonly signal?: AbortSignal;
 }
 
 export interface ClusterName {
@@ -41,7 +43,7 @@ export async function clustersOf(
 
 /** Asks the chosen pods. With `wait`, it goes on until none is behind, waiting cannot help, or the time is up. */
 export async function askFleet(query: FleetQuery, dependencies: FleetDependencies): Promise<FleetReport> {
-  const { clock, environment, showProgress } = dependencies;
+  const { clock, environment, showProgress, signal } = dependencies;
   const statuses = new StatusReader();
   const clusters = (await clustersOf(query, environment)).map(
     ({ name, context }) => new Cluster(name, query, { clock, statuses, connect: () => connect(environment, context) }),
@@ -49,7 +51,11 @@ export async function askFleet(query: FleetQuery, dependencies: FleetDependencie
   const progressOf = ({ name, report }: Cluster): string =>
     `${spansClusters(query) ? `${name}: ` : ''}${describeProgress(report, query)}`;
   try {
-    return await waitForFleet(clusters, query, { clock, onProgress: () => showProgress(clusters.map(progressOf)) });
+    return await waitForFleet(clusters, query, {
+      clock,
+      signal,
+      onProgress: () => showProgress(clusters.map(progressOf)),
+    });
   } finally {
     showProgress([]);
     for (const cluster of clusters) cluster.close();
@@ -59,8 +65,7 @@ export async function askFleet(query: FleetQuery, dependencies: FleetDependencie
 const FIRST_PAUSE = 250;
 const LONGEST_PAUSE = 1000;
 
-export interface WaitDependencies {
-  readonly clock: Clock;
+interface WaitDependencies extends Pick<FleetDependencies, 'clock' | 'signal'> {
   /** Called whenever a cluster has a new report while something is behind. */
   readonly onProgress: () => void;
 }
@@ -68,10 +73,10 @@ export interface WaitDependencies {
 /** Asks every pod. If all are good but a change may be under way, it lists them again: one may have come or crashed since. */
 async function readWholeFleet(
   clusters: readonly Cluster[],
-  { requirements, strict }: FleetQuery,
+  { questions, strict }: FleetQuery,
   hasWaited: boolean,
 ): Promise<FleetReport> {
-  const report = (): FleetReport => withIdleRequirements(mergeReports(clusters.map((one) => one.report)), requirements);
+  const report = (): FleetReport => withIdleQuestions(mergeReports(clusters.map((one) => one.report)), questions);
   await Promise.all(clusters.map((cluster) => cluster.readStatuses('everything')));
   const isChanging = strict === true || hasWaited || report().pods.some(({ justSwapped }) => justSwapped);
   if (isChanging && allTaken(report())) await Promise.all(clusters.map((cluster) => cluster.readStatuses('changed')));
@@ -101,22 +106,25 @@ async function waitForCluster(
 }
 
 /** The report always comes from one pass over the whole fleet: what a pod said earlier in the wait does not count. */
-export async function waitForFleet(
+async function waitForFleet(
   clusters: readonly Cluster[],
   query: FleetQuery,
   dependencies: WaitDependencies,
 ): Promise<FleetReport> {
-  const { clock, onProgress } = dependencies;
+  const { clock, onProgress, signal } = dependencies;
   const deadline = clock.elapsed() + (query.wait ? query.timeout : 0);
   for (let hasWaited = false; ; hasWaited = true) {
     const report = await readWholeFleet(clusters, query, hasWaited);
-    if (allTaken(report) || clock.elapsed() >= deadline || clusters.some(({ isRefused }) => isRefused)) return report;
+    const isOver = clock.elapsed() >= deadline || signal?.aborted === true || clusters.some((one) => one.isRefused);
+    if (allTaken(report) || isOver) return report;
     onProgress();
     const stop = new AbortController();
     setMaxListeners(0, stop.signal);
+    signal?.addEventListener('abort', () => stop.abort(), { signal: stop.signal });
     const cancel = clock.after(deadline - clock.elapsed(), () => stop.abort());
     // Only the whole is behind, as when no pod has a leaf yet.
     if (clusters.every((cluster) => allTaken(cluster.report))) await sleep(clock, LONGEST_PAUSE, stop.signal);
     await Promise.all(clusters.map((cluster) => waitForCluster(cluster, stop, dependencies))).finally(cancel);
+    stop.abort();
   }
 }

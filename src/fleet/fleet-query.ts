@@ -21,6 +21,7 @@ export interface FleetFlags {
   readonly bundle?: string;
   readonly uses?: readonly string[];
   readonly strict?: boolean;
+  readonly allowUnverified?: boolean;
   readonly force?: boolean;
   readonly json?: boolean;
   readonly full?: boolean;
@@ -49,17 +50,19 @@ export interface FleetQuery extends Criteria {
   /** No pod is refreshed, even where the answer needs it. */
   readonly isReadOnly?: boolean;
   readonly wait: boolean;
+  /** A pod that is behind sets the exit code. */
+  readonly isGate: boolean;
   readonly timeout: number;
   readonly expiring?: number;
   /** Whether the report needs each bundle's whole status, which is large. */
   readonly keepsBundles: boolean;
 }
 
-type Scope = Pick<FleetQuery, 'contexts' | 'namespaces'>;
+export type Scope = Pick<FleetQuery, 'contexts' | 'namespaces'>;
 
 export const spansNamespaces = ({ namespaces }: Scope): boolean => namespaces === 'all' || namespaces.length > 1;
 
-function scopeFrom(flags: FleetFlags): Scope {
+export function scopeFrom(flags: Pick<FleetFlags, 'namespace' | 'allNamespaces' | 'context'>): Scope {
   const namespaces = (flags.namespace ?? []).flatMap((text) => text.split(',')).map((name) => name.trim());
   const wrong = namespaces.find((name) => !KUBERNETES_NAME.test(name));
   if (wrong !== undefined)
@@ -113,7 +116,8 @@ function parseUsed(text: string, { namespaces }: Scope): UsedOrigin {
     const { origin } = parseReference(text.trim());
     if (origin.kind === 'file') throw wrongSetting('name a Secret, a ConfigMap or an AWS value, and not a file');
     if (origin.kind === 'aws') return { kind: 'aws', service: origin.service, id: origin.id, stage: origin.stage };
-    return { kind: origin.kind, namespace: origin.namespace, name: origin.name, namespaces };
+    const { kind, namespace, name } = origin;
+    return { kind, namespace, name, namespaces: namespaces.length === 0 ? 'context' : namespaces };
   } catch (error) {
     throw wrongAt('--uses', error);
   }
@@ -122,34 +126,32 @@ function parseUsed(text: string, { namespaces }: Scope): UsedOrigin {
 export async function queryFrom(flags: FleetFlags): Promise<FleetQuery> {
   const given = scopeFrom(flags);
   const used = (flags.uses ?? []).map((text) => parseUsed(text, given));
-  // A sidecar in any namespace may read it, and the context's own may not even be one of them.
-  const isAnywhere = given.namespaces.length === 0 && used.some((origin) => origin.kind !== 'aws' && origin.namespace);
-  if (isAnywhere && used.some((origin) => origin.kind !== 'aws' && !origin.namespace))
-    throw wrongAt('--uses', 'give every Secret and ConfigMap its namespace, or none, or add -n or -A');
-  const scope: Scope = isAnywhere ? { ...given, namespaces: 'all' } : given;
+  // A sidecar in any namespace may read it.
+  const scope: Scope = used.length > 0 && given.namespaces.length === 0 ? { ...given, namespaces: 'all' } : given;
   if (flags.selector?.trim() === '') throw wrongAt('--selector', 'it is empty; write one such as app=web');
-  const versions = (flags.sourceVersion ?? []).map((text) => parseVersion(text, scope));
-  const requirements = [...used.map(uses), ...versions.map(({ origin, version }) => sourceVersion(origin, version))];
+  const versions = (flags.sourceVersion ?? []).map((text) => parseVersion(text, given));
+  const questions = [...used.map(uses), ...versions.map(({ origin, version }) => sourceVersion(origin, version))];
   const byFile = [
     ['--serves', flags.serves, serves],
     ['--issued-by', flags.issuedBy, issuedBy],
     ['--trusts', flags.trusts, trusts],
     ['--distrusts', flags.distrusts, distrusts],
   ] as const;
-  for (const [flag, files, requirementFor] of byFile) {
-    if (files)
-      requirements.push(requirementFor((await Promise.all(files.map((file) => certificatesIn(flag, file)))).flat()));
+  for (const [flag, files, questionFor] of byFile) {
+    if (files) questions.push(questionFor((await Promise.all(files.map((file) => certificatesIn(flag, file)))).flat()));
   }
   return {
     ...scope,
     selector: flags.selector,
     bundle: flags.bundle?.trim(),
-    requirements,
+    questions,
     used,
     strict: flags.strict ?? false,
     listsCertificates: flags.certificates ?? flags.expiring !== undefined,
     force: flags.force ?? false,
-    refresh: flags.refresh ?? false,
+    refresh: flags.refresh === true || flags.wait === true,
+    isGate: flags.wait === true || flags.strict === true || questions.length > 0,
+    allowUnverified: flags.allowUnverified ?? false,
     wait: flags.wait ?? false,
     timeout: parseDuration('--timeout', flags.timeout),
     expiring: flags.expiring === undefined ? undefined : parseDuration('--expiring', flags.expiring),

@@ -1,18 +1,19 @@
 // What `fleet` has found: on each pod, and on the places where it could not look.
 import type { CertificateStatus, Stage } from '../api/status-schema.ts';
 import { spansNamespaces, type FleetQuery } from './fleet-query.ts';
-import { finding, someOf, type Finding, type Requirement } from './judge/answer.ts';
+import { finding, someOf, type Finding, type Question } from './judge/answer.ts';
 import { allCertificates } from './judge/bundle-contents.ts';
 import type { Pod } from './judge/listed-pod.ts';
 import type { Observation } from './judge/observation.ts';
-import { versionOf } from './judge/older-sidecars.ts';
-import type { Verdict } from './judge/pod-verdict.ts';
+import type { PodVerdict } from './judge/pod-verdict.ts';
 
 /** Time for an application to fail on new files and for the kubelet to say so, with room for clocks that differ. */
 const RECENT = 30_000;
+/** A wait shows these causes as it goes, since they may last until somebody restarts a container. */
+const NEEDS_A_PERSON = ['UseUnproven', 'OldValueInUse', 'ListenerNotReloaded', 'MountStale', 'SidecarTooOld'];
 
 /** Its `bundles` and `answers` are empty unless the query keeps them. */
-export interface PodReport extends Verdict {
+export interface PodReport extends PodVerdict {
   /** The name of the kubeconfig's context. */
   readonly cluster: string;
   readonly pod: Pod;
@@ -20,7 +21,7 @@ export interface PodReport extends Verdict {
   readonly justSwapped: boolean;
   readonly stages: readonly Stage[];
   readonly certificates: readonly CertificateStatus[];
-  /** Each sidecar's version is null if it did not answer. */
+  /** Each sidecar's version is null if it did not give one. */
   readonly sidecars: readonly { readonly container: string; readonly version: string | null }[];
   /** The held sets that this run has forced. */
   readonly forced: readonly string[];
@@ -42,7 +43,7 @@ export interface FleetReport {
 export function reportOn(
   cluster: string,
   { pod, listedAt, replies, forced = [] }: Observation,
-  verdict: Verdict,
+  verdict: PodVerdict,
   keepsBundles: boolean,
 ): PodReport {
   const { bundles } = verdict;
@@ -52,7 +53,10 @@ export function reportOn(
     pod,
     bundles: keepsBundles ? bundles : [],
     answers: keepsBundles ? verdict.answers : [],
-    sidecars: replies.map((reply) => ({ container: reply.sidecar.container, version: versionOf(reply) })),
+    sidecars: replies.map(({ sidecar, status }) => ({
+      container: sidecar.container,
+      version: status?.version ?? null,
+    })),
     forced,
     justSwapped: bundles.some(({ writtenAt }) => Date.parse(writtenAt ?? '') > listedAt - RECENT),
     stages: [...new Set(bundles.map(({ stage }) => stage))],
@@ -69,11 +73,11 @@ export const mergeReports = (parts: readonly FleetReport[]): FleetReport => ({
   warnings: parts.flatMap(({ warnings }) => warnings),
 });
 
-/** A requirement from which every pod is exempt has confirmed nothing. */
-export function withIdleRequirements(report: FleetReport, requirements: readonly Requirement[]): FleetReport {
+/** A question from which every pod is exempt has confirmed nothing. */
+export function withIdleQuestions(report: FleetReport, questions: readonly Question[]): FleetReport {
   const { pods, problems } = report;
-  const idle = requirements
-    .filter((requirement) => pods.length > 0 && pods.every(({ exemptFrom }) => exemptFrom.includes(requirement)))
+  const idle = questions
+    .filter((question) => pods.length > 0 && pods.every(({ exemptFrom }) => exemptFrom.includes(question)))
     .map(({ subject }) => ({ cluster: null, namespace: null, ...finding('NothingToJudge', `no pod has ${subject}`) }));
   return { ...report, problems: [...problems, ...idle] };
 }
@@ -135,6 +139,7 @@ export function describeProgress({ pods, problems }: FleetReport, query: FleetQu
   return [
     pods.length > 0 && `${pods.length - behind.length} of ${pods.length} pods`,
     behind.length > 0 && `waiting for ${names}`,
+    behind.find(({ behind: cause }) => cause && NEEDS_A_PERSON.includes(cause.reason))?.behind?.message,
     problems[0]?.message,
   ]
     .filter(Boolean)

@@ -3,7 +3,7 @@ import { cpSync } from 'node:fs';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { startApiServer } from '../support/api-server.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
-import { LIST_PODS, podsIn, routeToPods, sidecarsOn } from '../support/fleet-scene.ts';
+import { LIST_PODS, podsIn, routeToPods, sidecarContainer, sidecarsOn } from '../support/fleet-scene.ts';
 import { replaceFile } from '../support/folders.ts';
 import { adminCall, newNamespace } from '../support/kube.ts';
 import { asInCluster } from '../support/mounts.ts';
@@ -77,6 +77,25 @@ needs('kube-apiserver')('fleet over two clusters', () => {
     expect((await fleet(...BOTH, '-A', '--certificates')).stdout).toMatch(/ca +CN=root +CN=root +\w+ +4 +eu\//);
   });
 
+  it("finds the readers of the context's Secret in every namespace, and not those of its namesakes", async () => {
+    const { eu, report } = await twoClusters();
+    const [own, other] = eu.namespaces;
+    await own.call('DELETE', `${own.core}/pods?gracePeriodSeconds=0`);
+    await other.call('DELETE', `${other.core}/pods?gracePeriodSeconds=0`);
+    const reading = (source) => {
+      const containers = [{ ...sidecarContainer(eu.sidecar.port), env: [{ name: 'CERTFERRY_SOURCE', value: source }] }];
+      return { spec: { containers } };
+    };
+    await podsIn(own).addPod('home', 0, reading('secret://db'));
+    await podsIn(other).addPod('abroad', 0, reading(`secret://${own.name}/db`));
+    await podsIn(other).addPod('namesake', 0, reading('secret://db'));
+    const chosen = async (...args) =>
+      (await report('--uses', 'secret://db', ...args)).pods.map((name) => name.split('/')[2]).sort();
+    expect(await chosen()).toEqual(['abroad', 'home']);
+    expect(await chosen('-n', own.name)).toEqual(['home']);
+    expect(await chosen('-A')).toEqual(['abroad', 'home', 'namesake']);
+  });
+
   it('shows the progress of each cluster, and passes only once both have moved', async () => {
     const { stage, eu, us, file } = await twoClusters();
     const next = newCa('new');
@@ -125,7 +144,7 @@ needs('kube-apiserver')('fleet over two clusters', () => {
       const { stage, eu, us } = await twoClusters();
       const inPod = await asInCluster(stage, { ...eu.accounts[0], server: eu.proxy.url, ca: eu.proxy.ca });
       const fleet = (...args) => stage.once('fleet', { ...inPod, args });
-      expect(await fleet('--wait')).toMatchObject({ code: 0, stdout: expect.stringMatching(/web +taken/) });
+      expect(await fleet()).toMatchObject({ code: 0, stdout: expect.stringMatching(/web +taken/) });
       expect(await fleet('--context', 'us')).toMatchObject({
         code: 1,
         stderr: expect.stringMatching(/Set KUBECONFIG/),

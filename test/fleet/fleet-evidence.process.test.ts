@@ -10,7 +10,6 @@ import { replaceFile } from '../support/folders.ts';
 import { mayRead } from '../support/kube.ts';
 import { needs } from '../support/needs.ts';
 import { reply } from '../support/proxy.ts';
-import { buildCommit } from '../support/released.ts';
 import { scene } from '../support/scene.ts';
 
 const APP = { name: 'app', image: 'none' };
@@ -48,16 +47,15 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
       beside: [{ 'tls.key': own.key + issue({ issuer: old }).cert, 'tls.crt': own.cert }, { adopted: 'true' }],
       locked: [{ store: pkcs12(next, 'a passphrase', '-nokeys') }],
       opened: [{ store: pkcs12(next, 'a passphrase', '-nokeys') }, { passphraseFrom }],
-      older: [{ cacerts: READABLE.jks(old) }, { script: buildCommit('de9e2e3') }],
     };
     for (const [name, [fields, settings]] of Object.entries(pods))
       await addPod(name, (await holding({ ...tlsFields(issue({ issuer: next }), next), ...fields }, settings)).port);
     const distrusts = await report('--distrusts', file('old.crt', old.cert));
     expect(byPod(distrusts, 'reasonCode')).toEqual({
       ...{ p12: 'CaStillTrusted', p7b: 'CaStillTrusted', jks: 'CaStillTrusted' },
-      ...{ der: null, beside: null, locked: 'CertificatesUnseen', opened: null, older: null },
+      ...{ der: null, beside: null, locked: 'CertificatesUnseen', opened: null },
     });
-    expect(warningsOf(distrusts)).toMatchObject({ opened: [], older: ['CertificatesUnseen'] });
+    expect(warningsOf(distrusts)).toMatchObject({ opened: [] });
     expect(byPod(distrusts, 'answers')).toMatchObject({
       opened: [{ question: 'settled' }, { question: '--distrusts', answer: 'yes', evidence: [{ kind: 'file' }] }],
       locked: [
@@ -76,11 +74,26 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     expect(byPod(issued, 'reason').der).toContain('server.der');
   });
 
+  it("passes --serves beside a client's leaf or one of another key type, and not beside an earlier one", async () => {
+    const { stage, start, addPod, file, codes } = await fleetScene();
+    const leaf = issue();
+    const others = { client: issue({ name: 'client' }), rsa: issue({ type: 'rsa' }), earlier: issue() };
+    const source = (one, name) => ({ source: stage.folder(tlsFields(one), name).reference });
+    const tls = source(leaf, 'tls');
+    for (const [name, other] of Object.entries(others))
+      await addPod(name, (await start({ bundles: JSON.stringify({ tls, other: source(other, name) }) })).port);
+    expect(await codes('--serves', file('leaf.crt', leaf.cert))).toEqual({
+      client: null,
+      rsa: null,
+      earlier: 'OtherLeaf',
+    });
+  });
+
   it('asks both sidecars of a pod, shows their versions, and finds a pod that was never injected', async () => {
     const { stage, holding, addPod, file } = await fleetScene();
     const [old, next] = [newCa('old'), newCa('new')];
     const first = await holding({ 'ca.crt': next.cert });
-    const second = await holding({ 'ca.crt': old.cert }, { script: buildCommit('de9e2e3') });
+    const second = await holding({ 'ca.crt': old.cert });
     const other = { name: 'more', image: 'example.com/certferry:1', args: ['run', `--listen=:${second.port}`] };
     await addPod('two', first.port, { spec: { containers: [APP, sidecarContainer(first.port), other] } });
     const plain = (annotations) => ({ metadata: { annotations }, spec: { containers: [APP] } });
@@ -95,13 +108,16 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     });
     expect(byPod(report, 'sidecars').two).toEqual([
       { container: 'certferry', version },
-      { container: 'more', version: '0.1.0' },
+      { container: 'more', version },
     ]);
-    expect((await first.status()).version).toBe(version);
-    expect(/ VERSION /.test((await fleet()).stdout)).toBe(version !== '0.1.0');
+    expect((await fleet()).stdout).not.toContain(' VERSION ');
+
+    const older = JSON.stringify({ ...(await first.status()), version: '0.3.0' });
+    await addPod('older', (await stage.server((_, response) => response.end(older))).port);
+    expect((await fleet()).stdout).toMatch(/ VERSION [^]* 0\.3\.0 /);
   });
 
-  it('warns of a leaf that is not verified or has lost its intermediate, and --strict passes neither', async () => {
+  it('passes a leaf that nothing shows in use only when allowed, and --strict none that has lost its intermediate', async () => {
     const { holding, addPod, setStatus, file, report, codes } = await fleetScene();
     const root = newCa();
     const middle = newCa('middle', { issuer: root });
@@ -109,9 +125,13 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     const sidecar = await holding({ ...chained(leaf, middle), 'ca.crt': root.cert });
     await addPod('a', 0, { spec: { containers: [APP, sidecarContainer(sidecar.port)] }, status: startedAt(0) });
     const serves = ['--serves', file('leaf.crt', leaf.cert)];
-    const told = await report(...serves);
-    expect([told.taken, warningsOf(told)]).toEqual([true, { a: ['NotVerified'] }]);
-    expect(await codes(...serves, '--strict')).toEqual({ a: 'UseUnproven' });
+    expect(await codes(...serves)).toEqual({ a: 'UseUnproven' });
+    const allowed = await report(...serves, '--allow-unverified');
+    expect([allowed.taken, byPod(allowed, 'answer'), warningsOf(allowed)]).toEqual([
+      true,
+      { a: 'unverified' },
+      { a: ['UseUnproven'] },
+    ]);
     await setStatus('a', startedAt(Date.now() + 600_000));
     expect(await codes(...serves, '--strict')).toEqual({ a: null });
 
@@ -122,18 +142,18 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     expect(await codes('--issued-by', file('root.crt', root.cert))).toEqual({ a: 'ChainIncomplete' });
   });
 
-  it('holds under --strict only the files that were asked about against the start of the application', async () => {
+  it('holds only the files that were asked about against the start of the application', async () => {
     const { holding, addPod, file, codes } = await fleetScene();
     const root = newCa();
     const sidecar = await holding({ 'ca.crt': root.cert, password: '1', token: '1' });
     // The earliest whole second that is surely after the first files.
     const start = Math.ceil(Date.parse((await sidecar.bundle()).writtenAt) / 1000) * 1000 + 2000;
     await addPod('a', 0, { spec: { containers: [APP, sidecarContainer(sidecar.port)] }, status: startedAt(start) });
-    expect(await codes('--strict')).toEqual({ a: null });
+    expect(await codes()).toEqual({ a: null });
     await expect.poll(Date.now).toBeGreaterThan(start - 1000);
     sidecar.source.set({ 'ca.crt': root.cert, password: '2', token: '1' });
-    await expect.poll(() => codes('--strict')).toEqual({ a: 'UseUnproven' });
-    expect(await codes('--strict', '--trusts', file('root.crt', root.cert))).toEqual({ a: null });
+    await expect.poll(() => codes()).toEqual({ a: 'UseUnproven' });
+    expect(await codes('--trusts', file('root.crt', root.cert))).toEqual({ a: null });
   });
 
   it('confirms a refresh of a mounted Secret by the annotation that comes with it, and never by time', async () => {
@@ -159,8 +179,8 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
         ],
       },
     });
-    expect(warningsOf(await report())).toEqual({ a: ['MountUnconfirmed'] });
-    expect(await fleet('--refresh', '--wait', '--timeout', '4s')).toMatchObject({
+    expect(warningsOf(await report())).toEqual({ a: [] });
+    expect(await fleet('--wait', '--timeout', '4s')).toMatchObject({
       code: 1,
       stdout: expect.stringContaining('AwaitingKubelet'),
     });
@@ -168,7 +188,7 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     const annotation = async () =>
       (await namespace.call('GET', `${namespace.core}/pods/a`)).metadata.annotations['certferry/refreshed-at'];
     const before = await annotation();
-    const waiting = stage.spawn('fleet', { args: ['--uses', 'secret://db', '--wait', '--json'] });
+    const waiting = stage.spawn('fleet', { args: ['-n', namespace.name, '--uses', 'secret://db', '--wait', '--json'] });
     await expect.poll(annotation).not.toBe(before);
     replaceFile(mark, await annotation());
     // The kubelet's swap is what wakes the sidecar.
@@ -178,16 +198,6 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     expect(JSON.parse(waiting.stdout).pods).toMatchObject([
       { warnings: [], answers: [{}, { question: '--uses', evidence: [{ kind: 'mount' }] }] },
     ]);
-  });
-
-  it('keeps the warning on a pod that was injected earlier, whatever is asked about another source', async () => {
-    const { stage, namespace, start, addPod, report } = await fleetScene();
-    const asked = await namespace.putSecret('web-tls', { a: '1' });
-    const { port } = await start({ source: `secret://web-tls ${stage.folder({ b: '1' }).reference}` });
-    const annotations = { 'certferry/injected': JSON.stringify({ access: 'mount', container: 'certferry', port }) };
-    await addPod('a', port, { metadata: { annotations } });
-    const found = await report('--source-version', `secret://web-tls=${asked}`);
-    expect([found.taken, warningsOf(found)]).toEqual([true, { a: ['MountUnconfirmed'] }]);
   });
 
   it('chooses by --uses the pods whose spec or sidecar has the Secret, and asks for its present version', async () => {
@@ -206,7 +216,8 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
       add('plain', { ...APP, envFrom }),
       add('also-direct', { ...APP, envFrom }, withSettings(reader.port, { SOURCE: 'secret://web-tls' })),
     ]);
-    const fleet = (...args) => stage.once('fleet', { args: ['--uses', 'secret://web-tls', '--json', ...args] });
+    const fleet = (...args) =>
+      stage.once('fleet', { args: ['-n', namespace.name, '--uses', 'secret://web-tls', '--json', ...args] });
     const codes = async () => byPod(JSON.parse((await fleet()).stdout), 'reasonCode');
     const others = { plain: 'NoSidecar', 'also-direct': 'UsedDirectly' };
     expect(await codes()).toEqual({ named: null, 'by-config': null, ...others });
@@ -227,7 +238,7 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
         : stallWatches(request, response);
     expect((await fleet('--wait')).code).toBe(0);
     expect(fs.readFileSync(stage.path('volume-1/a'), 'utf8')).toBe('2');
-    expect(await stage.once('fleet', { args: ['--uses', 'secret://wbe-tls'] })).toMatchObject({
+    expect(await stage.once('fleet', { args: ['-n', namespace.name, '--uses', 'secret://wbe-tls'] })).toMatchObject({
       code: 1,
       stderr: expect.stringMatching(/no pod in \w+ uses secret:\/\/wbe-tls/),
     });
@@ -242,9 +253,9 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
         stringData: { a: '1' },
       });
     await addPod('a', (await start({ selector: 'team' })).port);
-    const wait = async (...args) => (await fleet('--wait', '--timeout', '0s', ...args)).code;
+    const wait = async (...args) => (await fleet('--wait', '--timeout', '3s', ...args)).code;
     expect([await wait('--bundle', `${namespace.name}_ours`), await wait()]).toEqual([0, 1]);
-    expect(await wait('--uses', 'secret://ours')).toBe(0);
+    expect(await wait('-n', namespace.name, '--uses', 'secret://ours')).toBe(0);
   });
 });
 

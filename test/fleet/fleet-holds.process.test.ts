@@ -38,7 +38,7 @@ needs('kube-apiserver')('fleet', () => {
     await namespace.putSecret('web-tls', { a: 'good' });
     const settings = { dir: stage.dir, trial: '1s', healthUrl: health.url, forceFile: file('force', '') };
     await addPod('a', (await start({ source: 'secret://web-tls', ...settings })).port);
-    const wait = () => fleet('--uses', 'secret://web-tls', '--wait', '--timeout', '1h');
+    const wait = () => fleet('-n', namespace.name, '--uses', 'secret://web-tls', '--wait', '--timeout', '1h');
     const rejection = { code: 1, stderr: expect.stringContaining('certferry: a: RolledBack: ') };
     await namespace.putSecret('web-tls', { a: 'bad' });
     expect(await wait()).toMatchObject(rejection);
@@ -78,7 +78,7 @@ needs('kube-apiserver')('fleet', () => {
     const { bundle, calls, fleet } = await rejecting('RolledBack');
     bundle.sources[0].reference = 'aws-sm://prod/db';
     expect((await fleet('--wait', '--timeout', '1h')).code).toBe(1);
-    expect(calls.map(({ method }) => method)).toEqual(['GET', 'POST', 'GET']);
+    expect(calls.map(({ method }) => method)).toEqual(['POST', 'GET']);
   });
 
   it('forces the set that is held and no later one, and names a pod that it cannot force', async () => {

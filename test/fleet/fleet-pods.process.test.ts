@@ -27,7 +27,7 @@ needs('kube-apiserver')('fleet', () => {
     };
     await Promise.all(Object.entries(statuses).map(([name, status]) => addPod(name, port, withApp(port, status))));
     await addPod('job', port, withApp(port, appStatus(exit(0, 1)), { restartPolicy: 'Never' }));
-    expect(await codes()).toEqual({
+    expect(await codes('--allow-unverified')).toEqual({
       error: 'ContainerNotRunning',
       'backing-off': 'ContainerNotRunning',
       'just-back': 'ContainerCrashed',
@@ -43,7 +43,7 @@ needs('kube-apiserver')('fleet', () => {
     const { port } = await holding({ a: '1' });
     const byHand = { name: 'certs', image: 'example.com/certferry:1' };
     const env = [{ name: 'CERTFERRY_LISTEN', value: `:${port}` }];
-    const annotations = { 'certferry/injected': JSON.stringify({ container: 'other', port }) };
+    const annotations = { 'certferry/injected': JSON.stringify({ access: 'watch', container: 'other', port }) };
     const native = { ...sidecarContainer(port), restartPolicy: 'Always' };
     await Promise.all([
       addPod('native', port, { spec: { containers: [APP], initContainers: [native] } }),
@@ -53,10 +53,16 @@ needs('kube-apiserver')('fleet', () => {
       addPod('operator', port, { spec: { containers: [{ ...byHand, args: ['fleet', '-A'] }] } }),
       addPod('plain', port, { spec: { containers: [APP] } }),
     ]);
-    const { code, stdout } = await stage.once('fleet', { args: ['--wait', '--json'] });
+    const { code, stdout } = await stage.once('fleet', { args: ['--allow-unverified', '--json'] });
     const report = JSON.parse(stdout);
     expect([code, byPod(report, 'taken')]).toEqual([0, { native: true, 'by-hand': true, injected: true }]);
     expect(report.warnings).toMatchObject([{ reason: 'InitOnlyPods', message: expect.stringMatching(/\/init$/) }]);
+
+    const gate = await stage.once('fleet', { args: ['--allow-unverified', '--wait', '--timeout', '0s'] });
+    expect([gate.code, gate.stdout]).toEqual([1, expect.stringMatching(/^init +behind .*only certferry's init/m)]);
+    expect((await stage.once('fleet', { args: ['--expiring', '1d'] })).stdout).toMatch(
+      /2 pods have no sidecar.*certferry scan/,
+    );
   });
 
   it('reports on the other pods when something else holds the port of one', async () => {
@@ -85,7 +91,7 @@ needs('kube-apiserver')('fleet', () => {
     const { route, holding, addPod, fleet } = await fleetScene();
     const { port } = await holding({ a: '1' });
     await Promise.all([addPod('a', port), addPod('b', port)]);
-    expect((await fleet('--wait')).code).toBe(0);
+    expect((await fleet('--strict')).code).toBe(0);
     expect(route.asked.sort()).toEqual(['GET /status of a', 'GET /status of b']);
   });
 
@@ -96,7 +102,9 @@ needs('kube-apiserver')('fleet', () => {
     const timesAsked = (pod) => route.asked.filter((line) => line.endsWith(pod)).length;
     const fleet = stage.spawn('fleet', { args: ['--wait'] });
     await expect.poll(() => timesAsked('late')).toBeGreaterThan(2);
-    expect(timesAsked('early')).toBe(1);
+    const soFar = [timesAsked('early'), timesAsked('late')];
+    await expect.poll(() => timesAsked('late')).toBeGreaterThan(soFar[1] + 1);
+    expect(timesAsked('early')).toBe(soFar[0]);
 
     await early.stop();
     await setStatus('late', { phase: 'Running' });
@@ -120,7 +128,7 @@ needs('kube-apiserver')('fleet', () => {
       await addPod(access, port, { metadata: { annotations } });
     };
     await add('mount');
-    expect(await fleet('--refresh', '--wait')).toMatchObject({
+    expect(await fleet('--wait')).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('Ask for "patch" on pods'),
     });
@@ -128,7 +136,7 @@ needs('kube-apiserver')('fleet', () => {
     await namespace.grant('web', [{ resources: ['pods'], verbs: ['patch'] }]);
     await add('watch');
     proxy.requests.length = 0;
-    expect(await fleet('--refresh', '--wait')).toMatchObject({
+    expect(await fleet('--wait', '--allow-unverified')).toMatchObject({
       code: 0,
       all: expect.stringMatching(/warning: mount: MountUnconfirmed/),
     });

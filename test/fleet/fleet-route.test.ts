@@ -29,7 +29,7 @@ async function clusterWhere(isDropped) {
     throw new Fault('failed', 'no answer within 5s');
   });
   const dependencies = { statuses: new StatusReader(), connect: async () => ({ namespace: 'shop' }) };
-  const clock = { after: () => () => {} };
+  const clock = { after: () => () => {}, elapsed: () => 0 };
   const cluster = new Cluster('test', await queryFrom({ timeout: '0s' }), { ...dependencies, clock });
   return async () => {
     timeouts = 0;
@@ -61,7 +61,7 @@ it('gives up on a list of pods whose next page is the same page', async () => {
   let pages = 0;
   vi.mocked(request).mockImplementation(async () => (++pages > 100 ? Promise.reject(new Error('no end')) : page));
   const connect = async () => ({ namespace: 'shop', close() {} });
-  const dependencies = { clock: { after: () => () => {} }, connect };
+  const dependencies = { clock: { after: () => () => {}, elapsed: () => 0 }, connect };
   const cluster = new Cluster('test', await queryFrom({ timeout: '0s' }), dependencies);
   await cluster.readStatuses('everything');
   expect([pages, cluster.report.problems[0].message]).toEqual([2, expect.stringContaining('garbled')]);

@@ -77,7 +77,7 @@ needs('kube-apiserver')('fleet', () => {
     ]);
   });
 
-  it('makes pods read again with --refresh, and waits for that read', async () => {
+  it('makes pods read again with --wait, and waits for that read', async () => {
     const { stage, namespace, route, addPod, fleet } = await fleetScene();
     route.otherwise = ({ action }, response) => action === 'watch' && (response.flushHeaders(), true);
     await namespace.putSecret('web-tls', { a: '1' });
@@ -85,7 +85,7 @@ needs('kube-apiserver')('fleet', () => {
     await sidecar.settled();
     await addPod('a', sidecar.port);
     await namespace.putSecret('web-tls', { a: '2' });
-    expect((await fleet('--refresh', '--wait')).code).toBe(0);
+    expect((await fleet('--wait')).code).toBe(0);
     expect(stage.files()).toEqual({ a: '2' });
   });
 
@@ -122,11 +122,11 @@ needs('kube-apiserver')('fleet', () => {
     });
     const path = connectAs(exec(['get-token']));
     stage.env.KUBECONFIG = [stage.path('missing'), path, path].join(':');
-    expect(await fleet('--wait')).toMatchObject({
+    expect(await fleet()).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('Ask for "get" on pods/proxy'),
     });
-    expect((await fleet('--refresh')).stderr).toContain('Ask for "create" on pods/proxy');
+    expect((await fleet('--wait')).stderr).toContain('Ask for "create" on pods/proxy');
     expect(await fleet('-l', '=!')).toMatchObject({ code: 2, stderr: expect.stringContaining('not a label selector') });
     connectAs(exec(['wrong']));
     expect((await fleet()).stderr).toMatch(/credential plugin .*plugin" failed/);

@@ -1,5 +1,6 @@
 // A real API server and real sidecars. Two namespaces, each behind a proxy of its own, stand for two clusters.
 import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, inject, it } from 'vitest';
 import { HOUR, issue, newCa, tlsFields } from '../support/certs.ts';
 import { LIST_PODS, podsIn, routeToPods, sidecarsOn } from '../support/fleet-scene.ts';
@@ -50,6 +51,7 @@ async function twoClusters() {
       patch: (body) => namespace.call('PATCH', path, body),
       data: async () => (await namespace.call('GET', path)).data,
       roots: async () => (await namespace.call('GET', path)).data['ca.crt'],
+      claim: async () => (await namespace.call('GET', path)).metadata.annotations?.['certferry/rotation'],
       edits: () => proxy.seen('PATCH').filter(({ url }) => url.startsWith(path) && !url.includes('dryRun')),
     };
   }
@@ -115,7 +117,7 @@ needs('kube-apiserver')('rotate-ca', () => {
 
     const late = `${withPartner(old)}# added meanwhile\n`;
     eu.route.otherwise = async ({ method }) => {
-      if (method === 'PATCH' && eu.edits().length === 1) await eu.patch({ data: { 'ca.crt': late } });
+      if (method === 'PATCH' && eu.edits().length === 2) await eu.patch({ data: { 'ca.crt': late } });
     };
     await us.setStatus('web', { phase: 'Pending' });
     const rotation = start();
@@ -132,7 +134,7 @@ needs('kube-apiserver')('rotate-ca', () => {
     await us.reissue(next);
     expect(await rotation.exited).toBe(0);
     expect(await eu.data()).toEqual({ 'ca.crt': `${withPartner(next)}# added meanwhile\n`, note: 'keep' });
-    expect(rotation.stderr).toContain('CronJobs');
+    expect([await eu.claim(), await us.claim()]).toEqual([undefined, undefined]);
     expect(await run()).toMatchObject({ code: 0, stdout: expect.stringMatching(/at step 3\nNothing to edit/) });
     await us.setStatus('web', { phase: 'Pending' });
     expect(await run({ timeout: '0s' })).toMatchObject({ code: 1, stdout: expect.stringContaining('at step 3') });
@@ -205,9 +207,9 @@ needs('kube-apiserver')('rotate-ca', () => {
     await us.namespace.putConfigMap('store', { 'truststore.pem': withPartner(old) });
     await us.namespace.grant('web', [mayRead('configmaps', 'store')]);
     await us.addSidecar('stale', 'web', { ...tls, source: 'configmap://store' });
-    expect(await run()).toMatchObject({
+    expect(await run({ timeout: '2s' })).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/truststore.pem[^]*step 1 has not passed. Mend .*stale/),
+      stderr: expect.stringMatching(/stale .*truststore.pem[^]*step 1 has not passed/),
     });
     expect(reissued()).toBe('');
 
@@ -219,12 +221,63 @@ needs('kube-apiserver')('rotate-ca', () => {
     expect(await roots()).toEqual(inBoth(old, next));
   });
 
+  it('stops when its undo takes over, and removes no root from which that is reissuing', async () => {
+    const { eu, us, files, start, reissued, roots } = await twoClusters();
+    const forward = start({ pause: '4s' });
+    await expect.poll(reissued).toBe('eu\nus\n');
+    await Promise.all([eu.reissue(next), us.reissue(next)]);
+    await expect.poll(() => forward.stdout).toContain('passed step 2');
+
+    // The undo's issuer is slow, so every leaf is still from the new root when the first run wakes.
+    const undo = start({ from: files.to, to: files.from });
+    expect([await forward.exited, await roots()]).toEqual([1, inBoth(old, next)]);
+    expect(forward.stderr).toMatch(/a rotation to another root has taken over/);
+    await Promise.all([eu.reissue(old), us.reissue(old)]);
+    expect([await undo.exited, await roots()]).toEqual([0, inBoth(old)]);
+  });
+
+  it('refuses to undo a run whose --reissue is under way, and takes over once that has ended', async () => {
+    const { files, file, start, run, reissued, roots } = await twoClusters();
+    const forward = start({ reissue: 'echo begun >>reissued; until [ -e go ]; do sleep 0.1; done' });
+    await expect.poll(reissued).toBe('begun\n');
+    const undo = { from: files.to, to: files.from };
+    expect(await run(undo)).toMatchObject({ code: 1, stderr: expect.stringContaining('is running its --reissue') });
+    expect(await roots()).toEqual(inBoth(old, next));
+
+    file('go', '');
+    await expect.poll(() => forward.stderr).toMatch(/us: 0 of 1 pods; waiting for \w+\/web\n$/);
+    expect([(await run(undo)).code, await forward.exited, await roots()]).toEqual([0, 1, inBoth(old)]);
+  });
+
+  it('keeps the old root while a CronJob between runs has a leaf from it', async () => {
+    const { eu, us, run, roots } = await twoClusters();
+    const annotations = { 'certferry/cert': 'secret://export-tls', 'certferry/ca': 'configmap://roots' };
+    const spec = { restartPolicy: 'Never', containers: [{ name: 'app', image: 'none' }] };
+    await us.namespace.call('POST', `/apis/batch/v1/namespaces/${us.namespace.name}/cronjobs`, {
+      metadata: { name: 'export' },
+      spec: { schedule: '@daily', jobTemplate: { spec: { template: { metadata: { annotations }, spec } } } },
+    });
+    const putLeaf = (issuer) => us.namespace.putSecret('export-tls', tlsFields(issue({ issuer })));
+    await Promise.all([putLeaf(old), eu.reissue(next), us.reissue(next)]);
+    expect(await run()).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(
+        /the old root stays: us: \w+\/cronjob\/export .*export-tls holds a leaf from the old/,
+      ),
+    });
+    expect(await roots()).toEqual(inBoth(old, next));
+    await putLeaf(next);
+    expect([(await run()).code, await roots()]).toEqual([0, inBoth(next)]);
+  });
+
   it('goes on after it is killed between two edits, in either direction', async () => {
     const { eu, us, files, start, run, reissued, roots } = await twoClusters();
     async function killAtEditOfUs(flags) {
       const rotation = start(flags);
-      const before = us.edits().length;
-      us.route.otherwise = async () => us.edits().length > before && rotation.stop('SIGKILL');
+      const isEditing = () => /us: (add|remove) the/.test(rotation.stdout);
+      // Its output and its requests arrive in no fixed order.
+      us.route.otherwise = async ({ method }) =>
+        method === 'PATCH' && (await sleep(100), isEditing()) && rotation.stop('SIGKILL');
       expect(await rotation.exited).toBe('SIGKILL');
       us.route.otherwise = undefined;
     }

@@ -50,18 +50,19 @@ export const FLEET_REASONS = {
     fix: 'Name its volume in `certferry/volume`, or set `certferry/watch-env` for variables. Do it in the template, since a running pod stays as it is.',
   },
   UseUnproven: {
-    means: 'Under `--strict`: no handshake and no newer process shows that the application uses its files.',
-    fix: 'For a leaf, set `VERIFY_ADDRESS`. Otherwise delete the pod, or use `ROLLOUT` or a signal that restarts it. No signal runs an init container again, so leave out one that needs nothing with `certferry/containers`.',
+    means: 'A container has the new files, but nothing shows that it uses them.',
+    fix: 'Restart it, or have it reloaded with `APP`, `RELOAD_URL` or `RELOAD_COMMAND`. If it does not need the files, unmount the volume. If you know that it reloads, add `--allow-unverified`.',
   },
-  NotVerified: {
-    means: 'Warning: the leaf of `--serves` is in the files, but nothing shows that the application serves it.',
-    fix: 'Set `VERIFY_ADDRESS`.',
+  OldValueInUse: {
+    means: 'A container is seen or known to use what was there before the change.',
+    fix: 'Restart it, or follow the message.',
   },
+  AwaitingEvidence: { means: 'The sidecar is still looking at the ports or at a reload.', fix: 'Add `--wait`.' },
   NotForceable: {
     means: 'The pod holds back a set, and `--force` cannot reach its sidecar.',
     fix: 'Delete the pod. A new one starts on the newest set.',
   },
-  SidecarTooOld: { means: 'Under `--strict`: the sidecar reports no warnings.', fix: 'Upgrade it.' },
+  SidecarTooOld: { means: 'The sidecar does not report what the question needs.', fix: 'Upgrade it.' },
   StatusUnreadable: {
     means: 'The port answered with something other than a status that this `fleet` knows.',
     fix: "Name the sidecar's port `certferry`, or upgrade `fleet`.",
@@ -81,7 +82,7 @@ export const FLEET_REASONS = {
   },
   CertificatesUnseen: {
     means: 'A file may hold certificates that the sidecar does not report.',
-    fix: 'Give the password of a store in `PASSPHRASE_FROM`, upgrade the sidecar, or choose another bundle with `--bundle`.',
+    fix: 'Give the password of a store in `PASSPHRASE_FROM`, or choose another bundle with `--bundle`.',
   },
   OtherLeaf: { means: 'The pod has a leaf that is not in the file of `--serves`.', fix: 'Update its source.' },
   OtherIssuer: { means: 'The leaf does not descend from a CA in the file of `--issued-by`.', fix: 'Reissue the leaf.' },
@@ -100,12 +101,12 @@ export const FLEET_REASONS = {
   OtherSourceVersion: {
     means:
       'The files do not come from the present version, for `--uses`, or from the one in `--source-version` or a later one.',
-    fix: 'Wait, or add `--refresh`.',
+    fix: 'Add `--wait`.',
   },
   SourceVersionUnconfirmed: {
     means:
       'The version of the files may not be the present one: `fleet` may not read the object, or a replica in AWS may lag.',
-    fix: 'Add `--refresh --wait`, or give the present version in `--source-version`.',
+    fix: 'Add `--wait`, or give the present version in `--source-version`.',
   },
   AwaitingRefresh: { means: 'The pod has not read a source again since `--refresh`.', fix: 'Add `--wait`.' },
   AwaitingKubelet: {
@@ -113,26 +114,13 @@ export const FLEET_REASONS = {
     fix: 'Add `--wait`.',
   },
   MountUnconfirmed: {
+    means: 'The pod has `mount` access, and nothing shows that the kubelet has mounted the newest Secret.',
+    fix: 'Add `--wait`. If that does not help, ask with `--serves`, or give the pod `watch` access.',
+  },
+  MountStale: {
     means:
-      'A warning: the pod has `mount` access, so certferry cannot see whether the kubelet has mounted the newest Secret.',
-    fix: 'Add `--refresh --wait`. If the warning stays, recreate the pod, or give it `watch` access.',
-  },
-  BundleUnsettled: {
-    means: 'A sidecar that reports no conditions has an error or has not finished.',
-    fix: 'Follow the message, or run `certferry check` in the pod.',
-  },
-  ConfigNotApplied: {
-    means: 'A sidecar that reports no conditions cannot read its config, or has refused it.',
-    fix: 'Correct what the message names.',
-  },
-  HeldLeafExpired: {
-    means: 'A sidecar that reports no conditions holds a leaf that has expired.',
-    fix: 'Renew the leaf.',
-  },
-  NotifierUntried: {
-    means:
-      'Warning: a sidecar that reports no conditions has notified nobody yet, so a wrong `PROCESS` would not show.',
-    fix: 'Run `certferry check` in the pod, or upgrade the sidecar.',
+      'The Secret was deleted and made again, and the kubelet still mounts the old value, as it does if that was immutable.',
+    fix: 'Replace the pod, once no pod on its node mounts the old value. Better, give an immutable Secret a new name for each value.',
   },
   BundleSkipped: {
     means: 'Warning: a bundle that is not required has no files and an error. It is left out of the verdict.',
@@ -141,6 +129,10 @@ export const FLEET_REASONS = {
   PodNotReady: {
     means: 'Warning: the pod runs but is not ready. That does not count against it.',
     fix: 'Check whether the new files are the cause.',
+  },
+  PodsWithoutSidecar: {
+    means: 'Warning: some pods have no sidecar, so their certificates are not in the list.',
+    fix: 'Run `certferry scan`.',
   },
   InitOnlyPods: {
     means: "Warning: some pods have only certferry's init container. They keep their first files and cannot be asked.",

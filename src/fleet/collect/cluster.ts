@@ -168,11 +168,19 @@ export class Cluster {
     return [...new Map(refusals).values()];
   }
 
-  #warningsOf(namespace: string | null, { initOnly }: PodList): ScopeFinding[] {
-    if (initOnly.length === 0) return [];
-    const names = someOf(initOnly.map((pod) => `${pod.namespace}/${pod.name}`));
-    const message = `not asked, since they have only certferry's init container and keep their first files: ${names}`;
-    return [{ cluster: this.name, namespace, ...finding('InitOnlyPods', message) }];
+  #warningsOf(namespace: string | null, { initOnly, withoutCertferry }: PodList): ScopeFinding[] {
+    const warnings: Finding[] = [];
+    if (initOnly.length > 0) {
+      const names = someOf(initOnly.map((pod) => `${pod.namespace}/${pod.name}`));
+      const message = `not asked, since they have only certferry's init container and keep their first files: ${names}`;
+      warnings.push(finding('InitOnlyPods', message));
+    }
+    if (withoutCertferry > 0 && this.#query.listsCertificates) {
+      const pods = withoutCertferry === 1 ? '1 pod has' : `${withoutCertferry} pods have`;
+      const message = `${pods} no sidecar, and may have other certificates. \`certferry scan\` finds those`;
+      warnings.push(finding('PodsWithoutSidecar', message));
+    }
+    return warnings.map((warning) => ({ cluster: this.name, namespace, ...warning }));
   }
 
   #failed(namespace: string | null, problem: Finding): FleetReport {

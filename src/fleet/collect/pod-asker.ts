@@ -1,23 +1,28 @@
-// Gathers what the verdict needs from the pods of one list.
+// Asks a pod's sidecars, and gathers whatever else the verdict on it needs.
+import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
+import type { BundleStatus } from '../../api/status-schema.ts';
 import { labelOf } from '../../config/parse-reference.ts';
 import { FORCE_ANNOTATION, type KubernetesOrigin } from '../../config/spec.ts';
 import { hasStatus, parseObject } from '../../kube/request.ts';
 import { sleep } from '../../lib/clock.ts';
 import { Fault, explain } from '../../lib/errors.ts';
-import type { FleetQuery } from '../fleet-query.ts';
+import { queryFrom, type FleetQuery } from '../fleet-query.ts';
 import { reportOn, type PodReport } from '../fleet-report.ts';
 import { finding, findingOf, type Finding, type Need } from '../judge/answer.ts';
-import type { Pod } from '../judge/listed-pod.ts';
-import type { ListedPod, Observation, SidecarReply } from '../judge/observation.ts';
+import { UNSEEN_SIDECAR, toPod, type Pod, type Sidecar } from '../judge/listed-pod.ts';
+import type { ListedPod, Observation, PresentObject, SidecarReply } from '../judge/observation.ts';
 import { checkUnasked } from '../judge/pod-checks.ts';
-import { judge, type Verdict } from '../judge/pod-verdict.ts';
-import { UNSEEN_SIDECAR, type Sidecar } from '../judge/sidecar-spec.ts';
+import { inContext, usesOrigin } from '../judge/pod-uses.ts';
+import { judge, type PodVerdict } from '../judge/pod-verdict.ts';
 import { request, type Api } from './api-request.ts';
-import { annotate, type Refresher } from './refresher.ts';
-import { unreadable, type SidecarApi, type StatusReader } from './sidecar-client.ts';
+import { Refresher, annotate } from './refresher.ts';
+import { StatusReader, unreadable, type SidecarApi } from './sidecar-client.ts';
 
-/** For a sidecar that is still inspecting its files. They add up to about five seconds. */
+/** Before a sidecar that is busy is asked again. They add up to about five seconds. */
 const PAUSES = [25, 50, 100, 200, 400, 800, 1600, 1600];
+/** After this much of a pass, a sidecar that awaits something outside it is left for the next pass. */
+const PATIENCE = 2000;
+const LOOK_UP_DEADLINE = 5000;
 
 export interface AskContext {
   readonly cluster: string;
@@ -42,38 +47,97 @@ function failureOf(error: unknown, pod: Pod, { port }: Sidecar): Finding {
   );
 }
 
+const withFailure = (seen: Observation, failure: (sidecar: Sidecar) => Finding): Observation => ({
+  ...seen,
+  replies: seen.replies.map(({ sidecar }) => ({ sidecar, failure: failure(sidecar) })),
+});
+
+/** Reads only the object's metadata. Gives null if that fails: most operators may not read Secrets. */
+async function readMetadata(api: Api, { namespace, kind, name }: KubernetesOrigin): Promise<PresentObject | null> {
+  try {
+    const { body } = await request(api, {
+      path: `/api/v1/namespaces/${namespace}/${kind}s/${name}`,
+      accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1',
+      right: `"get" on ${kind}s`,
+      deadline: LOOK_UP_DEADLINE,
+    });
+    const { resourceVersion, creationTimestamp, managedFields } = (parseObject(body) as { metadata: V1ObjectMeta })
+      .metadata;
+    if (!resourceVersion) return null;
+    // The metadata says who has set `immutable`, and hardly anyone sets it to false.
+    const isImmutable = managedFields?.some(({ fieldsV1 = {} }) => 'f:immutable' in fieldsV1);
+    return { version: resourceVersion, createdAt: creationTimestamp?.toString(), isImmutable };
+  } catch (error) {
+    return hasStatus(error, 404) ? { version: 'none' } : null;
+  }
+}
+
+const hasMounts = ({ sidecars }: Pod): boolean =>
+  sidecars.some(({ hasMountAccess, mounts }) => hasMountAccess || mounts.some((mount) => mount.showsRefresh));
+
+/** One for each pass over a list of pods. */
 export class PodAsker {
   readonly #context: AskContext;
-  readonly #presentVersions = new PresentVersions();
+  readonly #startedAt: number;
+  /** Each object is read once in a pass. */
+  readonly #lookUps = new Map<string, Promise<PresentObject | null>>();
+  readonly #presentObjects = new Map<string, PresentObject | null>();
 
   constructor(context: AskContext) {
     this.#context = context;
+    this.#startedAt = context.api.clock.elapsed();
   }
 
   /** Asks, judges, and fetches what the verdict still needs until it needs no more. */
   async ask(listed: ListedPod): Promise<PodReport> {
-    const { cluster, api, query, refresher, mayForce } = this.#context;
-    const { pod } = listed;
-    const hasMounts = pod.sidecars.some((one) => one.hasMountAccess || one.mounts.some((mount) => mount.showsRefresh));
-    if (query.refresh) refresher.choose(pod, hasMounts);
+    const { cluster, api, query, mayForce } = this.#context;
+    if (query.refresh && this.#isSurelyChosen(listed)) this.#chooseForRefresh(listed.pod, hasMounts(listed.pod));
     let seen = await this.#observe(listed);
     if (mayForce) seen = await this.#force(seen);
     const pauses = [...PAUSES];
-    let hasRefreshed = false;
     for (;;) {
       const verdict = this.#judge(seen);
       const lookUps = verdict.needs.filter((need) => need.action === 'look-up');
-      const refreshes = verdict.needs.filter((need) => need.action === 'refresh');
       if (lookUps.length > 0) {
-        for (const { object } of lookUps) await this.#presentVersions.lookUp(api, object);
-      } else if (refreshes.length > 0 && !hasRefreshed) {
-        hasRefreshed = true;
-        seen = await this.#refresh(seen, refreshes);
-      } else if (pauses.length > 0 && verdict.needs.some(({ action }) => action === 'ask-again')) {
+        for (const { object } of lookUps) await this.#lookUp(object);
+      } else if (this.#needsRefresh(seen.pod, verdict)) {
+        seen = await this.#observe(listed);
+      } else if (pauses.length > 0 && verdict.needs.some((need) => this.#isWorthPause(need))) {
         await sleep(api.clock, pauses.shift() ?? 0);
         seen = await this.#observe(listed);
       } else return reportOn(cluster, seen, verdict, query.keepsBundles);
     }
+  }
+
+  /** Another team's pod is not disturbed just because its sidecar might read the object of `--uses`. */
+  #isSurelyChosen({ pod, contextNamespace }: ListedPod): boolean {
+    const { used } = this.#context.query;
+    return used.length === 0 || used.some((one) => usesOrigin(pod.sources, inContext(one, contextNamespace)) === 'yes');
+  }
+
+  /** False if that adds nothing. */
+  #chooseForRefresh(pod: Pod, touchesPod: boolean): boolean {
+    const { query, refresher } = this.#context;
+    return !query.isReadOnly && refresher.choose(pod, touchesPod);
+  }
+
+  #needsRefresh(pod: Pod, { needs, bundles, isPassedOver }: PodVerdict): boolean {
+    const refreshes = needs.filter((need) => need.action === 'refresh');
+    const isAskedFor = this.#context.query.refresh && !isPassedOver && bundles.length > 0;
+    if (refreshes.length === 0 && !isAskedFor) return false;
+    return this.#chooseForRefresh(pod, (isAskedFor && hasMounts(pod)) || refreshes.some((need) => need.touchesPod));
+  }
+
+  #isWorthPause(need: Need): boolean {
+    if (need.action !== 'ask-again') return false;
+    return !need.mayLast || this.#context.api.clock.elapsed() - this.#startedAt < PATIENCE;
+  }
+
+  async #lookUp(object: KubernetesOrigin): Promise<void> {
+    const label = labelOf(object);
+    const lookUp = this.#lookUps.get(label) ?? readMetadata(this.#context.api, object);
+    this.#lookUps.set(label, lookUp);
+    this.#presentObjects.set(label, await lookUp);
   }
 
   #sidecarsToAsk({ phase, sidecars, lacksSidecar }: Pod): readonly Sidecar[] {
@@ -84,11 +148,11 @@ export class PodAsker {
     return selector && used.length === 0 && lacksSidecar !== 'never-injected' ? [UNSEEN_SIDECAR] : [];
   }
 
-  async #observe({ pod, listedAt, sharedPorts }: ListedPod): Promise<Observation> {
+  async #observe(listed: ListedPod): Promise<Observation> {
+    const { pod } = listed;
     const replies: SidecarReply[] = [];
     for (const sidecar of this.#sidecarsToAsk(pod)) replies.push(await this.#askSidecar(pod, sidecar));
-    const forced = this.#context.forced.get(pod.uid);
-    return { pod, listedAt, sharedPorts, replies, forced, presentVersions: this.#presentVersions.known };
+    return { ...listed, replies, forced: this.#context.forced.get(pod.uid), presentObjects: this.#presentObjects };
   }
 
   async #askSidecar(pod: Pod, sidecar: Sidecar): Promise<SidecarReply> {
@@ -100,18 +164,6 @@ export class PodAsker {
     } catch (error) {
       return { sidecar, failure: failureOf(error, pod, sidecar) };
     }
-  }
-
-  async #refresh(seen: Observation, needs: readonly (Need & { action: 'refresh' })[]): Promise<Observation> {
-    const { query, refresher } = this.#context;
-    const isOptional = needs.every((need) => need.isOptional);
-    if (query.isReadOnly || (isOptional && !query.wait)) return seen;
-    const touchesPod = needs.some((need) => need.touchesPod);
-    if (!refresher.choose(seen.pod, touchesPod)) return seen;
-    const refreshed = await this.#observe(seen);
-    if (!isOptional || !refreshed.replies.some(({ failure }) => failure)) return refreshed;
-    refresher.forget(seen.pod);
-    return seen;
   }
 
   async #force(seen: Observation): Promise<Observation> {
@@ -128,7 +180,7 @@ export class PodAsker {
     return { ...seen, forced: sets };
   }
 
-  #judge(seen: Observation): Verdict {
+  #judge(seen: Observation): PodVerdict {
     try {
       return judge(seen, this.#context.query);
     } catch {
@@ -139,35 +191,34 @@ export class PodAsker {
   }
 }
 
-const withFailure = (seen: Observation, failure: (sidecar: Sidecar) => Finding): Observation => ({
-  ...seen,
-  replies: seen.replies.map(({ sidecar }) => ({ sidecar, failure: failure(sidecar) })),
-});
-
-/** Reads only the object's metadata. Gives null if that fails: most operators may not read Secrets. */
-async function readPresentVersion(api: Api, { namespace, kind, name }: KubernetesOrigin): Promise<string | null> {
-  try {
-    const { body } = await request(api, {
-      path: `/api/v1/namespaces/${namespace}/${kind}s/${name}`,
-      accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1',
-      right: `"get" on ${kind}s`,
-      deadline: 5000,
-    });
-    return (parseObject(body) as { metadata?: { resourceVersion?: string } }).metadata?.resourceVersion ?? null;
-  } catch (error) {
-    return hasStatus(error, 404) ? 'none' : null;
-  }
+export interface SecretAnswer {
+  /** It is `no` only where something is seen or known to be old. */
+  readonly answer: 'yes' | 'no' | 'unknown';
+  readonly message: string;
+  readonly bundles: readonly BundleStatus[];
 }
 
-/** The versions of objects during one pass over the pods. Each is read once. */
-export class PresentVersions {
-  readonly known = new Map<string, string | null>();
-  readonly #reads = new Map<string, Promise<string | null>>();
-
-  async lookUp(api: Api, object: KubernetesOrigin): Promise<void> {
-    const label = labelOf(object);
-    const read = this.#reads.get(label) ?? readPresentVersion(api, object);
-    this.#reads.set(label, read);
-    this.known.set(label, await read);
-  }
+/**
+ * What `fleet --uses` says of one pod and one Secret, without a refresh or any other write. Under `mount` access that
+ * cannot show that the pod has the Secret's present value, so it asks only whether the pod uses the files that it has.
+ */
+export async function askAboutSecret(
+  api: SidecarApi,
+  object: V1Pod,
+  { namespace, name }: { readonly namespace: string; readonly name: string },
+): Promise<SecretAnswer> {
+  const pod = toPod(object);
+  const query = await queryFrom({ uses: [`secret://${namespace}/${name}`], json: true, timeout: '0s' });
+  const questions = query.questions.map((one) => (hasMounts(pod) ? { ...one, ask: () => [] } : one));
+  const asker = new PodAsker({
+    cluster: '',
+    api,
+    query: { ...query, questions, isReadOnly: true },
+    statuses: new StatusReader(),
+    refresher: new Refresher(false),
+    forced: new Map(),
+    mayForce: false,
+  });
+  const { answer, behind, bundles } = await asker.ask({ pod, listedAt: api.clock.now(), contextNamespace: namespace });
+  return { answer: answer === 'unverified' ? 'unknown' : answer, message: behind?.message ?? '', bundles };
 }

@@ -1,23 +1,26 @@
 // Lists the pods that a query chooses.
-import { sourcesOf, toPod, type Pod, type PodObject } from '../judge/listed-pod.ts';
+import type { V1Pod } from '@kubernetes/client-node';
+import { UNSEEN_SIDECAR, sourcesOf, toPod, type Pod } from '../judge/listed-pod.ts';
 import type { ListedPod } from '../judge/observation.ts';
-import { usesOrigin, type UsedOrigin } from '../judge/pod-uses.ts';
-import { UNSEEN_SIDECAR } from '../judge/sidecar-spec.ts';
+import { inContext, usesOrigin, type UsedOrigin } from '../judge/pod-uses.ts';
 import { UNFINISHED_PODS, listObjects, type Api } from './api-request.ts';
-
-export interface PodList {
-  readonly pods: readonly Pod[];
-  /** With no selector: the pods that were left out because they have only certferry's init container. */
-  readonly initOnly: readonly Pod[];
-}
 
 export interface PodChoice {
   readonly selector?: string;
   readonly used: readonly UsedOrigin[];
-  readonly strict?: boolean;
+  /** The exit code speaks for every pod, so one that keeps its first files must count. */
+  readonly isGate: boolean;
 }
 
-function mayUse(object: PodObject, used: readonly UsedOrigin[]): boolean {
+export interface PodList {
+  readonly pods: readonly Pod[];
+  /** The pods that were left out because they have only certferry's init container. */
+  readonly initOnly: readonly Pod[];
+  /** How many were left out because they have nothing to do with certferry. */
+  readonly withoutCertferry: number;
+}
+
+function mayUse(object: V1Pod, used: readonly UsedOrigin[]): boolean {
   const sources = sourcesOf(object);
   return used.some((origin) => usesOrigin(sources, origin) !== 'no');
 }
@@ -36,31 +39,34 @@ function withSharedPorts(listed: ListedPod, onNode: readonly ListedPod[]): Liste
 export async function listPods(
   api: Api,
   namespace: string | undefined,
-  { selector, used, strict }: PodChoice,
+  choice: PodChoice,
   onPod: (listed: ListedPod) => void,
 ): Promise<PodList> {
+  const contextNamespace = api.connection.namespace;
+  const used = choice.used.map((origin) => inContext(origin, contextNamespace));
+  const isNamed = Boolean(choice.selector) || used.length > 0;
   const pods: Pod[] = [];
   const initOnly: Pod[] = [];
+  let withoutCertferry = 0;
   const onNodes = new Map<string, ListedPod[]>();
-  const isNamed = Boolean(selector) || used.length > 0;
   let listedAt: number | undefined;
-  const wanted = { resource: 'pods', namespace, labelSelector: selector, fieldSelector: UNFINISHED_PODS };
-  for await (const page of listObjects<PodObject>(api, wanted)) {
+  const wanted = { resource: 'pods', namespace, labelSelector: choice.selector, fieldSelector: UNFINISHED_PODS };
+  for await (const page of listObjects<V1Pod>(api, wanted)) {
     // Every page shows the cluster as it was at the first.
     listedAt ??= page.date ?? api.clock.now();
     for (const object of page.items) {
       if (used.length > 0 && !mayUse(object, used)) continue;
       const pod = toPod(object);
-      if (!isNamed && pod.sidecars.length === 0 && !pod.lacksSidecar) continue;
-      if (!isNamed && pod.lacksSidecar === 'init-only' && !strict) {
-        initOnly.push(pod);
-        continue;
+      if (!isNamed && pod.sidecars.length === 0 && !pod.lacksSidecar) withoutCertferry++;
+      else if (!isNamed && pod.lacksSidecar === 'init-only' && !choice.isGate) initOnly.push(pod);
+      else {
+        pods.push(pod);
+        const listed = { pod, listedAt, contextNamespace };
+        if (pod.sharedNode) onNodes.set(pod.sharedNode, [...(onNodes.get(pod.sharedNode) ?? []), listed]);
+        else onPod(listed);
       }
-      pods.push(pod);
-      if (pod.sharedNode) onNodes.set(pod.sharedNode, [...(onNodes.get(pod.sharedNode) ?? []), { pod, listedAt }]);
-      else onPod({ pod, listedAt });
     }
   }
   for (const onNode of onNodes.values()) for (const listed of onNode) onPod(withSharedPorts(listed, onNode));
-  return { pods, initOnly };
+  return { pods, initOnly, withoutCertferry };
 }

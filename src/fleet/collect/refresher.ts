@@ -1,8 +1,7 @@
 import { REFRESH_ANNOTATION } from '../../api/refresh-mark.ts';
 import { isoTime } from '../../lib/clock.ts';
-import { type Pod } from '../judge/listed-pod.ts';
+import { type Pod, type Sidecar } from '../judge/listed-pod.ts';
 import type { Refresh } from '../judge/observation.ts';
-import type { Sidecar } from '../judge/sidecar-spec.ts';
 import { podPath, request, type Api } from './api-request.ts';
 import { callSidecar, unreadable, type SidecarApi } from './sidecar-client.ts';
 
@@ -33,10 +32,6 @@ export class Refresher {
     const before = this.#chosen.get(uid);
     this.#chosen.set(uid, before === true || touchesPod);
     return before !== this.#chosen.get(uid);
-  }
-
-  forget({ uid }: Pod): void {
-    this.#chosen.delete(uid);
   }
 
   /** Takes the next step for a chosen pod, and says how far it is. */

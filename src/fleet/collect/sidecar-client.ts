@@ -95,8 +95,7 @@ export class SidecarRoute {
 
 // Reads a sidecar's /status.
 
-const USUAL = { deadline: 5000, mostBytes: LIMITS.replyBytes.most };
-const LARGE = { deadline: 60_000, mostBytes: LIMITS.statusBytes.most };
+const DEADLINE = 5000;
 
 export interface SidecarApi extends Api {
   readonly route: SidecarRoute;
@@ -110,10 +109,13 @@ export async function callSidecar(
   api: SidecarApi,
   address: PodPort,
   route: 'status' | 'refresh',
-  options: Partial<PodRequest> = {},
+  query?: PodRequest['query'],
 ): Promise<object> {
   const method = route === 'status' ? 'GET' : 'POST';
-  const { body } = await api.route.send(api, { ...address, method, route, ...USUAL, ...options });
+  const wanted = { ...address, method, route, query, deadline: DEADLINE, mostBytes: LIMITS.replyBytes.most } as const;
+  const { body } = await api.route.send(api, wanted).catch((error: unknown) => {
+    throw isTooLarge(error) ? unreadable(address.port) : error;
+  });
   try {
     return { ...(JSON.parse(body.toString()) as object) };
   } catch {
@@ -149,6 +151,10 @@ const isBundle = (bundle: BundleStatus): boolean =>
   isListOf(bundle.notifications, ({ notifier }) => areTexts(notifier)) &&
   isListOf(bundle.sources, ({ reference }) => areTexts(reference)) &&
   areCertificates(bundle.certificates) &&
+  isListOf(
+    bundle.evidence ?? [],
+    (one) => areTexts(one.kind, one.result, one.detail) && isListOf(one.files, areTexts),
+  ) &&
   (bundle.inventory === undefined || (bundle.inventory !== null && isInventory(bundle.inventory)));
 
 /** Anything may hold the port, and one pod's answer must not spoil the report on the others. */
@@ -161,28 +167,15 @@ const isStatus = (status: Status): boolean =>
 /** One for all clusters, since it bounds the memory of the whole run. */
 export class StatusReader {
   readonly #certificates = new Map<string, CertificateStatus>();
-  #largeReply: Promise<unknown> = Promise.resolve();
 
   async read(api: SidecarApi, address: PodPort): Promise<Status> {
     return readStatusPages((next) => this.#readPage(api, address, next));
   }
 
   async #readPage(api: SidecarApi, address: PodPort, next: string): Promise<Status> {
-    const read = async (limits: typeof USUAL): Promise<Status> => {
-      const status = (await callSidecar(api, address, 'status', { query: { continue: next }, ...limits })) as Status;
-      if (!isStatus(status)) throw unreadable(address.port);
-      return { ...status, bundles: status.bundles.map((bundle) => this.#shareCertificates(bundle)) };
-    };
-    try {
-      return await read(USUAL);
-    } catch (error) {
-      if (!isTooLarge(error)) throw error;
-      // The oldest sidecars send all their bundles in one reply. Such replies are read one at a time.
-      const reply = this.#largeReply.then(() => read(LARGE));
-      // Only its end is kept, and not the status.
-      this.#largeReply = Promise.allSettled([reply]).then(() => undefined);
-      return reply;
-    }
+    const status = (await callSidecar(api, address, 'status', { continue: next })) as Status;
+    if (!isStatus(status)) throw unreadable(address.port);
+    return { ...status, bundles: status.bundles.map((bundle) => this.#shareCertificates(bundle)) };
   }
 
   /** Thousands of pods and bundles hold the same roots, which are most of a status. */

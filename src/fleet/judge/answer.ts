@@ -1,85 +1,10 @@
-// Every question has one of three answers, and only a yes passes.
+// The answers that a pod can give, and the shape of a question.
 import type { Warning } from '../../api/conditions.ts';
 import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { SourceStatus } from '../../api/status-schema.ts';
 import type { KubernetesOrigin } from '../../config/reference.ts';
 import { Fault, explain } from '../../lib/errors.ts';
-import type { Pod } from './listed-pod.ts';
-import type { SeenBundle } from './observation.ts';
-
-export interface Evidence {
-  readonly kind: 'settled' | 'file' | 'version' | 'refresh' | 'mount' | 'handshake' | 'process';
-  readonly detail: string;
-}
-
-/** What the collector could do to turn "not known" into an answer. */
-export type Need =
-  | { readonly action: 'look-up'; readonly object: KubernetesOrigin }
-  | { readonly action: 'ask-again' }
-  | {
-      readonly action: 'refresh';
-      /** The kubelet must act too. */
-      readonly touchesPod?: boolean;
-      /** It is worth doing only in a wait, and no failure if the operator lacks the right. */
-      readonly isOptional?: boolean;
-    };
-
-export type Answer =
-  | { readonly answer: 'yes'; readonly evidence: readonly Evidence[] }
-  | { readonly answer: 'no'; readonly finding: Finding }
-  | {
-      readonly answer: 'unknown';
-      readonly finding: Finding;
-      readonly need?: Need;
-      /** Without `--strict` it is a warning, since pods that passed before must not start to fail. */
-      readonly isTolerated?: boolean;
-    };
-
-export const yes = (kind: Evidence['kind'], detail: string): Answer => ({
-  answer: 'yes',
-  evidence: [{ kind, detail }],
-});
-export const no = (finding: Finding): Answer => ({ answer: 'no', finding });
-export const unknown = (finding: Finding, need?: Need): Answer => ({ answer: 'unknown', finding, need });
-export const doubt = (finding: Finding): Answer => ({ answer: 'unknown', finding, isTolerated: true });
-
-export const asDoubt = (one: Answer): Answer => (one.answer === 'unknown' ? { ...one, isTolerated: true } : one);
-
-export const isDoubt = (one: Answer): boolean => one.answer === 'unknown' && one.isTolerated === true;
-
-/** The answer to "are they all so?". With no parts there is no evidence, and so no answer. */
-export function allOf(parts: readonly Answer[]): Answer | undefined {
-  if (parts.length <= 1) return parts[0];
-  return (
-    parts.find(({ answer }) => answer === 'no') ??
-    parts.find((part) => part.answer === 'unknown' && !part.isTolerated) ??
-    parts.find(isDoubt) ?? {
-      answer: 'yes',
-      evidence: parts.flatMap((part) => ('evidence' in part ? part.evidence : [])),
-    }
-  );
-}
-
-/** Which files the application must be shown to use, under `--strict`. */
-export type FileChoice = 'all' | 'all-but-leaf' | readonly string[];
-
-/** What the operator can ask of a pod, beyond that it is healthy. */
-export interface Requirement {
-  readonly flag: string;
-  /** What a bundle must have for this to concern it. A pod needs such a bundle, unless it is exempt. */
-  readonly subject: string;
-  concerns(seen: SeenBundle): boolean;
-  /** The parts of the answer. Even a bundle that it does not concern may leave a doubt. */
-  ask(seen: SeenBundle): Answer[];
-  filesInQuestion(seen: SeenBundle): FileChoice;
-  exempts?(bundles: readonly SeenBundle[], pod: Pod): boolean;
-  /** What the pod's spec says against it, whatever its sidecars hold. */
-  unmetByPod?(bundles: readonly SeenBundle[], pod: Pod): Finding | undefined;
-  /** Whether the answer speaks for how new this source is. */
-  speaksFor?(source: SourceStatus, seen: SeenBundle): boolean;
-  /** Whether it asks for a version that the sidecar has yet to read. */
-  awaitsLaterVersion?(seen: SeenBundle): boolean;
-}
+import type { Observation, SeenBundle } from './observation.ts';
 
 /** Why something is behind, or what is worth a warning. */
 export type Finding = Warning;
@@ -92,3 +17,89 @@ export const findingOf = (error: unknown, fallback: Reason): Finding =>
 /** "a, b, c and 4 more". */
 export const someOf = (names: readonly string[], most = 3): string =>
   `${names.slice(0, most).join(', ')}${names.length > most ? ` and ${names.length - most} more` : ''}`;
+
+/** One ground for a yes, as `--json` lists it. */
+export interface Proof {
+  readonly kind:
+    | 'settled'
+    | 'file'
+    | 'version'
+    | 'refresh'
+    | 'mount'
+    | 'process'
+    | 'handshake'
+    | 'ca-list'
+    | 'reload'
+    | 'hook'
+    | 'command';
+  readonly detail: string;
+}
+
+/** What the collector could do to turn `unknown` into an answer. */
+export type Need =
+  | { readonly action: 'look-up'; readonly object: KubernetesOrigin }
+  | {
+      readonly action: 'ask-again';
+      /** The sidecar awaits a source or a port, and not its own work. */
+      readonly mayLast?: boolean;
+    }
+  | {
+      readonly action: 'refresh';
+      /** The kubelet must update the pod's volumes too. */
+      readonly touchesPod?: boolean;
+    };
+
+export type Answer =
+  | { readonly answer: 'yes'; readonly evidence: readonly Proof[] }
+  /** Something is seen or known to be old. */
+  | { readonly answer: 'no'; readonly finding: Finding }
+  /** A step is under way, or could not be seen. It never passes. */
+  | { readonly answer: 'unknown'; readonly finding: Finding; readonly need?: Need }
+  /** All was done, and nothing shows the result. Only `--allow-unverified` passes it. */
+  | { readonly answer: 'unverified'; readonly finding: Finding };
+
+export type Objection = Exclude<Answer, { answer: 'yes' }>;
+
+export const yes = (kind: Proof['kind'], detail: string): Answer => ({ answer: 'yes', evidence: [{ kind, detail }] });
+export const no = (finding: Finding): Objection => ({ answer: 'no', finding });
+export const unknown = (finding: Finding, need?: Need): Objection => ({ answer: 'unknown', finding, need });
+export const unverified = (finding: Finding): Objection => ({ answer: 'unverified', finding });
+
+const WORST_FIRST = ['no', 'unknown', 'unverified'] as const;
+
+export function worstOf(answers: readonly Answer[]): Objection | undefined {
+  for (const kind of WORST_FIRST) {
+    const found = answers.find((one): one is Objection => one.answer === kind);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+/** The answer to "are they all so?". With no parts there is no evidence, and so no answer. */
+export function allOf(parts: readonly Answer[]): Answer | undefined {
+  if (parts.length <= 1) return parts[0];
+  return (
+    worstOf(parts) ?? { answer: 'yes', evidence: parts.flatMap((part) => ('evidence' in part ? part.evidence : [])) }
+  );
+}
+
+/** The files of a bundle that its consumers must be shown to use. */
+export type FileChoice = 'all' | 'all-but-leaf' | readonly string[];
+
+/** What the operator can ask of a pod, beyond that it is healthy. */
+export interface Question {
+  readonly flag: string;
+  /** What a bundle must have for this to concern it. A pod needs such a bundle, unless it is exempt. */
+  readonly subject: string;
+  concerns(seen: SeenBundle): boolean;
+  /** The parts of the answer about the files. Even a bundle that it does not concern may have an unreadable file. */
+  ask(seen: SeenBundle): Answer[];
+  filesInQuestion(seen: SeenBundle): FileChoice;
+  exempts?(bundles: readonly SeenBundle[], seen: Observation): boolean;
+  /** What the pod's spec says against it, whatever its sidecars hold. */
+  unmetByPod?(bundles: readonly SeenBundle[], seen: Observation): Finding | undefined;
+  /** Whether the answer also shows how new this source is. */
+  speaksFor?(source: SourceStatus, seen: SeenBundle): boolean;
+  /** Whether it asks for a version that the sidecar has yet to read. */
+  awaitsLaterVersion?(seen: SeenBundle): boolean;
+}

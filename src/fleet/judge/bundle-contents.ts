@@ -1,7 +1,7 @@
 // What a bundle's status shows of its certificates, and what it may not show.
 import type { BundleStatus, CertificateStatus, FileStatus, Opacity } from '../../api/status-schema.ts';
 import { quote } from '../../lib/errors.ts';
-import { doubt, finding, unknown, type Answer } from './answer.ts';
+import { unverified, finding, unknown, type Answer } from './answer.ts';
 
 /** Those that the sidecar has checked, and the CAs that it has found in other files. */
 export const ofKind = (bundle: BundleStatus, kind: CertificateStatus['kind']): CertificateStatus[] => [
@@ -9,7 +9,6 @@ export const ofKind = (bundle: BundleStatus, kind: CertificateStatus['kind']): C
   ...(kind === 'ca' ? (bundle.inventory?.cas ?? []) : []),
 ];
 
-export const hasLeaf = (bundle: BundleStatus): boolean => bundle.certificates.some(({ kind }) => kind === 'leaf');
 export const hasCas = (bundle: BundleStatus): boolean => ofKind(bundle, 'ca').length > 0;
 
 export const allCertificates = ({ certificates, inventory }: BundleStatus): CertificateStatus[] => [
@@ -40,7 +39,7 @@ export function opaqueFileAnswers(bundle: BundleStatus): Answer[] {
     if (!opaque) return [];
     const cause = Object.hasOwn(OPACITIES, opaque) ? OPACITIES[opaque] : OPACITIES.unreadable;
     const unseen = finding('CertificatesUnseen', `${quote(name)} ${cause}`);
-    if (opaque === 'unrecognised') return doubt(unseen);
+    if (opaque === 'unrecognised') return unverified(unseen);
     return unknown(unseen, opaque === 'opening' ? { action: 'ask-again' } : undefined);
   });
 }

@@ -4,10 +4,11 @@ import type { BundleStatus, CertificateStatus, CopiedLeaf } from '../../api/stat
 import { quote } from '../../lib/errors.ts';
 import { certificatesFromPem, describeCertificate, isIssuedBy, nameOf } from '../../pki/certificate.ts';
 import { orderChain } from '../../pki/chain.ts';
-import { doubt, finding, no, someOf, unknown, yes, type Answer, type Requirement } from './answer.ts';
-import { closedFiles, filesOf, filesWith, hasCas, hasLeaf, ofKind, opaqueFileAnswers } from './bundle-contents.ts';
+import { unverified, finding, no, someOf, unknown, yes, type Answer, type Question } from './answer.ts';
+import { closedFiles, filesOf, filesWith, hasCas, ofKind, opaqueFileAnswers } from './bundle-contents.ts';
 import type { SeenBundle } from './observation.ts';
-import { fileChanges, mayHideCas, mayHideLeaf, olderCaAnswers, olderLeafAnswers } from './older-sidecars.ts';
+
+const SERVER_AUTH = '1.3.6.1.5.5.7.3.1';
 
 /** With no file, it is the leaf that certferry has checked. */
 type Leaf = Partial<CopiedLeaf> & Pick<CopiedLeaf, 'chain'>;
@@ -16,70 +17,87 @@ const find = (held: readonly CertificateStatus[], wanted: X509Certificate): Cert
   held.find(({ fingerprint }) => fingerprint === wanted.fingerprint256);
 
 const leavesOf = (bundle: BundleStatus): Leaf[] => [
-  ...(hasLeaf(bundle) ? [{ chain: [...ofKind(bundle, 'leaf'), ...ofKind(bundle, 'chain')] }] : []),
+  ...ofKind(bundle, 'leaf').map((leaf) => ({ chain: [leaf, ...issuersOf(leaf, ofKind(bundle, 'chain'))] })),
   ...(bundle.inventory?.leaves ?? []),
 ];
+
+/** A bundle may have several leaves, whose chains are listed together. */
+function issuersOf({ issuer }: CertificateStatus, links: readonly CertificateStatus[]): CertificateStatus[] {
+  const direct = links.filter(({ subject }) => subject === issuer);
+  const others = links.filter((link) => !direct.includes(link));
+  return [...new Set([...direct, ...direct.flatMap((link) => issuersOf(link, others))])];
+}
 
 const nameLeaf = ({ file }: Leaf): string => (file ? `the leaf in ${quote(file)}` : 'its leaf');
 
 /** A certificate that arrived shows that its source is new, but says nothing of another source. */
-const speaksForSoleSource = (concerns: Requirement['concerns']): Requirement['speaksFor'] => {
+const speaksForSoleSource = (concerns: Question['concerns']): Question['speaksFor'] => {
   return (_, seen) => seen.bundle.sources.length === 1 && concerns(seen);
 };
 
 function aboutLeaves(
   flag: string,
-  choose: (bundle: BundleStatus) => Leaf[],
-  answer: (leaf: Leaf, bundle: BundleStatus) => Answer,
-): Requirement {
-  const concerns = ({ bundle }: SeenBundle): boolean =>
-    choose(bundle).length > 0 || closedFiles(bundle).length > 0 || mayHideLeaf(bundle);
-  const identityFiles = (bundle: BundleStatus): string[] => {
-    const names = fileChanges(bundle).flatMap((file) => (file.isIdentity ? file.name : []));
-    return names.length > 0 ? names : [...bundle.files];
-  };
+  choose: (seen: SeenBundle) => Leaf[],
+  answer: (leaf: Leaf, seen: SeenBundle) => Answer,
+): Question {
+  const concerns = (seen: SeenBundle): boolean => choose(seen).length > 0 || closedFiles(seen.bundle).length > 0;
   return {
     flag,
     subject: 'a leaf',
     concerns,
-    ask: ({ bundle }) => [
-      ...choose(bundle).map((leaf) => answer(leaf, bundle)),
-      ...opaqueFileAnswers(bundle),
-      ...olderLeafAnswers(bundle),
-    ],
-    filesInQuestion: ({ bundle }) =>
-      choose(bundle).flatMap(({ file, chain: [leaf] }) => [
-        ...(file ? [] : identityFiles(bundle)),
-        ...filesWith(bundle, leaf?.fingerprint ?? ''),
-      ]),
+    ask: (seen) => [...choose(seen).map((leaf) => answer(leaf, seen)), ...opaqueFileAnswers(seen.bundle)],
+    filesInQuestion: (seen) =>
+      choose(seen).flatMap(({ chain: [leaf] }) => filesWith(seen.bundle, leaf?.fingerprint ?? '')),
     speaksFor: speaksForSoleSource(concerns),
   };
 }
 
-export function serves(leaves: readonly X509Certificate[]): Requirement {
-  const wanted = leaves.map((leaf) => describeCertificate(leaf, 'leaf'));
-  const isNamedAlike = (a: CertificateStatus, b: CertificateStatus): boolean =>
-    (a.subject !== '' && a.subject === b.subject) || a.names.some((name) => b.names.includes(name));
-  // Beside the pod's own leaf, one with other names and no key is a peer's.
-  function ownLeaves(bundle: BundleStatus): Leaf[] {
-    const all = leavesOf(bundle);
-    const alike = [...wanted, ...ofKind(bundle, 'leaf')];
-    const own = all.filter(
-      ({ file, hasKey, chain: [leaf] }) => !file || hasKey || alike.some((one) => leaf && isNamedAlike(one, leaf)),
-    );
-    return own.length > 0 && closedFiles(bundle).length === 0 ? own : all;
+const bundlesOfPod = ({ replies }: SeenBundle): BundleStatus[] =>
+  replies.flatMap(({ status }) => status?.bundles ?? []);
+
+const isNamedAlike = (a: CertificateStatus, b: CertificateStatus): boolean =>
+  (a.subject !== '' && a.subject === b.subject) || a.names.some((name) => b.names.includes(name));
+
+/** Whether the two could be one leaf before and after a renewal, and not a pair that serves side by side. */
+function hasSamePurpose(wanted: X509Certificate, { pem = '' }: CertificateStatus): boolean {
+  const [held] = certificatesFromPem(pem);
+  if (!held) return true;
+  const isForServers = ({ keyUsage }: X509Certificate): boolean => keyUsage?.includes(SERVER_AUTH) ?? true;
+  return (
+    held.publicKey.asymmetricKeyType === wanted.publicKey.asymmetricKeyType &&
+    isForServers(held) === isForServers(wanted)
+  );
+}
+
+export function serves(leaves: readonly X509Certificate[]): Question {
+  const wanted = leaves.map((leaf) => ({ leaf, described: describeCertificate(leaf, 'leaf') }));
+  const findWanted = ({ chain: [held] }: Leaf): CertificateStatus | undefined =>
+    wanted.find(({ described }) => described.fingerprint === held?.fingerprint)?.described;
+  const mayPrecedeWanted = ({ chain: [held] }: Leaf): boolean =>
+    wanted.some(({ leaf, described }) => held && isNamedAlike(described, held) && hasSamePurpose(leaf, held));
+
+  function leavesInQuestion(seen: SeenBundle): Leaf[] {
+    const all = leavesOf(seen.bundle);
+    if (!bundlesOfPod(seen).flatMap(leavesOf).some(findWanted)) return all;
+    // The pod has the leaf, so another that certferry has checked is a second identity, such as a client's. One in
+    // some other file may be a copy that was left behind, unless it has other names and no key, as a peer's has.
+    const isLeftBehind = ({ file, hasKey, chain: [held] }: Leaf): boolean =>
+      file !== undefined && (hasKey || wanted.some(({ described }) => held && isNamedAlike(described, held)));
+    return all.filter((leaf) => findWanted(leaf) ?? (mayPrecedeWanted(leaf) || isLeftBehind(leaf)));
   }
-  return aboutLeaves('--serves', ownLeaves, (leaf) => {
-    const found = wanted.find(({ fingerprint }) => fingerprint === leaf.chain[0]?.fingerprint);
+
+  return aboutLeaves('--serves', leavesInQuestion, (leaf) => {
+    const found = findWanted(leaf);
     if (found) return yes('file', `${nameLeaf(leaf)} has the serial ${found.serial}`);
     return no(finding('OtherLeaf', `it has another leaf${leaf.file ? ` in ${quote(leaf.file)}` : ''}`));
   });
 }
 
 /** The chain does not reach the wanted CAs. That shows another issuer only if it is known where the chain leads. */
-function answerOtherIssuer(leaf: Leaf, bundle: BundleStatus, issuers: readonly CertificateStatus[]): Answer {
+function answerOtherIssuer(leaf: Leaf, seen: SeenBundle, issuers: readonly CertificateStatus[]): Answer {
+  const { bundle } = seen;
   const top = leaf.chain.at(-1);
-  const cas = ofKind(bundle, 'ca');
+  const cas = bundlesOfPod(seen).flatMap((one) => ofKind(one, 'ca'));
   const roots = [...issuers, ...cas.filter(({ subject, issuer }) => subject === issuer)];
   const other = `${nameLeaf(leaf)} has another issuer`;
   if (!top || top.subject === top.issuer || roots.some(({ subject }) => subject === top.issuer))
@@ -97,32 +115,44 @@ function answerOtherIssuer(leaf: Leaf, bundle: BundleStatus, issuers: readonly C
   );
 }
 
-export function issuedBy(issuers: readonly X509Certificate[]): Requirement {
+/** The first of the issuers from which the leaf descends. It goes by signature, since two roots often share a name. */
+export function issuerAmong(
+  issuers: readonly X509Certificate[],
+  leaf: X509Certificate,
+  others: readonly X509Certificate[],
+): X509Certificate | undefined {
+  // Only a CA can pass trust on.
+  const cas = others.filter(({ ca }) => ca);
+  const path = orderChain(leaf, cas);
+  return issuers.find((issuer) => path.some((link) => isIssuedBy(link, issuer)));
+}
+
+export function issuedBy(issuers: readonly X509Certificate[]): Question {
   const described = issuers.map((issuer) => describeCertificate(issuer, 'ca'));
   // Replicas share a chain, and checking its signatures costs more than asking a pod.
   const known = new Map<string, X509Certificate | undefined>();
   function anchorOf(pem: string): X509Certificate | undefined {
     const [leaf, ...others] = certificatesFromPem(pem);
-    // By signature, since an old and a new root often share a name. Only a CA can pass trust on.
-    const cas = others.filter(({ ca }) => ca);
-    const path = leaf ? orderChain(leaf, cas) : [];
-    return issuers.find((issuer) => path.some((link) => isIssuedBy(link, issuer)));
+    return leaf && issuerAmong(issuers, leaf, others);
   }
   return {
-    ...aboutLeaves('--issued-by', leavesOf, (leaf, bundle) => {
-      const chain = leaf.chain.map(({ pem }) => pem).join('');
-      if (!known.has(chain)) known.set(chain, anchorOf(chain));
-      const anchor = known.get(chain);
-      if (!anchor) return answerOtherIssuer(leaf, bundle, described);
-      return yes('file', `${nameLeaf(leaf)} descends by signature from ${quote(nameOf(anchor))}`);
-    }),
+    ...aboutLeaves(
+      '--issued-by',
+      ({ bundle }) => leavesOf(bundle),
+      (leaf, seen) => {
+        const chain = leaf.chain.map(({ pem }) => pem).join('');
+        if (!known.has(chain)) known.set(chain, anchorOf(chain));
+        const anchor = known.get(chain);
+        if (!anchor) return answerOtherIssuer(leaf, seen, described);
+        return yes('file', `${nameLeaf(leaf)} descends by signature from ${quote(nameOf(anchor))}`);
+      },
+    ),
     // A client that holds only CAs has nothing to reissue.
     exempts: (bundles) => bundles.some(({ bundle }) => hasCas(bundle)),
   };
 }
 
-const holdsCas = ({ bundle }: SeenBundle): boolean =>
-  hasCas(bundle) || closedFiles(bundle).length > 0 || mayHideCas(bundle);
+const holdsCas = ({ bundle }: SeenBundle): boolean => hasCas(bundle) || closedFiles(bundle).length > 0;
 
 /** The files other than the chain that hold any of these. */
 const filesWithAny = (bundle: BundleStatus, cas: readonly CertificateStatus[]): string[] => {
@@ -145,18 +175,17 @@ function answerTrusted(ca: X509Certificate, bundle: BundleStatus): Answer {
   // Or it reads a copy that was left behind, such as a truststore with only the old root.
   const having = filesWith(bundle, found.fingerprint);
   const stale = filesWithAny(bundle, held).filter((file) => !having.includes(file));
-  if (stale.length > 0) return doubt(finding('CaNotTrusted', `it has CAs without ${name} in ${someOf(stale)}`));
+  if (stale.length > 0) return unverified(finding('CaNotTrusted', `it has CAs without ${name} in ${someOf(stale)}`));
   return yes('file', `${name} is in ${someOf(having) || (found.file ?? 'its CA file')}`);
 }
 
-export const trusts = (cas: readonly X509Certificate[]): Requirement => ({
+export const trusts = (cas: readonly X509Certificate[]): Question => ({
   flag: '--trusts',
   subject: 'CAs',
   concerns: holdsCas,
   ask: ({ bundle }) => [
     ...(hasCas(bundle) ? cas.map((ca) => answerTrusted(ca, bundle)) : []),
     ...opaqueFileAnswers(bundle),
-    ...olderCaAnswers(bundle),
   ],
   filesInQuestion: ({ bundle }) => {
     if (!hasCas(bundle)) return [];
@@ -167,7 +196,7 @@ export const trusts = (cas: readonly X509Certificate[]): Requirement => ({
   speaksFor: speaksForSoleSource(holdsCas),
 });
 
-export function distrusts(cas: readonly X509Certificate[]): Requirement {
+export function distrusts(cas: readonly X509Certificate[]): Question {
   function whereKept(ca: X509Certificate, bundle: BundleStatus): string | undefined {
     const kept = find(ofKind(bundle, 'ca'), ca);
     const where = kept?.file ? ` in ${kept.file}` : kept?.retiringSince ? ' until CA_OVERLAP ends' : '';
@@ -186,7 +215,7 @@ export function distrusts(cas: readonly X509Certificate[]): Requirement {
     ask: ({ bundle }) => [
       ...keptIn(bundle).map((message) => no(finding('CaStillTrusted', message))),
       ...opaqueFileAnswers(bundle),
-      ...olderCaAnswers(bundle),
+
       yes('file', `none of those CAs is in ${someOf(bundle.files, 10)}`),
     ],
     // Nothing shows which file had the CA before.

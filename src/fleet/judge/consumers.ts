@@ -1,80 +1,191 @@
-// `--strict`: evidence that the application uses a file. Being told is none, and neither is good health.
+// Whether each container that gets a bundle's files or variables uses them as they are now.
+//
+// The sidecar reports what it has seen of ports and reloads, and the pod says which containers there are and when they
+// started. Each fact speaks for one container. Being signalled is no evidence, and neither is good health.
+import type { Evidence } from '../../api/status-schema.ts';
 import { VARIABLES_FILE, WATCHED_FILE } from '../../config/variables.ts';
 import { quote } from '../../lib/errors.ts';
-import { finding, someOf, unknown, yes, type Answer, type FileChoice } from './answer.ts';
-import type { Container } from './listed-pod.ts';
+import { finding, no, someOf, unknown, unverified, yes, type Answer, type FileChoice, type Finding } from './answer.ts';
+import { filesOf } from './bundle-contents.ts';
+import type { Container, DeclaredBundle } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';
-import { fileChanges } from './older-sidecars.ts';
 
 /** The kubelet cuts a container's start to whole seconds. */
-const PRECISION = 1000;
-/** It reads a container's variables before it starts it, and notes the time after. */
-const MARGIN = 2000;
+const START_PRECISION = 1000;
+/** The kubelet reads a container's variables before it starts it, and notes the time after. */
+const START_MARGIN = 2000;
+/** In evidence, this name stands for the list of files, which changes when one is removed. */
+const FILE_LIST = '.';
 
 interface Change {
-  readonly name: string;
-  readonly changedAt: string;
+  readonly file: string;
+  readonly at: number;
+}
+
+interface Consumer {
+  readonly container: Container;
+  readonly changes: readonly Change[];
+  /** An init container that may have left this one a copy. No restart and no reload renews that. */
+  readonly copier?: Container;
+}
+
+/** Evidence, with the container that it speaks for if that is known. */
+interface Fact extends Evidence {
+  readonly owner?: string;
 }
 
 const isForVariables = (file: string): boolean => file === VARIABLES_FILE || file === WATCHED_FILE;
+const isFromWire = ({ kind }: Evidence): boolean => kind === 'handshake' || kind === 'ca-list';
+const nameContainer = (name: string): string => `the container ${quote(name)}`;
 
-/** The containers that get the bundle's files or variables. If the spec shows no running one, it may be any. */
-function consumersOf({ pod, sidecar, bundle: { files } }: SeenBundle): Container[] {
-  const hasOutput = (volumes: readonly string[] = []): boolean => volumes.some((one) => sidecar.outputs.includes(one));
-  const hasVariables = ({ name, fedFrom }: Container): boolean =>
-    hasOutput(fedFrom) || pod.directUses.some(({ container, isWatched }) => container === name && isWatched);
-  const isConsumer = (container: Container): boolean =>
-    files.some((file) => (isForVariables(file) ? hasVariables(container) : hasOutput(container.volumes)));
-  const running = pod.containers.filter(({ state }) => state !== 'completed');
-  const consumers = running.some(isConsumer) ? running.filter(isConsumer) : running.filter(({ volumes }) => volumes);
-  return consumers.length > 0 ? [...consumers, ...pod.initContainers.filter(isConsumer)] : [];
+function nameFiles(changes: readonly Change[]): string {
+  const names = changes.map(({ file }) =>
+    file === FILE_LIST ? 'list of files' : isForVariables(file) ? 'variables' : file,
+  );
+  return someOf([...new Set(names)]);
 }
 
-function startedAfter({ startedAt, state }: Container, changedAt: number, { pod, bundle }: SeenBundle): boolean {
-  const start = Date.parse(startedAt ?? '');
-  if (start >= changedAt + MARGIN) return true;
-  if (!(start + PRECISION > changedAt)) return false;
+export const sidecarTooOld = ({ status }: Pick<SeenBundle, 'status'>, missing: string): Finding =>
+  finding('SidecarTooOld', `its sidecar has version ${status.version ?? '0.1'}, and reports no ${missing}. Upgrade it`);
+
+function changesIn({ bundle }: SeenBundle, choice: FileChoice): Change[] {
+  const changes = filesOf(bundle)
+    .filter(({ name, isIdentity }) =>
+      typeof choice === 'string' ? choice === 'all' || !isIdentity : choice.includes(name),
+    )
+    .map(({ name, changedAt }) => ({ file: name, at: Date.parse(changedAt) }));
+  // An application may still use a file that has gone.
+  const removedAt = Date.parse(bundle.inventory?.noFileRemovedSince ?? '');
+  return typeof choice === 'string' && removedAt > 0 ? [...changes, { file: FILE_LIST, at: removedAt }] : changes;
+}
+
+const declaredBundle = ({ sidecar: { bundles }, bundle }: SeenBundle): DeclaredBundle | undefined =>
+  bundles.find(({ name }) => name === bundle.name) ?? bundles.find(({ name }) => name === undefined);
+
+function gets(container: Container, file: string, seen: SeenBundle): boolean {
+  const { pod, sidecar } = seen;
+  if (file === WATCHED_FILE) return pod.directUses.some((use) => use.container === container.name && use.isWatched);
+  const volumes = file === VARIABLES_FILE ? container.fedFrom : container.volumes;
+  if (sidecar.volume === undefined)
+    return container.isApplication && volumes.some((volume) => sidecar.writableVolumes.includes(volume));
+  const isConsumer = declaredBundle(seen)?.consumers.includes(container.name) ?? container.isApplication;
+  return isConsumer && volumes.includes(sidecar.volume);
+}
+
+function consumersOf(changes: readonly Change[], seen: SeenBundle): Consumer[] {
+  const { pod } = seen;
+  const running = pod.containers.filter(({ state }) => state !== 'completed');
+  const changesOf = (container: Container): Change[] => changes.filter(({ file }) => gets(container, file, seen));
+  const sharesVolume = (one: Container, other: Container): boolean =>
+    other.isApplication && one.sharedVolumes.some((volume) => other.volumes.includes(volume));
+  const consumers = [
+    ...running.map((container) => ({ container, changes: changesOf(container) })),
+    ...pod.initContainers.flatMap((copier) =>
+      running
+        .filter((container) => sharesVolume(copier, container))
+        .map((container) => ({ container, copier, changes: changesOf(copier) })),
+    ),
+  ].filter((consumer) => consumer.changes.length > 0);
+  if (consumers.length > 0) return consumers;
+  // The spec does not show who gets them, so it may be any container of the application.
+  return running.filter(({ isApplication }) => isApplication).map((container) => ({ container, changes }));
+}
+
+const soleName = (containers: readonly Container[]): string | undefined =>
+  containers.length === 1 ? containers[0]?.name : undefined;
+
+/** `candidates` are the containers that get the files. Only they can present the leaf. */
+function ownerOf(evidence: Evidence, candidates: readonly Container[], seen: SeenBundle): string | undefined {
+  const { container, port, uid } = evidence;
+  const isPossibleUser = ({ user }: Container): boolean => uid === undefined || !user || user === uid;
+  return (
+    container ??
+    soleName(seen.pod.containers.filter(({ ports }) => port !== undefined && ports.includes(port))) ??
+    (isFromWire(evidence) ? undefined : declaredBundle(seen)?.notified) ??
+    soleName(candidates) ??
+    soleName(candidates.filter(isPossibleUser))
+  );
+}
+
+function startedAfter(container: Container, { at }: Change, seen: SeenBundle): boolean {
+  const { pod, bundle } = seen;
+  const start = Date.parse(container.startedAt ?? '');
+  if (start >= at + START_MARGIN) return true;
+  if (!(start + START_PRECISION > at)) return false;
   // The times are too close to tell, but the sidecar may know the order.
   const { writtenBeforeStartAt = '', restartsApplication = false } = bundle.inventory ?? {};
-  const wasThereFirst = pod.waitsForFiles && bundle.required && changedAt <= Date.parse(writtenBeforeStartAt);
-  return wasThereFirst || (restartsApplication && bundle.taken && state !== 'completed');
+  if (pod.waitsForFiles && bundle.required && at <= Date.parse(writtenBeforeStartAt)) return true;
+  const wasSignalled = (declaredBundle(seen)?.notified ?? container.name) === container.name;
+  return restartsApplication && wasSignalled && bundle.taken && container.state !== 'completed';
 }
 
-function answerByProcess(changes: readonly Change[], seen: SeenBundle, advice: string): Answer[] {
-  if (changes.length === 0) return [];
-  const consumers = consumersOf(seen);
-  const namesOf = (some: readonly Change[]): string => someOf(some.map(({ name }) => name));
-  if (consumers.length === 0)
-    return [
-      unknown(finding('UseUnproven', `no running container of the application is known to use ${namesOf(changes)}`)),
-    ];
-  return consumers.map((container) => {
-    const later = changes.filter(({ changedAt }) => !startedAfter(container, Date.parse(changedAt), seen));
-    const name = `the container ${quote(container.name)}`;
-    if (later.length === 0)
-      return yes('process', `${name} started at ${container.startedAt}, after the last change to ${namesOf(changes)}`);
-    const fix = container.state === 'completed' ? 'It runs only once. Delete the pod, or use ROLLOUT' : advice;
-    const message = `${name} is not known to have started after the last change to ${namesOf(later)}. ${fix}`;
-    return unknown(finding('UseUnproven', message));
+/** What shows that the consumer uses this file. Handshakes count only if every listener that may be its own agrees. */
+function proofOf({ container, copier }: Consumer, file: string, facts: readonly Fact[]): Fact | undefined {
+  const relevant = facts.filter(
+    ({ files, owner = container.name }) => files.includes(file) && owner === container.name,
+  );
+  const hasDoubtfulListener = relevant.some(({ kind, result }) => kind === 'handshake' && result !== 'new');
+  return relevant.find((fact) => {
+    if (fact.result !== 'new' || fact.owner === undefined) return false;
+    return fact.kind === 'handshake' ? !hasDoubtfulListener : isFromWire(fact) || !copier;
   });
 }
 
-export function answerInUse(choice: FileChoice, seen: SeenBundle): Answer[] {
-  const { bundle } = seen;
-  const chosen = fileChanges(bundle).filter(({ name, isIdentity }) =>
-    typeof choice === 'string' ? choice === 'all' || !isIdentity : choice.includes(name),
-  );
-  const isServed = bundle.stage === 'verified';
-  const unproven: Change[] = chosen.filter(({ isIdentity }) => !(isIdentity && isServed));
-  const hasHandshake = unproven.length < chosen.length;
-  const isOnlyLeaf = unproven.length > 0 && chosen.every(({ isIdentity }) => isIdentity);
+function adviceFor({ container, copier }: Consumer, relevant: readonly Fact[]): string {
+  if (copier) return `The init container ${quote(copier.name)} may have left it a copy. Replace the pod`;
+  const own = relevant.filter(({ owner }) => owner === container.name);
+  const explained = own.find(({ result }) => result === 'unknown');
+  if (explained) return `${explained.detail.charAt(0).toUpperCase()}${explained.detail.slice(1)}`;
+  const unclaimed = relevant.find(({ owner, result, port }) => !owner && result === 'new' && port !== undefined);
+  if (unclaimed) return `If port ${unclaimed.port} is its own, declare that port in its spec. Otherwise restart it`;
+  return 'Restart it, reload it with certferry/app, reload-url or reload-command, or unmount the volume if it is unused';
+}
 
-  // An application may still use a file that has gone.
-  const { noFileRemovedSince = '' } = bundle.inventory ?? {};
-  if (typeof choice === 'string' && Date.parse(noFileRemovedSince) > 0)
-    unproven.push({ name: 'the list of its files', changedAt: noFileRemovedSince });
-  return [
-    ...(hasHandshake ? [yes('handshake', 'the application presents that leaf')] : []),
-    ...answerByProcess(unproven, seen, isOnlyLeaf ? 'Set VERIFY_ADDRESS, or restart it' : 'Restart it'),
-  ];
+function answerConsumer(consumer: Consumer, facts: readonly Fact[], seen: SeenBundle): Answer[] {
+  const { container, copier, changes } = consumer;
+  const name = nameContainer(container.name);
+  const missed = changes.filter((change) => !startedAfter(copier ?? container, change, seen));
+  if (missed.length === 0)
+    return [
+      yes('process', `${name} started at ${container.startedAt}, after the last change to ${nameFiles(changes)}`),
+    ];
+
+  if (missed.some(({ file }) => isForVariables(file)) && !copier) {
+    const latest = Math.max(...missed.map(({ at }) => at));
+    const isCertain = Date.parse(container.startedAt ?? '') + START_PRECISION <= latest;
+    if (isCertain) return [no(finding('OldValueInUse', `${name} started before its variables changed. Restart it`))];
+  }
+  if (!seen.bundle.evidence) return [unknown(sidecarTooOld(seen, 'evidence that files are in use'))];
+
+  // Nothing but a new process takes new variables.
+  const proofs = missed.map(({ file }) => (isForVariables(file) ? undefined : proofOf(consumer, file, facts)));
+  const unproven = missed.filter((_, index) => !proofs[index]);
+  if (unproven.length === 0)
+    return [...new Set(proofs)].flatMap((proof) =>
+      proof && proof.kind !== 'signal' ? yes(proof.kind, `${name}: ${proof.detail}`) : [],
+    );
+
+  const relevant = facts.filter(({ files }) => unproven.some(({ file }) => files.includes(file)));
+  const refusal = relevant.find(({ result, owner = container.name }) => result === 'old' && owner === container.name);
+  if (refusal) return [no(finding('OldValueInUse', `${name}: ${refusal.detail}`))];
+  const message = `nothing shows that ${name} uses the new ${nameFiles(unproven)}. ${adviceFor(consumer, relevant)}`;
+  return [unverified(finding('UseUnproven', message))];
+}
+
+/** An answer for each consumer of those files, and for each listener that is seen to be old. */
+export function answerInUse(choice: FileChoice, seen: SeenBundle): Answer[] {
+  const changes = changesIn(seen, choice);
+  if (changes.length === 0) return [];
+  const consumers = consumersOf(changes, seen);
+  const candidates = [...new Set(consumers.map(({ container }) => container))];
+  const facts = (seen.bundle.evidence ?? [])
+    .filter(({ files }) => changes.some(({ file }) => files.includes(file)))
+    .map((evidence): Fact => ({ ...evidence, owner: ownerOf(evidence, candidates, seen) }));
+  const ofListeners = facts.flatMap((fact) => {
+    const message = fact.owner ? `${nameContainer(fact.owner)}: ${fact.detail}` : fact.detail;
+    if (fact.result === 'pending')
+      return unknown(finding('AwaitingEvidence', message), { action: 'ask-again', mayLast: true });
+    return fact.result === 'old' && isFromWire(fact) ? no(finding('OldValueInUse', message)) : [];
+  });
+  return [...ofListeners, ...consumers.flatMap((consumer) => answerConsumer(consumer, facts, seen))];
 }

@@ -1,61 +1,20 @@
 // The little that `fleet` keeps of a pod object.
-import { REFRESH_ANNOTATION } from '../../api/refresh-mark.ts';
-import { objectsInVariables, objectsInVolume, type LocalObject, type PodSources, type VolumeSpec } from './pod-uses.ts';
-import {
-  asksForInjection,
-  findSidecars,
-  hasHiddenSettings,
-  isCertferry,
-  isTrue,
-  originsInSettings,
-  type ContainerSpec,
-  type Sidecar,
-} from './sidecar-spec.ts';
+import type { V1Container, V1ContainerStatus, V1Pod, V1Volume } from '@kubernetes/client-node';
+import { annotationOf, wantsInjection } from '../../api/annotations.ts';
+import { readInjectedPod, type InjectedPod, type OwnContainer } from '../../api/injected-pod.ts';
+import { isUnder, type PodContainer } from '../../api/pod-description.ts';
+import { REFRESH_ANNOTATION, REFRESH_MARK } from '../../api/refresh-mark.ts';
+import { readAnnotations } from '../../config/read-annotations.ts';
+import { originsOf, parseSidecarConfig } from '../../config/sidecar-config.ts';
+import type { Origin } from '../../config/spec.ts';
+import { objectsInVariables, objectsInVolume, originOf, type LocalObject, type PodSources } from './pod-uses.ts';
 
-/** It runs the reload command with the application's mounts, and is no part of the application. */
-const COMPANION = /^certferry-reload/;
+const TOKEN_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-interface Termination {
+export interface Exit {
   readonly exitCode: number;
-  readonly reason?: string;
   readonly startedAt?: string;
   readonly finishedAt?: string;
-}
-
-interface ContainerStatus {
-  readonly name: string;
-  readonly started?: boolean;
-  readonly state?: {
-    readonly waiting?: { readonly reason?: string };
-    readonly running?: { readonly startedAt?: string };
-    readonly terminated?: Termination;
-  };
-  readonly lastState?: { readonly terminated?: Termination };
-}
-
-export interface PodObject {
-  readonly metadata: {
-    readonly name: string;
-    readonly namespace: string;
-    readonly uid: string;
-    readonly deletionTimestamp?: string;
-    readonly annotations?: Readonly<Record<string, string>>;
-  };
-  readonly spec: {
-    readonly nodeName?: string;
-    readonly hostNetwork?: boolean;
-    readonly restartPolicy?: string;
-    readonly containers: readonly ContainerSpec[];
-    readonly initContainers?: readonly ContainerSpec[];
-    readonly ephemeralContainers?: readonly ContainerSpec[];
-    readonly volumes?: readonly VolumeSpec[];
-  };
-  readonly status?: {
-    readonly phase?: string;
-    readonly conditions?: readonly { readonly type: string; readonly status: string }[];
-    readonly containerStatuses?: readonly ContainerStatus[];
-    readonly initContainerStatuses?: readonly ContainerStatus[];
-  };
 }
 
 export interface Container {
@@ -65,12 +24,62 @@ export interface Container {
   /** The kubelet's word for why it does not run, such as CrashLoopBackOff. */
   readonly cause?: string;
   readonly startedAt?: string;
-  readonly lastExit?: Termination;
-  /** The volumes that it mounts. Absent for certferry's own containers. */
-  readonly volumes?: readonly string[];
+  readonly lastExit?: Exit;
+  /** It is neither certferry's nor a mesh's. */
+  readonly isApplication: boolean;
+  /** Unknown if the image decides. */
+  readonly user?: number;
+  /** The TCP ports that it declares. */
+  readonly ports: readonly number[];
+  /** The volumes that it mounts and that containers can write, other than certferry's. */
+  readonly sharedVolumes: readonly string[];
+  /** The volumes that it mounts. */
+  readonly volumes: readonly string[];
   /** The volumes from which `fileKeyRef` gives it variables. */
-  readonly fedFrom?: readonly string[];
+  readonly fedFrom: readonly string[];
 }
+
+/** Secrets and ConfigMaps that the kubelet mounts into a sidecar. */
+export interface SourceMount {
+  readonly path: string;
+  readonly objects: readonly LocalObject[];
+  /** The annotation that a refresh sets is projected into the same volume. */
+  readonly showsRefresh: boolean;
+}
+
+/** What the spec shows of a bundle. One with no name stands for all that it does not name. */
+export interface DeclaredBundle {
+  readonly name?: string;
+  /** The containers that get its files or variables. */
+  readonly consumers: readonly string[];
+  /** The container that its signal, hook or command reaches. */
+  readonly notified?: string;
+}
+
+export interface Sidecar {
+  readonly container: string;
+  readonly port: number;
+  /** Why the port would not give this sidecar's own status. */
+  readonly unreachable?: string;
+  /** It was injected with `mount` access, so a change waits for the kubelet. */
+  readonly hasMountAccess: boolean;
+  readonly mounts: readonly SourceMount[];
+  /** The volume to which it writes, if the spec shows that. */
+  readonly volume?: string;
+  /** Where the spec does not: the volumes to which it could write. */
+  readonly writableVolumes: readonly string[];
+  readonly bundles: readonly DeclaredBundle[];
+}
+
+/** Where a sidecar would be, in a pod whose spec shows none. */
+export const UNSEEN_SIDECAR: Sidecar = {
+  container: 'certferry',
+  port: 9753,
+  hasMountAccess: false,
+  mounts: [],
+  writableVolumes: [],
+  bundles: [],
+};
 
 /** A container that gets an object from the kubelet, and not from certferry. */
 export interface DirectUse {
@@ -85,6 +94,7 @@ export interface Pod {
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
+  readonly createdAt?: string;
   readonly phase: 'unscheduled' | 'starting' | 'running' | 'terminating';
   readonly isUnready: boolean;
   /** Those that run for the life of the pod, native sidecars included. */
@@ -103,116 +113,200 @@ export interface Pod {
   readonly sharedNode?: string;
 }
 
-function toContainer({ name, started, state, lastState }: ContainerStatus, restarts: boolean): Container {
+/** The client's types say Date where the JSON has text. */
+const asText = (time: Date | undefined): string | undefined => time as string | undefined;
+
+type RunState = Pick<Container, 'state' | 'cause' | 'startedAt' | 'lastExit'>;
+
+function runStateOf(status: V1ContainerStatus | undefined, restarts: boolean): RunState {
+  // Without a status, the pod's phase says all that is known.
+  if (!status) return { state: 'running' };
+  const { started, state, lastState } = status;
   const exit = state?.terminated ?? lastState?.terminated;
-  const lastExit = exit && { exitCode: exit.exitCode, startedAt: exit.startedAt, finishedAt: exit.finishedAt };
+  const lastExit = exit && {
+    exitCode: exit.exitCode,
+    startedAt: asText(exit.startedAt),
+    finishedAt: asText(exit.finishedAt),
+  };
   if (state?.running)
-    return { name, state: started === false ? 'starting' : 'running', startedAt: state.running.startedAt, lastExit };
-  if (state?.terminated?.exitCode === 0 && !restarts)
-    return { name, state: 'completed', startedAt: state.terminated.startedAt };
-  return { name, state: exit ? 'stopped' : 'starting', cause: (state?.waiting ?? state?.terminated)?.reason, lastExit };
+    return { state: started === false ? 'starting' : 'running', startedAt: asText(state.running.startedAt), lastExit };
+  if (state?.terminated?.exitCode === 0 && !restarts) return { state: 'completed', startedAt: lastExit?.startedAt };
+  return { state: exit ? 'stopped' : 'starting', cause: (state?.waiting ?? state?.terminated)?.reason, lastExit };
 }
 
-function phaseOf({ metadata, spec, status }: PodObject): Pod['phase'] {
-  if (metadata.deletionTimestamp) return 'terminating';
+function phaseOf({ metadata, spec, status }: V1Pod): Pod['phase'] {
+  if (metadata?.deletionTimestamp) return 'terminating';
   if (status?.phase === 'Running') return 'running';
-  return spec.nodeName ? 'starting' : 'unscheduled';
+  return spec?.nodeName ? 'starting' : 'unscheduled';
 }
 
-const allContainers = ({ spec }: PodObject): ContainerSpec[] => [
-  ...(spec.initContainers ?? []),
-  ...spec.containers,
-  ...(spec.ephemeralContainers ?? []),
-];
+const isOwn = ({ own }: InjectedPod, name: string): boolean => own.some(({ container }) => container.name === name);
 
-/** Whether the annotations ask for it. Only the sidecar's status shows that it is done. */
-function watchesVariablesOf(container: ContainerSpec, { metadata: { annotations = {} }, spec }: PodObject): boolean {
-  const chosen = (annotations['certferry/containers'] ?? '').split(/[\s,]+/).filter(Boolean);
-  // The companion's variables are copies of its server's.
-  const isChosen = chosen.length === 0 || chosen.includes(container.name) || COMPANION.test(container.name);
-  return isTrue(annotations['certferry/watch-env']) && isChosen && !spec.ephemeralContainers?.includes(container);
-}
+const isWritable = ({ secret, configMap, projected, downwardAPI }: V1Volume): boolean =>
+  !(secret ?? configMap ?? projected ?? downwardAPI);
 
-function directUsesOf(object: PodObject, own: readonly ContainerSpec[]): DirectUse[] {
-  return allContainers(object).flatMap((spec) => {
-    const isWatched = !own.includes(spec) && watchesVariablesOf(spec, object);
-    const use = (through: DirectUse['through'], objects: LocalObject[]): DirectUse[] =>
-      objects.map((one) => ({
-        container: spec.name,
-        object: one,
-        through,
-        isWatched: isWatched && through === 'variables',
-      }));
-    const isMounted = (volume: VolumeSpec): boolean =>
-      spec.volumeMounts?.some(({ name }) => name === volume.name) ?? false;
-    const volumes = own.includes(spec) ? [] : (object.spec.volumes ?? []).filter(isMounted);
-    return [...use('volumes', volumes.flatMap(objectsInVolume)), ...use('variables', objectsInVariables(spec))];
-  });
-}
+const mountedVolumes = ({ volumeMounts = [] }: V1Container, volumes: readonly V1Volume[] = []): V1Volume[] =>
+  volumes.filter((volume) => volumeMounts.some(({ name }) => name === volume.name));
 
-const inputsOf = ({ name, volumeMounts = [], env = [] }: ContainerSpec): Pick<Container, 'volumes' | 'fedFrom'> => ({
-  volumes: COMPANION.test(name) ? undefined : volumeMounts.map((mount) => mount.name),
-  fedFrom: env.flatMap(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName ?? []),
-});
-
-export function toPod(object: PodObject): Pod {
-  const { metadata, spec, status } = object;
-  const { annotations } = metadata;
-  const { initContainers = [], containers, restartPolicy = 'Always' } = spec;
-  const native = initContainers.filter((container) => container.restartPolicy === 'Always');
-  const sidecars = findSidecars([...native, ...containers], spec.volumes ?? [], annotations);
-  const inits = initContainers.filter(
-    (container) => !native.includes(container) && isCertferry(container, annotations),
-  );
-  const isSidecar = ({ name }: ContainerSpec): boolean => sidecars.some(({ container }) => container === name);
-  const own = [...inits, ...[...native, ...containers].filter(isSidecar)];
-  const toContainers = (
-    specs: readonly ContainerSpec[],
-    statuses: readonly ContainerStatus[] = [],
-    restarts: boolean,
-  ): Container[] =>
-    statuses.flatMap((one) => {
-      const found = specs.find(({ name }) => name === one.name);
-      if (!found) return [];
-      return { ...toContainer(one, restarts), ...(!own.includes(found) && inputsOf(found)) };
-    });
-  const firstOwn = initContainers.findIndex((container) => own.includes(container));
-  const laterInits = firstOwn < 0 ? [] : initContainers.slice(firstOwn).filter((one) => !native.includes(one));
-  const lack = inits.length > 0 ? 'init-only' : asksForInjection(annotations) ? 'never-injected' : undefined;
+function toContainer(container: PodContainer, injected: InjectedPod, { status }: V1Pod): Container {
+  const { name, spec, isInit, isLongRunning, user } = container;
+  const statuses = isInit ? status?.initContainerStatuses : status?.containerStatuses;
+  const restarts = isInit ? isLongRunning : injected.pod.restartsAlways;
+  const volumes = mountedVolumes(spec, injected.pod.spec.volumes);
   return {
-    namespace: metadata.namespace,
-    name: metadata.name,
-    uid: metadata.uid,
-    phase: phaseOf(object),
-    isUnready: status?.conditions?.find(({ type }) => type === 'Ready')?.status === 'False',
-    containers: [
-      ...toContainers(native, status?.initContainerStatuses, true),
-      ...toContainers(containers, status?.containerStatuses, restartPolicy === 'Always'),
-    ],
-    initContainers: toContainers(laterInits, status?.initContainerStatuses, false),
-    sidecars,
-    lacksSidecar: sidecars.length > 0 ? undefined : lack,
-    waitsForFiles: inits.length > 0 || native.some((container) => isSidecar(container) && container.startupProbe),
-    sources: sourcesOf(object),
-    directUses: directUsesOf(object, own),
-    refreshedAt: annotations?.[REFRESH_ANNOTATION],
-    sharedNode: spec.hostNetwork ? spec.nodeName : undefined,
+    name,
+    ...runStateOf(
+      statuses?.find((one) => one.name === name),
+      restarts,
+    ),
+    isApplication: !container.mesh && !isOwn(injected, name) && !injected.companions.includes(container),
+    user,
+    ports: container.tcpPorts.map(({ containerPort }) => containerPort),
+    volumes: volumes.map((volume) => volume.name),
+    sharedVolumes: volumes
+      .filter((volume) => isWritable(volume) && !injected.own.some((own) => own.volume === volume.name))
+      .map((volume) => volume.name),
+    fedFrom: (spec.env ?? []).flatMap(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName ?? []),
   };
 }
 
-/** For `usesOrigin`. */
-export function sourcesOf(object: PodObject): PodSources {
-  const { metadata } = object;
-  const { volumes = [] } = object.spec;
-  const all = allContainers(object);
-  const own = all.filter((container) => isCertferry(container, metadata.annotations));
+function sourceMountsOf(
+  { container, origins, mayReadMore }: OwnContainer,
+  volumes: readonly V1Volume[] = [],
+): SourceMount[] {
+  return container.mounts.flatMap(({ name, mountPath }) => {
+    const volume = volumes.find((one) => one.name === name);
+    const objects = volume && mountPath !== TOKEN_FOLDER ? objectsInVolume(volume) : [];
+    const items = volume?.projected?.sources?.flatMap(({ downwardAPI }) => downwardAPI?.items ?? []) ?? [];
+    const showsRefresh = items.some(({ path }) => path === REFRESH_MARK);
+    const isRead =
+      showsRefresh ||
+      mayReadMore ||
+      origins.some((origin) => origin.kind === 'file' && isUnder(origin.path, mountPath));
+    return objects.length > 0 && isRead ? [{ path: mountPath.replace(/\/+$/, ''), objects, showsRefresh }] : [];
+  });
+}
+
+function whyUnreachable({ port }: OwnContainer, earlier: readonly OwnContainer[]): string | undefined {
+  if (port === undefined) return 'LISTEN is off, so the sidecar cannot be asked';
+  const holder = earlier.find((other) => other.port === port)?.container.name;
+  return holder && `the port ${port} is that of the sidecar ${holder}. Declare its own port in LISTEN`;
+}
+
+function sidecarsOf({ own, pod: { spec } }: InjectedPod): Sidecar[] {
+  return own
+    .filter(({ role }) => role === 'sidecar')
+    .map((sidecar, index, all) => ({
+      container: sidecar.container.name,
+      port: sidecar.port ?? UNSEEN_SIDECAR.port,
+      unreachable: whyUnreachable(sidecar, all.slice(0, index)),
+      hasMountAccess: sidecar.access === 'mount',
+      mounts: sourceMountsOf(sidecar, spec.volumes),
+      volume: sidecar.volume,
+      writableVolumes: mountedVolumes(sidecar.container.spec, spec.volumes)
+        .filter(isWritable)
+        .map(({ name }) => name),
+      bundles: sidecar.bundles.map(({ settings, consumers, notified }) => ({
+        name: settings.name,
+        consumers: consumers.map(({ name }) => name),
+        notified: notified?.name,
+      })),
+    }));
+}
+
+/** The containers whose variables certferry watches. Only the sidecar's status shows that it does. */
+function watchedContainers({ own, pod, companions }: InjectedPod, { metadata }: V1Pod): string[] {
+  if (!own.some(({ bundles }) => bundles.some(({ settings }) => settings.watchVariables.length > 0))) return [];
+  const chosen = (metadata?.annotations?.[annotationOf('containers')] ?? '').split(/[\s,]+/).filter(Boolean);
+  // A companion's variables are copies of its server's.
+  return pod.containers
+    .filter((one) => chosen.length === 0 || chosen.includes(one.name) || companions.includes(one))
+    .map(({ name }) => name);
+}
+
+const allContainers = ({ spec }: V1Pod): V1Container[] => [
+  ...(spec?.initContainers ?? []),
+  ...(spec?.containers ?? []),
+  ...(spec?.ephemeralContainers ?? []),
+];
+
+function directUsesOf(object: V1Pod, injected: InjectedPod): DirectUse[] {
+  const watched = watchedContainers(injected, object);
+  return allContainers(object).flatMap((spec) => {
+    const container = spec.name;
+    const isCertferry = isOwn(injected, container);
+    const isWatched = !isCertferry && watched.includes(container);
+    const mounted = isCertferry ? [] : mountedVolumes(spec, object.spec?.volumes).flatMap(objectsInVolume);
+    return [
+      ...mounted.map((one): DirectUse => ({ container, object: one, through: 'volumes', isWatched: false })),
+      ...objectsInVariables(spec).map((one): DirectUse => ({
+        container,
+        object: one,
+        through: 'variables',
+        isWatched,
+      })),
+    ];
+  });
+}
+
+function originsInAnnotations({ metadata }: V1Pod): Origin[] {
+  try {
+    const { written, env = '' } = readAnnotations(metadata?.annotations);
+    const ofVariables = env.split('\n').flatMap((line) => originOf(line.slice(line.indexOf('=') + 1).trim()) ?? []);
+    return [...originsOf(parseSidecarConfig(written)), ...ofVariables];
+  } catch {
+    // Injection would refuse it, so no pod will read anything.
+    return [];
+  }
+}
+
+/** What a pod uses. For a template that has yet to be injected, that includes what its annotations refer to. */
+export function sourcesOf(object: V1Pod, { own }: InjectedPod = readInjectedPod(object)): PodSources {
+  const awaitsInjection = own.length === 0 && wantsInjection(object.metadata?.annotations);
   return {
-    namespace: metadata.namespace,
+    namespace: object.metadata?.namespace ?? '',
     origins: [
-      ...volumes.flatMap(objectsInVolume),
-      ...all.flatMap(objectsInVariables),
-      ...own.flatMap(originsInSettings),
+      ...(object.spec?.volumes ?? []).flatMap(objectsInVolume),
+      ...allContainers(object).flatMap(objectsInVariables),
+      ...own.flatMap(({ origins }) => origins),
+      ...(awaitsInjection ? originsInAnnotations(object) : []),
     ],
-    mayReadMore: own.some(hasHiddenSettings),
+    mayReadMore: own.some(({ mayReadMore }) => mayReadMore),
+  };
+}
+
+function whyNoSidecar({ own }: InjectedPod, { metadata }: V1Pod): Pod['lacksSidecar'] {
+  if (own.some(({ role }) => role === 'sidecar')) return undefined;
+  if (own.length > 0) return 'init-only';
+  return wantsInjection(metadata?.annotations) ? 'never-injected' : undefined;
+}
+
+/** The kubelet starts the application only once this container has ended, or has passed its probe or hook. */
+const holdsBackStart = ({ role, container: { isInit, spec } }: OwnContainer): boolean =>
+  isInit && (role === 'init' || Boolean(spec.startupProbe ?? spec.lifecycle?.postStart));
+
+export function toPod(object: V1Pod): Pod {
+  const { metadata = {}, spec, status } = object;
+  const injected = readInjectedPod(object);
+  const { containers } = injected.pod;
+  const inits = containers.filter(({ isInit }) => isInit);
+  const firstOwn = inits.findIndex(({ name }) => isOwn(injected, name));
+  const laterInits = firstOwn < 0 ? [] : inits.slice(firstOwn).filter(({ isLongRunning }) => !isLongRunning);
+  return {
+    namespace: metadata.namespace ?? '',
+    name: metadata.name ?? '',
+    uid: metadata.uid ?? '',
+    createdAt: asText(metadata.creationTimestamp),
+    phase: phaseOf(object),
+    isUnready: status?.conditions?.find(({ type }) => type === 'Ready')?.status === 'False',
+    containers: containers.filter((one) => one.isLongRunning).map((one) => toContainer(one, injected, object)),
+    initContainers: laterInits.map((one) => toContainer(one, injected, object)),
+    sidecars: sidecarsOf(injected),
+    lacksSidecar: whyNoSidecar(injected, object),
+    waitsForFiles: injected.own.some(holdsBackStart),
+    sources: sourcesOf(object, injected),
+    directUses: directUsesOf(object, injected),
+    refreshedAt: metadata.annotations?.[REFRESH_ANNOTATION],
+    sharedNode: spec?.hostNetwork ? spec.nodeName : undefined,
   };
 }

@@ -3,7 +3,7 @@ import { constants } from 'node:os';
 import type { BundleStatus } from '../../api/status-schema.ts';
 import { quote } from '../../lib/errors.ts';
 import { finding, type Finding } from './answer.ts';
-import type { Container, Pod } from './listed-pod.ts';
+import type { Container, Exit, Pod } from './listed-pod.ts';
 import type { Observation, SidecarReply } from './observation.ts';
 
 /** An application that fails on its new files often runs for a moment first. */
@@ -15,7 +15,7 @@ const SIGNAL_EXITS = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, 10, 12].map((signal) => 
 const timeOf = (text: string | null | undefined): number => Date.parse(text ?? '');
 
 /** It ended as a signal ends a process, and it was the one that ran when a bundle was swapped and signalled. */
-function wasEndedByCertferry(exit: NonNullable<Container['lastExit']>, bundles: readonly BundleStatus[]): boolean {
+function wasEndedByCertferry(exit: Exit, bundles: readonly BundleStatus[]): boolean {
   const signalled = ({ notifications, warnings }: BundleStatus): boolean =>
     notifications.some(({ notifier, succeeded }) => notifier === 'signal' && succeeded > 0) ||
     (warnings ?? []).some(({ reason }) => (reason as string) === 'ApplicationRestarted');

@@ -1,39 +1,28 @@
 // Which Secrets, ConfigMaps and AWS values a pod uses, as far as its spec shows.
+import type { V1Container, V1Volume } from '@kubernetes/client-node';
 import { parseReference } from '../../config/parse-reference.ts';
 import type { AwsOrigin, KubernetesOrigin, Origin } from '../../config/reference.ts';
-import type { ContainerSpec } from './sidecar-spec.ts';
 
 const SECRETS_AS_PARAMETERS = '/aws/reference/secretsmanager/';
-
-export interface Named {
-  readonly name?: string;
-}
-
-interface Projection {
-  readonly secret?: Named;
-  readonly configMap?: Named;
-  readonly downwardAPI?: { readonly items?: readonly { readonly path: string }[] };
-}
-
-export interface VolumeSpec {
-  readonly name: string;
-  readonly secret?: { readonly secretName?: string };
-  readonly configMap?: Named;
-  readonly projected?: { readonly sources?: readonly Projection[] };
-  readonly csi?: { readonly nodePublishSecretRef?: Named };
-  readonly emptyDir?: object;
-  readonly persistentVolumeClaim?: object;
-}
 
 /** A Secret or ConfigMap of the pod's own namespace. */
 export type LocalObject = Pick<KubernetesOrigin, 'kind' | 'name'>;
 
-/** What `--uses` names. With no namespace, it is the object of that name in the pod's own, or in one of `namespaces`. */
-export type UsedOrigin = AwsOrigin | (KubernetesOrigin & { readonly namespaces?: readonly string[] | 'all' });
+/**
+ * What `--uses` names. With no namespace, it is the object of that name in the context's namespace, or else in the
+ * pod's own and in each of `namespaces`.
+ */
+export type UsedOrigin =
+  AwsOrigin | (KubernetesOrigin & { readonly namespaces?: readonly string[] | 'all' | 'context' });
+
+export const inContext = (origin: UsedOrigin, contextNamespace: string): UsedOrigin =>
+  origin.kind !== 'aws' && !origin.namespace && origin.namespaces === 'context'
+    ? { ...origin, namespace: contextNamespace }
+    : origin;
 
 const named = (kind: LocalObject['kind'], name: string | undefined): LocalObject[] => (name ? [{ kind, name }] : []);
 
-export const objectsInVolume = ({ secret, configMap, projected, csi }: VolumeSpec): LocalObject[] => [
+export const objectsInVolume = ({ secret, configMap, projected, csi }: V1Volume): LocalObject[] => [
   ...named('secret', secret?.secretName ?? csi?.nodePublishSecretRef?.name),
   ...named('configmap', configMap?.name),
   ...(projected?.sources ?? []).flatMap((source) => [
@@ -42,7 +31,7 @@ export const objectsInVolume = ({ secret, configMap, projected, csi }: VolumeSpe
   ]),
 ];
 
-export const objectsInVariables = ({ env = [], envFrom = [] }: ContainerSpec): LocalObject[] => [
+export const objectsInVariables = ({ env = [], envFrom = [] }: V1Container): LocalObject[] => [
   ...env.flatMap(({ valueFrom }) =>
     valueFrom
       ? [...named('secret', valueFrom.secretKeyRef?.name), ...named('configmap', valueFrom.configMapKeyRef?.name)]
@@ -102,7 +91,8 @@ export function isOrigin(wanted: UsedOrigin, read: Origin, podNamespace: string)
   if (read.kind !== wanted.kind || read.name !== wanted.name) return false;
   const namespace = read.namespace ?? podNamespace;
   if (wanted.namespace) return namespace === wanted.namespace;
-  return namespace === podNamespace || wanted.namespaces === 'all' || (wanted.namespaces ?? []).includes(namespace);
+  const { namespaces = [] } = wanted;
+  return namespace === podNamespace || typeof namespaces === 'string' || namespaces.includes(namespace);
 }
 
 export interface PodSources {
