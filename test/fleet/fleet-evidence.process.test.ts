@@ -77,7 +77,7 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
   it("passes --serves beside a client's leaf or one of another key type, and not beside an earlier one", async () => {
     const { stage, start, addPod, file, codes } = await fleetScene();
     const leaf = issue();
-    const others = { client: issue({ name: 'client' }), rsa: issue({ type: 'rsa' }), earlier: issue() };
+    const others = { client: issue({ name: 'client', names: ['client'] }), rsa: issue({ type: 'rsa' }), earlier: issue() };
     const source = (one, name) => ({ source: stage.folder(tlsFields(one), name).reference });
     const tls = source(leaf, 'tls');
     for (const [name, other] of Object.entries(others))
@@ -112,9 +112,9 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     ]);
     expect((await fleet()).stdout).not.toContain(' VERSION ');
 
-    const older = JSON.stringify({ ...(await first.status()), version: '0.3.0' });
+    const older = JSON.stringify({ ...(await first.status()), version: '0.2.0' });
     await addPod('older', (await stage.server((_, response) => response.end(older))).port);
-    expect((await fleet()).stdout).toMatch(/ VERSION [^]* 0\.3\.0 /);
+    expect((await fleet()).stdout).toMatch(/ VERSION [^]* 0\.2\.0 /);
   });
 
   it('passes a leaf that nothing shows in use only when allowed, and --strict none that has lost its intermediate', async () => {

@@ -237,7 +237,7 @@ needs('kube-apiserver')('rotate-ca', () => {
   });
 
   it('refuses to undo a run whose --reissue is under way, and takes over once that has ended', async () => {
-    const { files, file, start, run, reissued, roots } = await twoClusters();
+    const { eu, us, files, file, start, run, reissued, roots } = await twoClusters();
     const forward = start({ reissue: 'echo begun >>reissued; until [ -e go ]; do sleep 0.1; done' });
     await expect.poll(reissued).toBe('begun\n');
     const undo = { from: files.to, to: files.from };
@@ -245,7 +245,7 @@ needs('kube-apiserver')('rotate-ca', () => {
     expect(await roots()).toEqual(inBoth(old, next));
 
     file('go', '');
-    await expect.poll(() => forward.stderr).toMatch(/us: 0 of 1 pods; waiting for \w+\/web\n$/);
+    await expect.poll(async () => `${await eu.claim()}${await us.claim()}`).not.toContain('isReissuing');
     expect([(await run(undo)).code, await forward.exited, await roots()]).toEqual([0, 1, inBoth(old)]);
   });
 

@@ -93,7 +93,7 @@ export class Rotation {
     const { reissue, dryRun, roots } = this.#request;
     if (!dryRun) {
       await this.#passAndPause(1);
-      await this.#pass(1);
+      await this.#pass(1, { refresh: false });
     }
     const command = dryRun ? undefined : reissue;
     const objects = [...this.#objects.values()];
@@ -154,10 +154,10 @@ export class Rotation {
    * Waits until every pod of every cluster has passed this step and those before it. Each reads its sources again,
    * since one that has yet to hear of an edit would pass on what it is about to lose.
    */
-  async #pass(step: Step): Promise<FleetReport> {
+  async #pass(step: Step, { refresh } = { refresh: true }): Promise<FleetReport> {
     const { from, to } = this.#request.roots;
     const asked = [trusts([to]), issuedBy([to]), distrusts([from])].slice(0, step);
-    const query = { ...this.#query, questions: [...asked, ...this.#query.questions], wait: true, refresh: true };
+    const query = { ...this.#query, questions: [...asked, ...this.#query.questions], wait: true, refresh };
     const stop = new AbortController();
     void this.#stopOnTakeover(stop);
     const report = await askFleet(query, { ...this.#dependencies, signal: stop.signal }).finally(() => stop.abort());
