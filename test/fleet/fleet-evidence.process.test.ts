@@ -77,7 +77,11 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
   it("passes --serves beside a client's leaf or one of another key type, and not beside an earlier one", async () => {
     const { stage, start, addPod, file, codes } = await fleetScene();
     const leaf = issue();
-    const others = { client: issue({ name: 'client', names: ['client'] }), rsa: issue({ type: 'rsa' }), earlier: issue() };
+    const others = {
+      client: issue({ name: 'client', names: ['client'] }),
+      rsa: issue({ type: 'rsa' }),
+      earlier: issue(),
+    };
     const source = (one, name) => ({ source: stage.folder(tlsFields(one), name).reference });
     const tls = source(leaf, 'tls');
     for (const [name, other] of Object.entries(others))

@@ -84,7 +84,10 @@ export function allOf(parts: readonly Answer[]): Answer | undefined {
 }
 
 /** The files of a bundle that its consumers must be shown to use. */
-export type FileChoice = 'all' | 'all-but-leaf' | readonly string[];
+export type FileChoice = 'all' | readonly string[];
+
+/** Among the names of files, this stands for their list, which changes when one is removed. */
+export const FILE_LIST = '.';
 
 /** What the operator can ask of a pod, beyond that it is healthy. */
 export interface Question {

@@ -1,10 +1,10 @@
 // `--serves`, `--issued-by`, `--trusts` and `--distrusts`.
 import type { X509Certificate } from 'node:crypto';
-import type { BundleStatus, CertificateStatus, CopiedLeaf } from '../../api/status-schema.ts';
+import type { BundleStatus, CertificateStatus, CopiedLeaf, FileStatus } from '../../api/status-schema.ts';
 import { quote } from '../../lib/errors.ts';
 import { certificatesFromPem, describeCertificate, isIssuedBy, nameOf } from '../../pki/certificate.ts';
 import { orderChain } from '../../pki/chain.ts';
-import { unverified, finding, no, someOf, unknown, yes, type Answer, type Question } from './answer.ts';
+import { unverified, finding, no, someOf, unknown, yes, type Answer, type Question, FILE_LIST } from './answer.ts';
 import { closedFiles, filesOf, filesWith, hasCas, ofKind, opaqueFileAnswers } from './bundle-contents.ts';
 import type { SeenBundle } from './observation.ts';
 
@@ -196,6 +196,10 @@ export const trusts = (cas: readonly X509Certificate[]): Question => ({
   speaksFor: speaksForSoleSource(holdsCas),
 });
 
+/** Nothing shows which file had a CA before. One that has no certificate now counts if it is named as if it had. */
+const mayHaveHeldCas = ({ name, fingerprints, opaque, isIdentity }: FileStatus): boolean =>
+  !isIdentity && (fingerprints.length > 0 || opaque !== undefined || /^ca|root|trust|\.(crt|cer|pem|der)$/i.test(name));
+
 export function distrusts(cas: readonly X509Certificate[]): Question {
   function whereKept(ca: X509Certificate, bundle: BundleStatus): string | undefined {
     const kept = find(ofKind(bundle, 'ca'), ca);
@@ -218,8 +222,12 @@ export function distrusts(cas: readonly X509Certificate[]): Question {
 
       yes('file', `none of those CAs is in ${someOf(bundle.files, 10)}`),
     ],
-    // Nothing shows which file had the CA before.
-    filesInQuestion: () => 'all-but-leaf',
+    filesInQuestion: ({ bundle }) => [
+      FILE_LIST,
+      ...filesOf(bundle)
+        .filter(mayHaveHeldCas)
+        .map(({ name }) => name),
+    ],
     speaksFor: speaksForSoleSource(concerns),
   };
 }

@@ -5,7 +5,18 @@
 import type { Evidence } from '../../api/status-schema.ts';
 import { VARIABLES_FILE, WATCHED_FILE } from '../../config/variables.ts';
 import { quote } from '../../lib/errors.ts';
-import { finding, no, someOf, unknown, unverified, yes, type Answer, type FileChoice, type Finding } from './answer.ts';
+import {
+  FILE_LIST,
+  finding,
+  no,
+  someOf,
+  unknown,
+  unverified,
+  yes,
+  type Answer,
+  type FileChoice,
+  type Finding,
+} from './answer.ts';
 import { filesOf } from './bundle-contents.ts';
 import type { Container, DeclaredBundle } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';
@@ -14,8 +25,6 @@ import type { SeenBundle } from './observation.ts';
 const START_PRECISION = 1000;
 /** The kubelet reads a container's variables before it starts it, and notes the time after. */
 const START_MARGIN = 2000;
-/** In evidence, this name stands for the list of files, which changes when one is removed. */
-const FILE_LIST = '.';
 
 interface Change {
   readonly file: string;
@@ -49,14 +58,11 @@ export const sidecarTooOld = ({ status }: Pick<SeenBundle, 'status'>, missing: s
   finding('SidecarTooOld', `its sidecar has version ${status.version ?? '0.1'}, and reports no ${missing}. Upgrade it`);
 
 function changesIn({ bundle }: SeenBundle, choice: FileChoice): Change[] {
-  const changes = filesOf(bundle)
-    .filter(({ name, isIdentity }) =>
-      typeof choice === 'string' ? choice === 'all' || !isIdentity : choice.includes(name),
-    )
-    .map(({ name, changedAt }) => ({ file: name, at: Date.parse(changedAt) }));
+  const changes = filesOf(bundle).map(({ name, changedAt }) => ({ file: name, at: Date.parse(changedAt) }));
   // An application may still use a file that has gone.
   const removedAt = Date.parse(bundle.inventory?.noFileRemovedSince ?? '');
-  return typeof choice === 'string' && removedAt > 0 ? [...changes, { file: FILE_LIST, at: removedAt }] : changes;
+  if (removedAt > 0) changes.push({ file: FILE_LIST, at: removedAt });
+  return choice === 'all' ? changes : changes.filter(({ file }) => choice.includes(file));
 }
 
 const declaredBundle = ({ sidecar: { bundles }, bundle }: SeenBundle): DeclaredBundle | undefined =>
