@@ -10,6 +10,7 @@ import { fleetCommand } from './fleet-command.ts';
 import { injectCommand } from './inject-command.ts';
 import { refreshMountsCommand } from './refresh-mounts-command.ts';
 import { rotateCaCommand } from './rotate-ca-command.ts';
+import { scanCommand } from './scan-command.ts';
 import { sidecarCommands } from './sidecar-commands.ts';
 import type { Flags } from './start.ts';
 import { webhookCommand } from './webhook-command.ts';
@@ -17,7 +18,7 @@ import { webhookCommand } from './webhook-command.ts';
 const ON_YOUR_MACHINE = 'On your machine:';
 
 const commandGroups = (): Record<string, CommandDefinition[]> => ({
-  [ON_YOUR_MACHINE]: [fleetCommand(), rotateCaCommand(), injectCommand()],
+  [ON_YOUR_MACHINE]: [scanCommand(), fleetCommand(), rotateCaCommand(), injectCommand()],
   'In your pod:': sidecarCommands(),
   "In the injector's pods:": [webhookCommand(), refreshMountsCommand()],
 });

@@ -29,7 +29,6 @@ export const LIMITS = {
   aliases: { most: 2000, of: 'YAML aliases' },
   filters: { most: 8, of: 'filters in one template expression' },
   replyBytes: { most: 4 * MIB, of: 'bytes in one reply or watch event' },
-  statusBytes: { most: 256 * MIB, of: 'bytes in the status of a sidecar that does not give it in pages' },
   reviewBytes: { most: 7 * MIB, of: 'bytes in one admission review' },
   reviewValues: { most: 100_000, of: 'JSON values in one admission review' },
   annotationBytes: { most: 64 * KIB, of: 'bytes in the certferry/ annotations of a pod that the injector admits' },

@@ -32,16 +32,24 @@ export function renderTable(headings: readonly string[], rows: readonly (readonl
   return all.map((row) => `${line(row)}\n`).join('');
 }
 
+const SPAN_UNITS = [
+  { name: 'd', size: 86_400_000 },
+  { name: 'h', size: 3_600_000 },
+  { name: 'm', size: 60_000 },
+];
+
+/** A length of time, in the largest unit that it holds twice: "47h", "3d". */
+export function showSpan(milliseconds: number): string {
+  const length = Math.abs(milliseconds);
+  const { name, size } = SPAN_UNITS.find((unit) => length >= 2 * unit.size) ?? { name: 's', size: 1000 };
+  return `${Math.floor(length / size)}${name}`;
+}
+
 /** A time, with how far off it is: "2030-01-31 12:00Z (in 3d)". */
 export function expiryCell(time: string, now: number): Cell {
   const left = Date.parse(time) - now;
-  const units = [
-    [172_800_000, 86_400_000, 'd'],
-    [7_200_000, 3_600_000, 'h'],
-    [120_000, 60_000, 'm'],
-  ] as const;
-  const [, size, unit] = units.find(([from]) => Math.abs(left) >= from) ?? [0, 1000, 's'];
-  const span = `${Math.floor(Math.abs(left) / size)}${unit}`;
   const date = `${time.slice(0, 16).replace('T', ' ')}Z`;
-  return left < 0 ? { text: `${date} (expired ${span} ago)`, colour: 'red' } : `${date} (in ${span})`;
+  return left < 0
+    ? { text: `${date} (expired ${showSpan(left)} ago)`, colour: 'red' }
+    : `${date} (in ${showSpan(left)})`;
 }

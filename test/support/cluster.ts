@@ -34,8 +34,11 @@ const ownContainers = ({ spec }) =>
 const hasSidecar = (pod) => ownContainers(pod).includes('certferry');
 
 /** With `eavesdrop`, sidecars log at their most verbose, and their logs are kept for `transcript`. */
-export async function clusterNamespace({ eavesdrop = false, kubeconfig = required('TEST_KUBECONFIG') } = {}) {
-  const name = uniqueName('certferry-');
+export async function clusterNamespace({
+  name = uniqueName('certferry-'),
+  eavesdrop = false,
+  kubeconfig = required('TEST_KUBECONFIG'),
+} = {}) {
   const flags = ['--kubeconfig', kubeconfig, '--namespace', name];
   const kubectl = (args, input) => output('kubectl', [...flags, ...args], { input });
   const apply = (object) => kubectl(['apply', '-f', '-'], typeof object === 'string' ? object : JSON.stringify(object));

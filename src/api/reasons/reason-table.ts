@@ -5,6 +5,7 @@ import { FLEET_REASONS } from './fleet-reasons.ts';
 import { CANARY_REASONS, PUBLISHED_REASONS, UPSTREAM_REASONS } from './gate-reasons.ts';
 import { COMPANION_REASONS, NOTIFIED_REASONS, VARIABLE_REASONS } from './notify-reasons.ts';
 import type { ReasonEntry } from './reason-entry.ts';
+import { SCAN_REASONS } from './scan-reasons.ts';
 import { PROCESS_REASONS, TRIAL_REASONS, WRITTEN_REASONS } from './reconcile-reasons.ts';
 import { AWS_REASONS, DISCOVERY_REASONS, READ_REASONS } from './source-reasons.ts';
 import { WARNING_REASONS } from './warning-reasons.ts';
@@ -25,6 +26,7 @@ export const REASON_GROUPS = {
   'The sidecar': PROCESS_REASONS,
   Discovery: DISCOVERY_REASONS,
   'The fleet': FLEET_REASONS,
+  'A scan': SCAN_REASONS,
 } as const;
 
 type Groups = typeof REASON_GROUPS;
