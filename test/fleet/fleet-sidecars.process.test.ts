@@ -42,6 +42,19 @@ needs('kube-apiserver')('fleet', () => {
     await expect.poll(reasons).toEqual({ a: expect.stringContaining('expired'), allowed: null });
   });
 
+  it('is behind while it keeps the CAs of a ca.crt that has become blank, and says so once', async () => {
+    const { holding, addPod, fleet } = await fleetScene();
+    const root = newCa();
+    const fields = tlsFields(issue({ issuer: root }), root);
+    const sidecar = await holding(fields);
+    await addPod('a', sidecar.port);
+    sidecar.source.set({ ...fields, 'ca.crt': '\n' });
+    const { code, stdout } = await fleet('--wait', '--timeout', '2s', '--allow-unverified');
+    expect([code, stdout.match(/CaKept/g)]).toEqual([1, ['CaKept']]);
+    sidecar.source.set(fields);
+    expect((await fleet('--wait')).code).toBe(0);
+  });
+
   it('passes --distrusts only on CAs that it has seen', async () => {
     const { holding, addPod, file, codes } = await fleetScene();
     const [old, next] = [newCa('old'), newCa('new')];

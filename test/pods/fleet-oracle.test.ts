@@ -14,7 +14,7 @@ import { podScene } from '../support/pod-scene.ts';
 import { describePod, generatePods, manifestOf, mustPass } from './fleet-oracle/generated-pods.ts';
 
 const COUNT = Number(process.env.ORACLE_PODS ?? 12);
-const SEED = Number(process.env.ORACLE_SEED ?? 1);
+const SEED = Number(process.env.ORACLE_SEED ?? 25);
 const BATCH = Number(process.env.ORACLE_BATCH ?? 12);
 const script = process.env.ORACLE_PROGRAM ?? PROGRAM;
 

@@ -76,6 +76,9 @@ function answerSettled(seen: SeenBundle): Answer {
   // A step that has failed says more than one that is under way.
   const failure = rejectionOf(bundle) ?? open.find(({ status }) => status === 'False');
   if (failure) return no(finding(failure.reason, failure.message));
+  // The set was accepted, so that a renewal goes in, but it has CAs that its source no longer has.
+  const keptCas = bundle.warnings?.find(({ reason }) => reason === 'CaKept');
+  if (keptCas) return no(keptCas);
   if (open[0]) {
     const { reason, message } = open[0];
     const isRefreshing = open.every((one) => one.reason === 'Refreshing');
@@ -143,7 +146,11 @@ export function judgeBundle(seen: SeenBundle, criteria: BundleCriteria): BundleV
   const asked = bundle.stage !== 'waiting' && reportsEnough(bundle) ? askOfFiles(seen, criteria) : [];
   const parts = asked.flatMap(([, answers]) => answers);
   const isAllowed = ({ answer }: Answer): boolean => allowUnverified === true && answer === 'unverified';
-  const objections = parts.filter((part) => !isAllowed(part));
+  const objection = objectionOf(
+    settled,
+    parts.filter((part) => !isAllowed(part)),
+    seen,
+  );
   const unlisted = listsCertificates && questions.length === 0 ? opaqueFileAnswers(bundle) : [];
   const isFinal = isRejectionFinal(seen, questions);
   // A restart for variables waits for the kubelet's next update of the pod, which an annotation brings forward.
@@ -156,10 +163,11 @@ export function judgeBundle(seen: SeenBundle, criteria: BundleCriteria): BundleV
         return answer ? { question, answer } : [];
       }),
     ],
-    objection: objectionOf(settled, objections, seen),
+    objection,
     isHopeless: isFinal === true,
     warnings: [
-      ...(bundle.warnings ?? []),
+      // What makes the pod behind is not said again as a warning.
+      ...(bundle.warnings ?? []).filter(({ message }) => !objection?.finding.message.includes(message)),
       ...[...parts.filter(isAllowed), ...unlisted].flatMap((part) => ('finding' in part ? part.finding : [])),
     ],
     needs: [
