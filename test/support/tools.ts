@@ -13,7 +13,7 @@ const SETS = {
   awscli: { packages: ['awscli'], programs: ['aws'] },
   consumers: {
     packages: ['nginx', 'postgresql', 'openjdk', 'openssl=3', 'actionlint'],
-    programs: ['nginx', 'postgres', 'initdb', 'java', 'keytool', 'openssl', 'actionlint'],
+    programs: ['nginx', 'postgres', 'initdb', 'psql', 'java', 'keytool', 'openssl', 'actionlint'],
   },
   caddy: { packages: ['caddy=2.11'], programs: ['caddy'] },
   mysql: { packages: ['mysql-server=9', 'mysql-client=9'], programs: ['mysqld', 'mysql'] },
@@ -24,8 +24,7 @@ const SETS = {
   bench: { packages: ['vault'], programs: ['vault'] },
   traefik: { packages: ['traefik=3'], programs: ['traefik'] },
   minio: { packages: ['minio-server'], programs: ['minio'] },
-  rabbitmq: { packages: ['rabbitmq-server=4'], programs: ['rabbitmq-server', 'rabbitmqctl'] },
-  opensearch: { packages: ['opensearch=3'], programs: ['opensearch'] },
+  rabbitmq: { packages: ['rabbitmq-server=4'], programs: ['rabbitmq-server'] },
   node24: { packages: ['nodejs=24'], programs: ['node'] },
 };
 

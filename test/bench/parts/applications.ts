@@ -1,8 +1,10 @@
 // From a Secret's write until Redis, through its companion, and nginx, by a signal, serve the new leaf.
 import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
 import fs from 'node:fs';
+import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { clientVariables } from '../../../src/apps/clients.ts';
+import { clientEnvironment } from '../../../src/apps/client-script.ts';
 import { companionCommand } from '../../../src/apps/companion-script.ts';
 import { readOptions } from '../../../src/config/options.ts';
 import { freePort, until } from '../../support/processes.ts';
@@ -39,11 +41,16 @@ async function startServer(rig, app, program, more) {
   });
   // The rig's processes are root in a namespace that has no other user, so nginx could not drop to one.
   const server = rig.start('unshare', ['--map-user=65534', '--map-group=65534', program, ...args]);
-  const dial = dialler(port, { cert: fields['tls.crt'], key: fields['tls.key'], ca: fields['ca.crt'] });
+  const open = async () => {
+    const socket = connect(port, '127.0.0.1');
+    await once(socket, 'connect');
+    return socket;
+  };
+  const dial = dialler(open, { cert: fields['tls.crt'], key: fields['tls.key'], ca: fields['ca.crt'] });
   const served = () => dial().then(({ socket, serial }) => (socket.end(), serial));
   await until(() => `${app}: ${server.stdout}${server.stderr}`, served);
   const isSettled = async () => (await (await sidecar.get('/status')).json()).bundles[0].settled;
-  return { app, settings, server, served, isSettled, delays: [] };
+  return { app, port, settings, server, served, isSettled, delays: [] };
 }
 
 export default async function applications(rig) {
@@ -54,7 +61,8 @@ export default async function applications(rig) {
     const redis = await startServer(rig, 'redis', REDIS, (path) => ({ reloadPipes: path() }));
     const { spec } = readOptions({}, redis.settings).bundles;
     const [shell, ...words] = companionCommand(spec.reloadPipes, spec.reloadCommand);
-    const companion = rig.start(shell, words, { REDIS_PASSWORD: 'bench', ...clientVariables(spec, spec.dir) });
+    const variables = clientEnvironment(spec, { address: { host: '127.0.0.1', port: redis.port }, dir: spec.dir });
+    const companion = rig.start(shell, words, { REDIS_PASSWORD: 'bench', ...variables });
     await Promise.all([nginx, redis].map(({ isSettled }) => until('a settled bundle', isSettled)));
 
     const count = rig.quick ? 7 : 21;

@@ -1,37 +1,28 @@
-// The one test that every row of the table of applications must pass, against its real server.
+// The one test that every row of the table of applications must pass, against its real server. What a client sees on
+// the wire decides, and both the row and the sidecar's evidence must agree with it.
 import { generateKeyPairSync } from 'node:crypto';
 import fs from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it, onTestFailed, onTestFinished } from 'vitest';
-import { readOptions } from '../../../src/config/options.ts';
+import { expect, it, onTestFinished } from 'vitest';
+import { rowOf } from '../../../src/apps/known-servers.ts';
 import { issue, newCa, tlsFields } from '../certs.ts';
-import { describeIf } from '../needs.ts';
-import { freePort, until } from '../processes.ts';
-import { scene } from '../scene.ts';
-import { secretValue } from '../secrets.ts';
-import { hasTool, tool } from '../tools.ts';
+import { until } from '../processes.ts';
 import { SERVERS } from './index.ts';
-import { localPod } from './local-pod.ts';
-import { dialler } from './wire.ts';
-
-const PATIENCE = { timeout: 90_000, interval: 100 };
+import { describeServer, revocationList, serverScene } from './running.ts';
 
 const KEYS = { rsa1024: ['rsa', { modulusLength: 1024 }], secp256k1: ['ec', { namedCurve: 'secp256k1' }] };
 const keyOf = (kind) => generateKeyPairSync(...KEYS[kind]).privateKey.export({ type: 'pkcs8', format: 'pem' });
 
-const pathOf = (program) => (program.startsWith('/') ? program : tool(program));
-const isInstalled = (program) => (program.startsWith('/') ? fs.existsSync(program) : hasTool(program));
-
-/** Keeps one connection open and makes new ones, until it is stopped. */
-async function putUnderLoad(connect) {
+/** Keeps one connection open and makes new ones, until the test ends. */
+async function putUnderLoad(connect, patience) {
   const load = { failures: [], brokenOff: [], made: 0, asked: 0, serial: undefined };
   const lasting = await connect();
   let isOn = true;
   const repeat = async (work, failures) => {
     while (isOn) {
       await work().catch((error) => failures.push(error.message));
-      await sleep(30);
+      await sleep(patience.interval / 2);
     }
   };
   const connectOnce = async () => {
@@ -48,119 +39,169 @@ async function putUnderLoad(connect) {
 
   /** Waits for a new connection with that leaf, and for more answers on both kinds. */
   load.sees = async ({ serial }) => {
-    await expect.poll(() => load.serial, PATIENCE).toBe(serial);
+    await expect.poll(() => load.serial, patience).toBe(serial);
     const { made, asked } = load;
-    await until('more answers', () => load.made > made + 2 && (load.asked > asked + 2 || load.brokenOff.length > 0));
+    const hasMore = () => load.made > made + 2 && (load.asked > asked + 2 || load.brokenOff.length > 0);
+    await until('more answers', hasMore, patience);
   };
   return load;
 }
 
-/** Stands before the server's client on PATH, and notes the arguments of every process while that runs. */
-function spyOn(client, stage) {
-  fs.mkdirSync(stage.path('bin'));
-  const script = `#!/bin/sh\ncat /proc/[0-9]*/cmdline >>${stage.path('arguments')}\nexec ${client} "$@"\n`;
-  fs.writeFileSync(stage.path('bin', basename(client)), script, { mode: 0o755 });
-  return { PATH: `${stage.path('bin')}:${process.env.PATH}` };
+/** Starts the server with its sidecar, and puts it under load. Each step below takes what this gives. */
+async function startRow(app) {
+  const [row, server] = [rowOf(app), SERVERS[app]];
+  const isSlow = row.reloadSeconds > 60;
+  const patience = { timeout: 90_000 + 5000 * row.reloadSeconds, interval: isSlow ? 1000 : 100 };
+  const cas = { old: newCa('old'), next: newCa('next'), clients: newCa('clients'), added: newCa('added') };
+  const files = { leaf: issue({ issuer: cas.old }), trusted: [cas.old, cas.clients], revoked: [] };
+  const fields = () => ({
+    ...tlsFields(files.leaf, { cert: files.trusted.map(({ cert }) => cert).join('') }),
+    ...(row.covers.includes('crls') && {
+      'crl.pem': files.trusted.map((ca) => revocationList(ca, ca === cas.clients ? files.revoked : [])).join(''),
+    }),
+  });
+  // The trial is shortened to save time, but not for a server or a client that is slow.
+  const scene = await serverScene(
+    app,
+    fields(),
+    isSlow || app === 'mongodb' ? {} : { trial: `${row.reloadSeconds + 2}s` },
+  );
+  const asClient = ({ cert, key }) => ({ cert, key, ca: [cas.old.cert, cas.next.cert] });
+  const client = asClient(issue({ issuer: cas.clients, name: 'client' }));
+  const args = await scene.argumentsToStart();
+  await scene.launch(args, client);
+  await server.prepare?.(scene.place);
+  if (row.client) scene.companion();
+  const sidecar = await scene.sidecar();
+  await expect.poll(() => sidecar.bundle(), patience).toMatchObject({ settled: true, stage: 'verified' });
+  const load = await putUnderLoad(() => scene.connect(client), patience);
+
+  return {
+    ...{ row, server, scene, sidecar, load, patience, cas, files, client, isSlow },
+    relaunch: () => scene.launch(args, client),
+
+    /** Changes the Secret, and waits until the volume has the change. */
+    async change(next) {
+      const { swaps } = await sidecar.bundle();
+      Object.assign(files, next);
+      scene.setFields(fields());
+      await expect.poll(async () => (await sidecar.bundle()).swaps, patience).toBeGreaterThan(swaps);
+    },
+
+    async admits(pair) {
+      try {
+        const { socket, ask } = await scene.connect(asClient(pair));
+        await ask().finally(() => socket.destroy());
+        return true;
+      } catch {
+        return false;
+      }
+    },
+
+    /** What the sidecar's evidence comes to for one file. A port that the reload leaves out is judged apart. */
+    async verdictOn(field, isOfInterest = ({ port }) => !row.portsLeftOut?.some((left) => left.port === port)) {
+      const { evidence = [] } = await sidecar.bundle();
+      const about = evidence.filter((one) => one.files.includes(scene.nameOf(field)) && isOfInterest(one));
+      return ['old', 'pending', 'new'].find((result) => about.some((one) => one.result === result)) ?? 'unknown';
+    },
+
+    /** The load opens one connection at a time, so a server that drops one loses at most one for each reload. */
+    async lostConnections() {
+      const reloads = (await sidecar.bundle()).notifications[0]?.succeeded;
+      return load.failures.slice(server.dropsWhatIsOpening ? reloads : 0);
+    },
+  };
 }
 
-async function rotate(app, { programs, start, prepare, speak, refuses, onRefusal, login, ...quirks }) {
-  const stage = scene();
-  const pod = await localPod(stage);
-  const [oldCa, nextCa, clientCa] = [newCa('old'), newCa('next'), newCa('clients')];
-  const fieldsOf = (leaf, ca) => tlsFields(leaf, { cert: ca.cert + clientCa.cert });
-  const source = stage.folder(fieldsOf(issue({ issuer: oldCa }), oldCa));
-  const port = await freePort();
-  // The row gives all else. Its trial is shortened, but for mongosh, which takes seconds to start.
-  const settings = {
-    app,
-    source: source.reference,
-    verifyAddress: `:${port}`,
-    trial: app === 'mongodb' ? '10s' : '4s',
-  };
-  if (login) settings.reloadPipes = stage.path('pipes');
-  expect(await stage.once('init', settings)).toMatchObject({ code: 0 });
+const expectVerdict = (run, ...question) => expect.poll(() => run.verdictOn(...question), run.patience);
 
-  const backend = await stage.server((_, response) => {
-    const ticks = setInterval(() => response.write('tick\n'), 10);
-    response.on('close', () => clearInterval(ticks));
-  });
-  const place = {
-    port,
-    backend: `127.0.0.1:${backend.port}`,
-    password: secretValue(` it's "a" $(b) $HOME \`c\` \\ *`),
-    cert: join(stage.dir, 'tls.crt'),
-    key: join(stage.dir, 'tls.key'),
-    ca: join(stage.dir, 'ca.crt'),
-    combined: join(stage.dir, 'tls-combined.pem'),
-    path: stage.path,
-    write: (name, text) => (fs.writeFileSync(stage.path(name), `${text.replace(/^ +/gm, '')}\n`), stage.path(name)),
-    run: (program, args) => pod.run([pathOf(program), ...args], env),
-  };
-  const env = login?.(place);
-  const words = [pathOf(programs[0]), ...(await start(place))];
-  let server = pod.launch(words);
-  onTestFailed(() => console.log((server.stdout + server.stderr).slice(-3000)));
-  const { cert, key } = quirks.wantsClientCertificate ? issue({ issuer: clientCa, name: 'client' }) : {};
-  const connect = () => speak(dialler(port, { cert, key, ca: [oldCa.cert, nextCa.cert] }), place);
-  await until(`${app} to answer`, async () => (await connect()).socket.destroy(), PATIENCE);
-  await prepare?.(place);
-  if (login) {
-    const { spec } = readOptions({}, { ...settings, dir: stage.dir }).bundles;
-    pod.companion(spec, { ...env, ...spyOn(pathOf(programs[1]), stage) });
+async function renewsItsLeaf(run, issuer, type, more = {}) {
+  await run.change({ leaf: issue({ issuer, type }), ...more });
+  await run.load.sees(run.files.leaf);
+  await expectVerdict(run, 'tls.crt').toBe('new');
+}
+
+/** The first step of a CA's rotation: the leaf stays, and one more CA is trusted. */
+async function takesAnotherCa(run, newcomer) {
+  const { row, cas, patience } = run;
+  expect(await run.admits(newcomer)).toBe(false);
+  await run.change({ trusted: [...run.files.trusted, cas.added] });
+  const isCovered = row.covers.includes('cas');
+  await expectVerdict(run, 'ca.crt').toBe(isCovered ? 'new' : 'old');
+  // Evidence must never come before the fact.
+  expect(await run.admits(newcomer)).toBe(isCovered);
+  if (!isCovered || row.confirmedBy === 'wire') return;
+  // A server that asks for no client certificate sends no list of CAs, and must pass all the same.
+  await expectVerdict(run, 'ca.crt', ({ kind }) => kind === 'reload').toBe('new');
+}
+
+async function takesARevocation(run) {
+  const revoked = issue({ issuer: run.cas.clients, name: 'revoked' });
+  expect(await run.admits(revoked)).toBe(true);
+  await run.change({ revoked: [revoked] });
+  await expectVerdict(run, 'crl.pem').toBe('new');
+  expect(await run.admits(revoked)).toBe(false);
+}
+
+async function leavesItsOtherPortsOut(run, firstLeaf) {
+  for (const { port } of run.row.portsLeftOut ?? []) {
+    const { socket, serial } = await run.scene.connect(run.client, { speak: run.server.speakOnPortLeftOut, at: port });
+    socket.destroy();
+    expect(serial).toBe(firstLeaf.serial);
+    await expectVerdict(run, 'tls.crt', (one) => one.port === port).toBe('old');
   }
-  const sidecar = await stage.run({ ...settings, wrapper: pod.wrapper, logLevel: 'debug' });
-  const settles = () =>
-    expect.poll(() => sidecar.bundle(), PATIENCE).toMatchObject({ settled: true, stage: 'verified' });
-  await settles();
-  const load = await putUnderLoad(connect);
+}
 
-  // The load opens one connection at a time, so such a server loses at most one for each reload.
-  const reloads = async () => (await sidecar.bundle()).notifications[0].succeeded;
-  const unexcused = async () => load.failures.slice(quirks.dropsWhatIsOpening ? await reloads() : 0);
-
-  // The second leaf is from a CA that the server does not trust yet.
-  let leaf;
-  for (const [issuer, type] of [
-    [oldCa, quirks.firstType ?? 'rsa'],
-    [nextCa, 'ec'],
-    [nextCa, 'ec'],
-  ]) {
-    leaf = issue({ issuer, type });
-    source.set(fieldsOf(leaf, issuer));
-    await load.sees(leaf);
-  }
-  await settles();
-  expect([await unexcused(), load.brokenOff, server.running]).toEqual([[], [], true]);
-
-  source.set(fieldsOf(issue({ issuer: nextCa, key: keyOf(refuses) }), nextCa));
-  await expect.poll(async () => (await sidecar.unmet()).Proven, PATIENCE).toBe('RolledBack');
-  await expect.poll(() => stage.files()['tls.crt']).toBe(leaf.cert);
-  if (onRefusal === 'exits') {
+async function getsItsPairBack(run) {
+  const { row, scene, sidecar, load, patience } = run;
+  const proven = run.files.leaf;
+  await run.change({ leaf: issue({ issuer: run.cas.next, key: keyOf(run.server.refuses) }) });
+  await expect.poll(async () => (await sidecar.unmet()).Proven, patience).toBe('RolledBack');
+  await expect.poll(() => scene.stage.files()[scene.nameOf('tls.crt')]).toBe(proven.cert);
+  if (row.onRefusal === 'exits') {
     // A worker outlives its parent while it has a connection. In a pod, it would end with the container.
     load.hangUp();
-    await server.exited;
-    server = pod.launch(words);
+    await scene.process().exited;
+    await run.relaunch();
   }
-  await expect.poll(() => sidecar.unmet(), PATIENCE).toEqual({ Written: 'SetHeld', Proven: 'RolledBack' });
-  await load.sees(leaf);
-  expect(server.running).toBe(true);
-  if (!onRefusal) expect(await unexcused()).toEqual([]);
-  if (onRefusal !== 'exits') expect(load.brokenOff).toEqual([]);
+  await load.sees(proven);
+  await expect.poll(() => sidecar.unmet(), patience).toMatchObject({ Written: 'SetHeld', Proven: 'RolledBack' });
+  expect(scene.process().running).toBe(true);
+  expect((await run.lostConnections()).length > 0, 'new connections failed').toBe(row.onRefusal !== undefined);
+  if (row.onRefusal !== 'exits') expect(load.brokenOff).toEqual([]);
+}
 
-  if (!login) return;
-  const seen = fs.readFileSync(stage.path('arguments'), 'utf8');
-  expect(seen).toContain(stage.path('bin', basename(programs[1])));
-  expect(seen).not.toContain(place.password.slice(0, 12));
+async function rotate(app) {
+  const run = await startRow(app);
+  const { row, server, scene, sidecar, load, cas, patience } = run;
+  const firstLeaf = run.files.leaf;
+  const newcomer = issue({ issuer: cas.added, name: 'newcomer' });
+
+  if (!run.isSlow) await renewsItsLeaf(run, cas.old, server.firstType ?? 'rsa');
+  if (!server.hasNoClientCa) await takesAnotherCa(run, newcomer);
+  if (row.covers.includes('crls')) await takesARevocation(run);
+  // The server does not trust this leaf's CA yet, and its companion must get in all the same, both now and next time.
+  await renewsItsLeaf(run, cas.next, 'ec', { trusted: [cas.next, cas.clients] });
+  if (!server.hasNoClientCa) expect(await run.admits(newcomer)).toBe(false);
+  if (!run.isSlow) await renewsItsLeaf(run, cas.next, 'ec');
+  await leavesItsOtherPortsOut(run, firstLeaf);
+  await expect.poll(() => sidecar.unmet(), patience).not.toHaveProperty('Proven');
+  expect([await run.lostConnections(), load.brokenOff, (await sidecar.bundle()).rollbacks]).toEqual([[], [], 0]);
+
+  await getsItsPairBack(run);
+
+  if (!row.client) return;
+  const seen = fs.readFileSync(scene.stage.path('arguments'), 'utf8');
+  expect(seen).toContain(scene.stage.path('bin', basename(server.programs[1])));
+  expect(seen).not.toContain(scene.place.password.slice(0, 12));
 }
 
 export function testRows(...apps) {
   for (const app of apps) {
-    const { programs } = SERVERS[app];
-    describeIf(programs.every(isInstalled), `${programs.join(' or ')} is missing`)(app, () => {
-      it(
-        'takes three rotations under load, and is given back its pair after one that it refuses',
-        { timeout: 400_000 },
-        () => rotate(app, SERVERS[app]),
+    const timeout = 400_000 + 15_000 * rowOf(app).reloadSeconds;
+    describeServer(app, () => {
+      it('takes under load what its row claims, and gets its pair back after one that it refuses', { timeout }, () =>
+        rotate(app),
       );
     });
   }

@@ -1,7 +1,6 @@
 // Just enough of each protocol to log in and get an answer. None of it is shared with the probe that it judges.
 // Each function takes a dialler, and gives a connection: its socket, and `ask`, which makes one round trip.
 import { once } from 'node:events';
-import { connect } from 'node:net';
 import tls from 'node:tls';
 
 /** Gives a function that waits until what has arrived matches, and consumes it. */
@@ -23,10 +22,9 @@ function reader(socket) {
   };
 }
 
-/** `before` speaks in plain text first. The handshake checks the server's chain and name. */
-export const dialler = (port, options) => async (before) => {
-  const plain = connect({ host: '127.0.0.1', port });
-  await once(plain, 'connect');
+/** `open` gives a socket, and `before` speaks on it in plain text. The handshake checks the server's chain and name. */
+export const dialler = (open, options) => async (before) => {
+  const plain = await open();
   await before?.(plain, reader(plain));
   plain.removeAllListeners('data');
   const socket = tls.connect({ socket: plain, servername: 'localhost', ...options });
@@ -48,10 +46,10 @@ export async function stream(dial) {
   return { ...link, ask: () => link.read(/tick/) };
 }
 
-export async function etcd(dial) {
+export const http = (path, reply) => async (dial) => {
   const link = await dial();
-  return { ...link, ask: () => link.exchange('GET /version HTTP/1.1\r\nHost: localhost\r\n\r\n', /etcdserver/) };
-}
+  return { ...link, ask: () => link.exchange(`GET ${path} HTTP/1.1\r\nHost: localhost\r\n\r\n`, reply) };
+};
 
 export async function postgres(dial, { password, database = 'postgres', query = 'SELECT 1' }) {
   const message = (type, text) => bytes(type, uint32(Buffer.byteLength(text) + 4), text);
@@ -73,6 +71,13 @@ export async function mysql(dial) {
   const ok = /^[^]{4}\0/;
   await link.exchange(packet(2, bytes(capabilities, `load\0\0${plugin}`)), ok);
   return { ...link, ask: () => link.exchange(packet(0, [0x0e]), ok) };
+}
+
+/** The X protocol: it asks for the capability `tls`, and then for the list of capabilities. */
+export async function mysqlX(dial) {
+  const setTls = bytes(hex('14000000 02 0a11 0a0f 0a03'), 'tls', hex('1208 0801 1204 0807 4001'));
+  const link = await dial((plain, read) => (plain.write(setTls), read(/\0\0\0\0$/)));
+  return { ...link, ask: () => link.exchange(hex('01000000 01'), /authentication/) };
 }
 
 export async function redis(dial, { password }) {
@@ -100,4 +105,23 @@ export async function mqtt(dial, { password }) {
   const body = bytes(text('MQTT'), hex('04 c2 0258'), text(''), text('test'), text(password));
   await link.exchange(bytes([0x10, body.length], body), /^ .\0\0/);
   return { ...link, ask: () => link.exchange(hex('c000'), /^\xd0\0/) };
+}
+
+/** As `guest`, who may log in from loopback. Each round trip opens a channel and closes it. */
+export async function amqp(dial) {
+  const link = await dial();
+  const call = (channel, method, fields, reply) => {
+    const body = bytes(hex(method), ...fields);
+    const frame = bytes([1, 0, channel], uint32(body.length), body, [0xce]);
+    return link.exchange(frame, new RegExp(reply.replace(/(..) ?/g, '\\x$1')));
+  };
+  await link.exchange('AMQP\0\0\x09\x01', /en_US\xce/);
+  await call(0, '000a 000b', [uint32(0), '\x05PLAIN', uint32(12), '\0guest\0guest', '\x05en_US'], '000a 001e');
+  link.socket.write(hex('01 0000 0000000c 000a 001f 0001 00020000 0000 ce'));
+  await call(0, '000a 0028', ['\x01/\0\0'], '000a 0029');
+  const ask = async () => {
+    await call(1, '0014 000a', [[0]], '0014 000b');
+    await call(1, '0014 0028', [hex('00c8 00 0000 0000')], '0014 0029');
+  };
+  return { ...link, ask };
 }
