@@ -1,4 +1,4 @@
-import { BUNDLE_SETTINGS } from '../../src/config/settings.ts';
+import { BUNDLE_SETTINGS, publicSettings } from '../../src/config/settings.ts';
 import { DRAFT, bundles, object, properties } from './schema.ts';
 
 function configSchema(): object {
@@ -7,7 +7,7 @@ function configSchema(): object {
   return {
     ...DRAFT,
     title: 'certferry config file',
-    ...object({ bundles: bundles({ fileMode }) }),
+    ...object({ bundles: bundles({ fileMode }, publicSettings(BUNDLE_SETTINGS)) }),
     required: ['bundles'],
   };
 }

@@ -30,12 +30,12 @@ export function properties(table: Table): Record<string, object> {
   return Object.fromEntries(entries);
 }
 
-export function bundles(overrides: object): object {
+export function bundles(overrides: object, table: Table = BUNDLE_SETTINGS): object {
   const templates = { ...texts, description: 'Files to make from the fields, by name.' };
   return {
     type: ['object', 'null'],
     propertyNames: { pattern: BUNDLE_NAME.source },
     maxProperties: LIMITS.bundles.most,
-    additionalProperties: object({ ...properties(BUNDLE_SETTINGS), templates, ...overrides }),
+    additionalProperties: object({ ...properties(table), templates, ...overrides }),
   };
 }

@@ -73,33 +73,38 @@ function identitySource(readers: readonly PodContainer[], warnings: string[]): P
   return source;
 }
 
+/** Without it the sidecar would read as somebody else, and could find another account's secret of the same name. */
+const cannotInherit = (variable: string, why: string): Error =>
+  wrongSetting(
+    `certferry reads from AWS with the application's identity, but cannot use its ${variable}, since ${why}`,
+  );
+
 /** EKS's webhook gives the identity to the containers that it sees. If it ran before this one, it missed the sidecar. */
 function inheritAwsIdentity(readers: readonly PodContainer[], warnings: string[]): SidecarPart {
   const source = identitySource(readers, warnings);
   const withOptions = [...(source ? [source] : []), ...readers].find(
     (reader) => variablesOf(reader, AWS_OPTIONS).length > 0,
   );
-  const inherited = { env: [] as Variable[], mounts: [] as Mount[] };
+  const env: Variable[] = [];
+  const mounts: Mount[] = [];
   for (const container of new Set([source, withOptions].flatMap((found) => found ?? []))) {
     const options = container === withOptions ? [AWS_OPTIONS] : [];
     for (const variable of variablesOf(container, OWN_IDENTITY, POD_IDENTITY, ...options)) {
-      if (NAMES_A_FILE.test(variable.name)) {
-        const mount = mountFor([container], String(variable.value));
-        if (!mount) {
-          warnings.push(`certferry does not get ${variable.name}, since that file is in none of the pod's volumes`);
-          continue;
-        }
-        inherited.mounts.push(mount);
-      }
-      inherited.env.push(variable);
+      const namesFile = NAMES_A_FILE.test(variable.name);
+      const mount = namesFile && mountFor([container], String(variable.value));
+      if (mount) mounts.push(mount);
+      if (mount || !namesFile) env.push(variable);
+      else if (AWS_OPTIONS.test(variable.name))
+        warnings.push(`certferry does not get ${variable.name}, since that file is in none of the pod's volumes`);
+      else throw cannotInherit(variable.name, "that file is in none of the pod's volumes. Mount it from one");
     }
   }
-  const profile = inherited.env.find(({ name }) => name === 'AWS_PROFILE');
-  if (!profile || inherited.env.some(({ name }) => PROFILE_FILE.test(name))) return inherited;
-  warnings.push(
-    "certferry does not get AWS_PROFILE, since it cannot see the application's home folder. Mount the profile's file, and name it in AWS_CONFIG_FILE",
-  );
-  return { ...inherited, env: inherited.env.filter((variable) => variable !== profile) };
+  if (env.some(({ name }) => name === 'AWS_PROFILE') && !env.some(({ name }) => PROFILE_FILE.test(name)))
+    throw cannotInherit(
+      'AWS_PROFILE',
+      "it cannot see the application's home folder. Mount the profile's file, and name it in AWS_CONFIG_FILE",
+    );
+  return { env, mounts };
 }
 
 function mountsOfFileSources({ pod, warnings }: Planning, config: SidecarConfig): Mount[] {

@@ -16,7 +16,7 @@ const container = (name, variables = {}, volumeMounts = [TOKEN]) => ({
   volumeMounts,
 });
 
-async function lent(spec, annotations) {
+async function inherited(spec, annotations) {
   const { variables, warnings, sidecar } = await injected(webPod({ source: 'aws-sm://web', ...annotations }, spec));
   const aws = Object.fromEntries(Object.entries(variables).filter(([name]) => name.startsWith('AWS_')));
   return { aws, warnings, mounts: sidecar.volumeMounts.map(({ mountPath }) => mountPath) };
@@ -30,11 +30,11 @@ it.each([
     initContainers: [container('restore', { ...KEYS, ...identity })],
     containers: [container('app', identity)],
   };
-  const { message } = await lent(spec).catch((error) => error);
+  const { message } = await inherited(spec).catch((error) => error);
   expect(message).toMatch(/"app" and "restore".*AWS identit.*certferry\/containers/);
   expect(message).not.toContain(KEYS.AWS_SECRET_ACCESS_KEY);
-  expect(await lent(spec, { containers: 'app' })).toMatchObject({ warnings: [] });
-  expect((await lent(spec, { containers: 'app' })).aws).toEqual(identity);
+  expect(await inherited(spec, { containers: 'app' })).toMatchObject({ warnings: [] });
+  expect((await inherited(spec, { containers: 'app' })).aws).toEqual(identity);
 });
 
 it('takes the identity that all agree on, in any order, and the region of whichever has one', async () => {
@@ -44,11 +44,11 @@ it('takes the identity that all agree on, in any order, and the region of whiche
     container('app', IRSA),
     container('logs', reversed),
   ];
-  expect(await lent({ containers })).toMatchObject({ aws: { ...IRSA, AWS_REGION: 'eu-west-1' }, warnings: [] });
+  expect(await inherited({ containers })).toMatchObject({ aws: { ...IRSA, AWS_REGION: 'eu-west-1' }, warnings: [] });
 });
 
 it('says whose keys it takes when the first container has none', async () => {
-  const { aws, warnings } = await lent({ containers: [container('app'), container('backup', KEYS)] });
+  const { aws, warnings } = await inherited({ containers: [container('app'), container('backup', KEYS)] });
   expect([aws, warnings]).toEqual([
     KEYS,
     [expect.stringMatching(/identity of the container "backup".*certferry\/containers/)],
@@ -63,10 +63,12 @@ it('takes a profile with its files, and the ban on the metadata service', async 
     AWS_EC2_METADATA_DISABLED: 'true',
   };
   const containers = [container('app', variables, [{ name: 'aws', mountPath: '/aws' }])];
-  expect(await lent({ containers })).toMatchObject({ aws: variables, mounts: expect.arrayContaining(['/aws']) });
+  expect(await inherited({ containers })).toMatchObject({ aws: variables, mounts: expect.arrayContaining(['/aws']) });
 });
 
-it('names a profile whose file it cannot have', async () => {
-  const { aws, warnings } = await lent({ containers: [container('app', { AWS_PROFILE: 'web' })] });
-  expect([aws, warnings]).toEqual([{}, [expect.stringMatching(/does not get AWS_PROFILE.*AWS_CONFIG_FILE/)]]);
-});
+it.each([
+  [{ AWS_PROFILE: 'web' }, /cannot use its AWS_PROFILE.*AWS_CONFIG_FILE/],
+  [{ AWS_SHARED_CREDENTIALS_FILE: '/in/image' }, /cannot use its AWS_SHARED_CREDENTIALS_FILE.*Mount it/],
+])('does not read as somebody else where it cannot have %j', (variables, message) =>
+  expect(inherited({ containers: [container('app', variables)] })).rejects.toThrow(message),
+);

@@ -1,1 +1,0 @@
-export { takesReferences } from '../config/settings.ts';

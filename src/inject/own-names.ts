@@ -1,1 +1,0 @@
-export { podNamesOf, rulesForReplicas } from './rules.ts';

@@ -1,1 +1,0 @@
-export { recordOf } from '../api/injected-pod.ts';

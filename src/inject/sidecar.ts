@@ -1,1 +1,0 @@
-export { IMAGE_NAME } from './pod-spec.ts';
