@@ -101,6 +101,7 @@ it('turns unhealthy when a source stops making attempts', async () => {
     random: () => 0,
     log: recordingLog(),
     disk: memoryDisk(),
+    ticksSinceBoot: () => 0,
     openSource: async () => ({ round: () => new Promise(() => {}) }),
   };
   const agent = new Agent(readOptions({}, { source: 'secret://a' }), dependencies, { mode: 'run' });

@@ -1,6 +1,6 @@
 // A server that asks its clients for certificates names the CAs that it accepts. This tells from those names whether it
 // has a file of CAs as it is now, or as it was. It is pure.
-import { inside } from '../../pki/extensions.ts';
+import { inside } from '../../pki/der.ts';
 import { nameId, type CaVersion } from './history.ts';
 
 /** Each is a DER sequence, as a server sends it. */

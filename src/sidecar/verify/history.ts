@@ -45,9 +45,16 @@ const shortDigest = (bytes: Buffer): string => createHash('sha256').update(bytes
 /** Stands for a subject, given as the content of its DER sequence. */
 export const nameId = shortDigest;
 
+/** A revocation list beside the CAs counts as part of them. A leaf beside them does not. */
+function digestOfCas(contents: SetContents, file: string): string {
+  const holdsLeaf = contents.leaves().some(({ files }) => files.includes(file));
+  const parts = holdsLeaf ? contents.casIn(file).map(({ raw }) => raw) : [contents.read(file) ?? []].flat();
+  return shortDigest(Buffer.concat(parts));
+}
+
 export function caVersionOf(contents: SetContents, file: string): CaVersion {
   const names = contents.casIn(file).map((ca) => nameId(subjectBytes(ca) ?? Buffer.alloc(0)));
-  return { file, digest: shortDigest(contents.read(file) ?? Buffer.alloc(0)), names: [...new Set(names)] };
+  return { file, digest: digestOfCas(contents, file), names: [...new Set(names)] };
 }
 
 const areTexts = (values: readonly unknown[]): boolean => values.every((value) => typeof value === 'string');
@@ -105,10 +112,7 @@ export class History {
         keyType: keyTypeOf(certificate),
         firstWrittenAt: certFile === undefined ? Math.min(...files.map(changedAt)) : changedAt(certFile),
       }));
-    const hasChanged = (file: string): boolean => {
-      const bytes = contents.read(file);
-      return bytes !== undefined && shortDigest(bytes) !== this.versionsOf(file).at(-1)?.digest;
-    };
+    const hasChanged = (file: string): boolean => digestOfCas(contents, file) !== this.versionsOf(file).at(-1)?.digest;
     const cas = contents.caFiles.filter(hasChanged).map((file) => caVersionOf(contents, file));
     if (leaves.length + cas.length === 0) return;
     this.#save({

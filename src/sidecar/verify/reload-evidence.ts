@@ -37,8 +37,8 @@ export const isReloadable = (file: string): boolean => file !== VARIABLES_FILE &
 export function kindsOfFiles(contents: SetContents): Map<string, FileKind[]> {
   const leafFiles = contents.leaves().flatMap(({ files }) => files);
   const kindsOf = (file: string): FileKind[] => {
-    if (leafFiles.includes(file)) return ['leaf'];
-    const kinds: FileKind[] = contents.caFiles.includes(file) ? ['cas'] : [];
+    const kinds: FileKind[] = leafFiles.includes(file) ? ['leaf'] : [];
+    if (contents.caFiles.includes(file)) kinds.push('cas');
     if (file.endsWith('.crl') || contents.read(file)?.includes('BEGIN X509 CRL')) kinds.push('crls');
     return kinds.length > 0 ? kinds : ['other'];
   };

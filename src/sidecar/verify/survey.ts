@@ -139,7 +139,7 @@ export class Surveyor {
       ...finding,
       label: listener.label,
       owner: listener.owner,
-      files: finding.leaf.files,
+      files: finding.leaf.files.filter((file) => finding.result !== 'new' || !this.#hasChangedCas(contents, file)),
       belongsToApplication: this.#belongsToApplication(listener, listeners, container),
     }));
     const caLists = isQuick ? [] : await Promise.all(listeners.map((one) => this.#askForCas(one, contents)));
@@ -285,10 +285,15 @@ export class Surveyor {
     };
   }
 
+  /** A file may hold CAs beside a leaf, and a handshake says nothing about those. */
+  #hasChangedCas(contents: SetContents, file: string): boolean {
+    return contents.caFiles.includes(file) && this.#context.history.versionsOf(file).length > 1;
+  }
+
   /** A list shows nothing about a file that has never changed, so until then it is not asked for. */
   async #askForCas(listener: Listener, contents: SetContents): Promise<CaSighting[]> {
     const { history, rest } = this.#context;
-    const changed = contents.caFiles.filter((file) => history.versionsOf(file).length > 1);
+    const changed = contents.caFiles.filter((file) => this.#hasChangedCas(contents, file));
     if (changed.length === 0 || !listener.mayBeAsked) return [];
     const [leaf] = [...contents.leaves(), ...this.#otherLeaves()];
     const [leafName] = leaf ? serverNamesFor(dnsNamesOf(leaf.certificate)) : [];
