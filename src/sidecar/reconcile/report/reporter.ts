@@ -18,11 +18,13 @@ export class Reporter {
   readonly log: Log;
   readonly #bundle: string;
   readonly #dependencies: Dependencies;
-  readonly #said: Partial<Record<ConditionType, { readonly message: string; readonly cancelEvent?: Cancel }>> = {};
+  readonly #reported: Partial<Record<ConditionType, { readonly message: string; readonly cancel?: Cancel }>> = {};
   readonly #notifications: Record<string, { succeeded: number; failed: number }> = {};
   readonly #since: Partial<Record<ConditionType, number>> = {};
   #steps: readonly Step[] = [];
   #warnings: readonly Warning[] = [];
+  /** It has taken a set, or its first files have been replaced. */
+  #hasApplicationStarted = false;
   #isRolledBack = false;
   #swaps = 0;
   #rollbacks = 0;
@@ -89,21 +91,29 @@ export class Reporter {
   }
 
   #condition(type: ConditionType, result: StepResult | undefined): void {
-    const said = this.#said[type];
-    if (result?.status === 'Unknown' || (result?.status === 'False' && result.message === said?.message)) return;
-    said?.cancelEvent?.();
-    this.#said[type] = undefined;
+    const reported = this.#reported[type];
+    if (result?.status === 'Unknown' || (result?.status === 'False' && result.message === reported?.message)) return;
+    reported?.cancel?.();
+    this.#reported[type] = undefined;
     if (result?.status !== 'False') return;
+
     const { reason, message } = result;
     const { clock, recordEvent } = this.#dependencies;
-    const record = (): void => this.#event('Warning', { reason, message });
     const { transient } = REASONS[reason];
-    this.#said[type] = { message, cancelEvent: transient && recordEvent && clock.after(PATIENCE, record) };
+    // The application starts after its first files, so every healthy pod waits for it.
+    const awaitsStart = transient && !this.#hasApplicationStarted && (type === 'Notified' || type === 'Verified');
+    const onLasting = (): void => {
+      if (awaitsStart) this.log.info({ reason }, message);
+      this.#event('Warning', { reason, message });
+    };
+    const mustWait = awaitsStart || (transient && recordEvent);
+    this.#reported[type] = { message, cancel: mustWait ? clock.after(PATIENCE, onLasting) : undefined };
     // The agent speaks once for all bundles.
     if (SHARED_FAILURES.includes(reason)) return;
-    if (!transient) record();
+    if (!transient) this.#event('Warning', { reason, message });
     // Sources and bugs are logged where they are met.
     if (type === 'Read' || reason === 'InternalError') return;
+    if (awaitsStart) return this.log.debug({ reason }, message);
     if (type !== 'Accepted') return this.log[transient ? 'info' : 'error']({ reason }, message);
     this.#refusals++;
     this.log.warn({ reason }, `refused, and the volume stays as it is: ${message}`);
@@ -126,6 +136,7 @@ export class Reporter {
   swapped(generation: Revision | undefined, isFirst: boolean): void {
     this.#swaps++;
     this.#isRolledBack = false;
+    this.#hasApplicationStarted ||= !isFirst;
     if (!isFirst) this.#deliveringSince = this.#readAt;
     this.#readAt = undefined;
     this.log.info({ files: generation?.files, versions: generation?.versions }, 'wrote a new set of files');
@@ -147,6 +158,7 @@ export class Reporter {
   }
 
   #taken(): void {
+    this.#hasApplicationStarted = true;
     if (this.#deliveringSince === undefined) return;
     const seconds = Math.round(this.#dependencies.clock.elapsed() - this.#deliveringSince) / 1000;
     const { count, totalSeconds } = this.#changes;
@@ -155,7 +167,7 @@ export class Reporter {
   }
 
   stop(): void {
-    for (const said of Object.values(this.#said)) said?.cancelEvent?.();
+    for (const reported of Object.values(this.#reported)) reported?.cancel?.();
   }
 
   #event(type: 'Normal' | 'Warning', { reason, message }: Warning): void {
