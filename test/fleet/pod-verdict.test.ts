@@ -201,6 +201,12 @@ describe('variables', () => {
     expect(await outcome(pod, bundles, { restarted: ['app'] })).toBe('yes');
   });
 
+  it("are not held against a reload companion, which has copies of its server's", async () => {
+    const files = { source: 'secret://web-tls', 'reload-in': 'app', 'reload-command': 'reload' };
+    const pod = await inject({ ...WATCH, ...files, containers: 'app' }, { containers: [container('app', FROM_DB)] });
+    expect(await outcome(pod, [bundleOf(WATCHED_FILE)], { restarted: ['app'] })).toBe('yes');
+  });
+
   it('are not watched just because an annotation says so', async () => {
     const pod = await inject({ volume: 'db' }, { containers: [container('app', { ...FROM_DB, ...MOUNTS_DB })] });
     pod.metadata.annotations['certferry/watch-env'] = 'true';

@@ -8,7 +8,7 @@ import { text } from 'node:stream/consumers';
 import { expect, it } from 'vitest';
 import { PROGRAM } from '../support/build.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
-import { required } from '../support/cluster.ts';
+import { injectedManifest } from '../support/fleet-scene.ts';
 import { toData } from '../support/kube.ts';
 import { podScene } from '../support/pod-scene.ts';
 import { describePod, generatePods, manifestOf, mustPass } from './fleet-oracle/generated-pods.ts';
@@ -69,17 +69,19 @@ async function oldUsesIn(pod, host) {
   return found;
 }
 
-async function runBatch({ stage, cluster, file }, batch) {
+async function runBatch(scene, batch) {
+  const { stage, cluster } = scene;
   const fleet = (...args) => stage.once('fleet', { script, args: ['-n', cluster.name, '--wait', ...args] });
   const applyAll = (items) => cluster.apply({ apiVersion: 'v1', kind: 'List', items });
   await applyAll(batch.flatMap((pod) => secretsOf(pod, false)));
   const [pods, refused] = [[], []];
   for (const pod of batch) {
-    const image = ['--image', required('TEST_IMAGE'), '--image-pull-policy', 'IfNotPresent'];
-    const args = [...image, '-n', cluster.name, '-f', file('pod.json', JSON.stringify(manifestOf(pod)))];
-    const { code, stdout, stderr } = await stage.once('inject', { script, args });
-    if (code !== 0) refused.push({ pod, outcome: 'refused', detail: stderr });
-    else await cluster.apply(stdout).then(() => pods.push(pod));
+    try {
+      await cluster.apply(await injectedManifest(scene, manifestOf(pod), { script }));
+      pods.push(pod);
+    } catch (error) {
+      refused.push({ pod, outcome: 'refused', detail: error.message });
+    }
   }
   const running = await cluster.ready('pod', pods.length);
   const hostOf = ({ name }) => running.find(({ metadata }) => metadata.name === name).status.podIP;

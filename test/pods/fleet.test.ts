@@ -70,7 +70,7 @@ it('passes a healthy pod, and names a pod that is broken in each way with its re
 it('does not count a restart that certferry asked for as a crash', async () => {
   const { cluster, fleet } = await podScene();
   await cluster.putSecret('db', { password: '1' });
-  const settings = { source: 'secret://db', process: 'sleep', signal: 'SIGTERM' };
+  const settings = { source: 'secret://db', process: 'sleep', signal: 'SIGTERM', splay: '0s' };
   await cluster.installWorkload('app', { container: idle(), certferry: { settings } });
   await cluster.ready('app=app');
   expect(await fleet('--wait', '--timeout', '1m')).toMatchObject({ code: 0 });
@@ -140,7 +140,7 @@ it('names the one pod that ignores its reload, and passes once it has reloaded',
     1,
     `certferry: 1 of 3 pods are behind: ${deaf.metadata.name}`,
   ]);
-  expect(stdout).toMatch(/deaf\S+ +behind +notified .* presents another certificate/);
+  expect(stdout).toMatch(/deaf\S+ +behind +notified .* the container "app": port 8443 presents/);
 
   await cluster.exec(deaf, 'app', '/nodejs/bin/node', '-e', "fs.writeFileSync('/tmp/listen', '')");
   expect(await wait(...serves)).toMatchObject({ code: 0 });

@@ -2,6 +2,7 @@
 // of the API server stands in for the way to each pod's port.
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { required } from './cluster.ts';
 import { mayRead } from './kube.ts';
 import { kubeScene } from './places.ts';
 import { until } from './processes.ts';
@@ -92,4 +93,13 @@ export async function fleetScene({ rules = [LIST_PODS, mayRead('secrets', 'web-t
     reasons: async (...args) => byPod(await report(...args), 'reason'),
     codes: async (...args) => byPod(await report(...args), 'reasonCode'),
   };
+}
+
+/** Takes a podScene, and gives what `certferry inject` makes of a manifest. It throws if that is refused. */
+export async function injectedManifest({ stage, cluster, file }, manifest, settings) {
+  const image = ['--image', required('TEST_IMAGE'), '--image-pull-policy', 'IfNotPresent'];
+  const args = [...image, '-n', cluster.name, '-f', file('manifest.json', JSON.stringify(manifest))];
+  const { code, stdout, stderr } = await stage.once('inject', { ...settings, args });
+  if (code !== 0) throw new Error(stderr);
+  return stdout;
 }

@@ -215,13 +215,10 @@ function sidecarsOf({ own, pod: { spec } }: InjectedPod): Sidecar[] {
 }
 
 /** The containers whose variables certferry watches. Only the sidecar's status shows that it does. */
-function watchedContainers({ own, pod, companions }: InjectedPod, { metadata }: V1Pod): string[] {
+function watchedContainers({ own, pod }: InjectedPod, { metadata }: V1Pod): string[] {
   if (!own.some(({ bundles }) => bundles.some(({ settings }) => settings.watchVariables.length > 0))) return [];
   const chosen = (metadata?.annotations?.[annotationOf('containers')] ?? '').split(/[\s,]+/).filter(Boolean);
-  // A companion's variables are copies of its server's.
-  return pod.containers
-    .filter((one) => chosen.length === 0 || chosen.includes(one.name) || companions.includes(one))
-    .map(({ name }) => name);
+  return chosen.length > 0 ? chosen : pod.containers.map(({ name }) => name);
 }
 
 const allContainers = ({ spec }: V1Pod): V1Container[] => [
@@ -234,6 +231,8 @@ function directUsesOf(object: V1Pod, injected: InjectedPod): DirectUse[] {
   const watched = watchedContainers(injected, object);
   return allContainers(object).flatMap((spec) => {
     const container = spec.name;
+    // A companion only logs in to its server, and finds a password that has changed by itself.
+    if (injected.companions.some(({ name }) => name === container)) return [];
     const isCertferry = isOwn(injected, container);
     const isWatched = !isCertferry && watched.includes(container);
     const mounted = isCertferry ? [] : mountedVolumes(spec, object.spec?.volumes).flatMap(objectsInVolume);
