@@ -7,7 +7,6 @@ import { AWS_ISOLATION, awsAccount } from '../support/moto.ts';
 import { needs } from '../support/needs.ts';
 import { readerOf } from '../support/pod-scene.ts';
 import { secretValue } from '../support/secrets.ts';
-import { tool } from '../support/tools.ts';
 
 const idle = () => shellContainer('exec sleep 1000');
 
@@ -57,8 +56,7 @@ needs('aws')('with AWS (emulated)', () => {
     const endpoint = required('TEST_AWS_ENDPOINT');
     const account = await awsAccount(endpoint);
     const aws = { ...account.keys, ...AWS_ISOLATION, AWS_ENDPOINT_URL: endpoint, AWS_REGION: 'us-east-1' };
-    const adapt = (text) => text.replace(/^aws /m, `${tool('aws')} `);
-    const { guide, save, clusters } = await readerOf('revoke-a-credential', ['eu'], { adapt, env: aws });
+    const { guide, save, clusters } = await readerOf('revoke-a-credential', ['eu'], {});
     const [cluster] = clusters;
     await putTls(cluster, issue());
     await Promise.all([
@@ -68,7 +66,7 @@ needs('aws')('with AWS (emulated)', () => {
     await cluster.putConfigMap('roots', { 'ca.crt': newCa().cert });
     const bundles = {
       tls: { cert: 'secret://web-tls', ca: 'configmap://roots', process: 'peer', verifyAddress: '127.0.0.1:8443' },
-      db: { source: 'secret://db', process: 'peer', signal: 'SIGTERM' },
+      db: { source: 'secret://db', process: 'peer', signal: 'SIGTERM', splay: '0s' },
       kafka: { source: 'aws-sm://prod/kafka', process: 'peer' },
     };
     const env = Object.entries(aws).map(([name, value]) => ({ name, value }));
@@ -81,11 +79,14 @@ needs('aws')('with AWS (emulated)', () => {
       cluster.exec(pod, 'app', '/nodejs/bin/node', '-p', `fs.readFileSync('/var/run/certferry/certs/${path}', 'utf8')`);
 
     const [leaf, password, apiKey] = [issue(), secretValue(), secretValue()];
-    save({ 'new.crt': leaf.cert, 'new.key': leaf.key, password, 'new.json': JSON.stringify({ password: apiKey }) });
-    expect(await guide.run('A certificate')).toMatch(new RegExp(`${leaf.serial}[^]*safe to revoke\\n$`));
-    expect(await guide.run('A password in a Secret')).toMatch(/safe to revoke\n$/);
+    save({ 'new.crt': leaf.cert, 'new.key': leaf.key });
+    expect(await guide.run('Store the new one, and wait')).toMatch(new RegExp(`${leaf.serial}[^]*safe to revoke\\n$`));
+    await cluster.putSecret('db', { password });
+    expect(await guide.shell('certferry fleet --uses secret://db --wait')).toMatch(/ taken /);
     expect(await held('db/password')).toBe(`${password}\n`);
-    expect(await guide.run('A password in AWS')).toMatch(/every application was told\n$/);
+    await account.put('prod/kafka', { password: apiKey });
+    const ofAws = `certferry fleet -n ${cluster.name} --uses aws-sm://prod/kafka --wait --allow-unverified`;
+    expect(await guide.shell(ofAws)).toMatch(/ unverified /);
     expect(await held('kafka/password')).toBe(`${apiKey}\n`);
     expect(guide.unused()).toEqual([]);
   });

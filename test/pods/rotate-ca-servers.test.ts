@@ -1,13 +1,16 @@
 // `rotate-ca` with no flag over real servers, each with only certferry/volume and certferry/app.
 import { expect, it } from 'vitest';
+import { parse } from 'yaml';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { RESTRICTED, nodeContainer, required, restartsOf } from '../support/cluster.ts';
+import { docBlock } from '../support/docs.ts';
 import { injectedManifest } from '../support/fleet-scene.ts';
 import { toData } from '../support/kube.ts';
 import { podScene } from '../support/pod-scene.ts';
 
 const [CERT, KEY, CAS] = ['/tls/tls.crt', '/tls/tls.key', '/roots/ca.crt'];
 const TEMPORARY = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path /tmp/${name};`);
+const VOLUMES = parse(docBlock('tasks/rotate-a-ca.md', 'Keep trust apart from the leaves'))['certferry/volume'];
 const [old, next] = [newCa('old'), newCa('new')];
 
 /** Each demands a client certificate. */
@@ -46,7 +49,7 @@ function podOf(name, annotations, port, container) {
   return {
     apiVersion: 'v1',
     kind: 'Pod',
-    metadata: { name, labels: { pki: name }, annotations: { 'certferry/volume': 'tls,roots', ...annotations } },
+    metadata: { name, labels: { pki: name }, annotations: { 'certferry/volume': VOLUMES, ...annotations } },
     spec: {
       terminationGracePeriodSeconds: 0,
       containers: [

@@ -1,16 +1,15 @@
 // "Rotating a CA", run from its page. Two namespaces stand for two clusters, unless TEST_SECOND_KUBECONFIG names another.
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
-import { parse } from 'yaml';
-import { readAnnotations } from '../../src/inject/annotations.ts';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
-import { shellContainer } from '../support/cluster.ts';
+import { required } from '../support/cluster.ts';
 import { toData, uniqueName } from '../support/kube.ts';
 import { startMesh } from '../support/mesh.ts';
 import { readerOf } from '../support/pod-scene.ts';
 import { freePort } from '../support/processes.ts';
 
 const SECOND = process.env.TEST_SECOND_KUBECONFIG;
+const READ_CAS = "fs.readFileSync('/var/run/certferry/certs/ca.crt', 'utf8')";
 const [old, next, third] = ['old', 'new', 'third'].map((name) => newCa(name));
 
 const putLeaf = (cluster, issuer) =>
@@ -32,7 +31,6 @@ it('rotates a root with no failed handshake, though it is killed, undone and cut
     text
       .replace(/ -A(?! -l)/, '')
       .replaceAll('pki=internal', `'${selector}'`)
-      .replace('nginx', 'peer')
       .replace('--reissue', '--pause 1s --reissue');
   const reader = await readerOf('rotate-a-ca', ['eu', 'us'], { adapt, kubeconfigs: { us: SECOND } });
   const { stage, guide, save, clusters } = reader;
@@ -41,9 +39,14 @@ it('rotates a root with no failed handshake, though it is killed, undone and cut
   const both = (...roots) => Array(2).fill(roots.map(({ cert }) => cert).join(''));
 
   await inEach((cluster) => Promise.all([putRoots(cluster, old), putLeaf(cluster, old)]));
-  const { settings } = readAnnotations(parse(guide.take('Keep trust apart from the leaves')));
-  const idle = { container: shellContainer('exec sleep 1000'), certferry: { settings: { ca: settings.ca } } };
-  await clusters[0].installWorkload(`${web}-client`, idle);
+  // The test of real servers uses the page's annotations. These pods are the library chart's.
+  guide.take('Keep trust apart from the leaves');
+  const settings = { cert: 'secret://web-tls', ca: 'configmap://roots', process: 'peer', verifyAddress: 'auto' };
+  const hook = 'http.createServer((_, response) => response.end()).listen(8080)';
+  await clusters[0].installWorkload(`${web}-client`, {
+    container: { image: required('TEST_IMAGE'), command: ['/nodejs/bin/node', '-e', hook] },
+    certferry: { settings: { ca: settings.ca, reloadUrl: 'http://127.0.0.1:8080/' } },
+  });
   const mesh = await startMesh(SECOND ? clusters.map((cluster) => [cluster]) : [clusters], web, settings);
   const [client] = await clusters[0].ready(`app=${web}-client`);
   await mesh.expectIssuer('old');
@@ -81,7 +84,7 @@ it('rotates a root with no failed handshake, though it is killed, undone and cut
   save({ 'eu.crt': eu.cert, 'eu.key': eu.key, 'us.crt': us.cert, 'us.key': us.key });
   expect(await mesh.whileReplacingAPod(() => guide.run('Run the command'))).toContain('Done');
   await mesh.expectIssuer('new');
-  expect(await clusters[0].exec(client, 'app', 'cat', '/var/run/certferry/certs/ca.crt')).toBe(next.cert);
+  expect(await clusters[0].exec(client, 'app', '/nodejs/bin/node', '-p', READ_CAS)).toBe(`${next.cert}\n`);
   const inventory = await guide.run('Look for pods that the label missed');
   expect([inventory.includes('CN=new'), inventory.includes('CN=old')]).toEqual([true, false]);
 
