@@ -1,10 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
-import { APPLICATIONS, clientOf, type Application } from '../../src/apps/known-servers.ts';
+import { APPLICATIONS, type Application } from '../../src/apps/known-servers.ts';
 import { KUBERNETES_NAME } from '../../src/config/parse-reference.ts';
-import { BUNDLE_SETTINGS, PROCESS_SETTINGS } from '../../src/config/settings.ts';
+import { BUNDLE_SETTINGS, PROCESS_SETTINGS, takesReferences } from '../../src/config/settings.ts';
 import { WORKLOAD_KINDS } from '../../src/config/workload.ts';
-import { takesReferences } from '../../src/config/settings.ts';
 import { CA_TARGETS } from '../../src/inject/rules.ts';
 import { DRAFT, bundles, count, flag, object, properties, text, texts } from './schema.ts';
 
@@ -29,6 +28,7 @@ function valuesSchema(): object {
       settings: object(settings),
       bundles: bundles({}),
       pods: { type: 'array', items: { type: 'string', pattern: KUBERNETES_NAME.source } },
+      shareProcessNamespace: flag,
       runAsUser: { anyOf: [orNull(count), { const: 'platform' }] },
       runAsGroup: orNull(count),
       fsGroup: orNull(count),
@@ -53,7 +53,8 @@ function valuesSchema(): object {
   };
 }
 
-const reloadOf = (row: Application): string => (clientOf(row) ? 'client' : row.reload ? 'signal' : 'none');
+/** A server with both a client and a signal is signalled only if the settings name its process, as in injection. */
+const reloadOf = (row: Application): string => (row.client ? 'client' : row.signal ? 'signal' : 'none');
 
 /** What the chart's templates must know to derive the pod and its RBAC from the settings. */
 const tables = {

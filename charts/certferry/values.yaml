@@ -14,8 +14,8 @@ image:
   tag: ''
   pullPolicy: IfNotPresent
 
-# certferry's settings, by config key: source, process, roleArn and so on. With `bundles`, they are the defaults.
-# A null unsets one. `events: true` also grants create and patch on Events.
+# certferry's settings, by config key: source, app, roleArn and so on. With `bundles`, they are the defaults.
+# A null unsets one.
 settings: {}
 
 # Several bundles, as in the config file. They go into a ConfigMap, so an edit restarts no pod.
@@ -23,6 +23,10 @@ settings: {}
 
 # For {pod} in a reference: the name of each pod, such as [db-0, db-1], so that the Role can name its objects.
 # pods: []
+
+# Allows shared processes, which a signal needs. The pod gets them only if the settings send one.
+# Do not allow them if two containers run as one user, or if a container must be process 1.
+shareProcessNamespace: false
 
 # Signals need the application's user. The group must differ from the application's,
 # or the application could read the sidecar's token through /proc.
@@ -36,7 +40,7 @@ port: 9753
 
 serviceAccount:
   create: true
-  # Empty means `name`.
+  # Empty means `name`. No Role is bound to `default`, which other pods share.
   name: ''
   # The pod's own role under IRSA. The role that reads is `settings.roleArn`.
   irsaRoleArn: ''

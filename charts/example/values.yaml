@@ -9,9 +9,10 @@ nginx:
 certferry:
   # nginx runs as this user too, so that it can be signalled.
   runAsUser: 101
+  # nginx is the pod's only container, and does not need to be process 1.
+  shareProcessNamespace: true
   # A source in a namespace that does not exist stops an upgrade before it changes anything, and is named.
   rbac: { missingNamespaces: fail }
   settings:
     source: secret://web-tls
-    process: nginx
-    verifyAddress: 127.0.0.1:8443
+    app: nginx

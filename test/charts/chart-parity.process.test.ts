@@ -1,14 +1,14 @@
 // The library chart against injection, which uses the sidecar's own parser.
 import { expect, it } from 'vitest';
+import { version } from '../../package.json';
 import { OPTIONS } from '../../src/config/reference-options.ts';
-import { BUNDLE_SETTINGS, flagOf } from '../../src/config/settings.ts';
+import { BUNDLE_SETTINGS, flagOf, takesReferences } from '../../src/config/settings.ts';
 import { CA_TARGET_KINDS } from '../../src/config/spec.ts';
-import { takesReferences } from '../../src/config/settings.ts';
 import { renderChart } from '../support/helm.ts';
 import { containersIn, grantedBy, injected, permissionsIn, webPod } from '../support/injection.ts';
 import { needs } from '../support/needs.ts';
 
-const EXAMPLE = { source: 'secret://web-tls', process: 'nginx', verifyAddress: '127.0.0.1:8443' };
+const EXAMPLE = { source: 'secret://web-tls', app: 'nginx' };
 const isOurs = ({ name }) => name.startsWith('certferry');
 
 /** The example chart, and its pod without certferry put through injection with the same settings. */
@@ -37,7 +37,7 @@ async function bothWays({ settings = {}, mode = 'native', bundles, ...values }) 
     volumes: chart.pod.volumes.filter((volume) => !isOurs(volume)),
   });
   const { spec, rules } = await injected(plain, {
-    image: 'certferry:0.3.0',
+    image: `certferry:${version}`,
     imagePullPolicy: 'IfNotPresent',
     platformIds: values.runAsUser === 'platform',
   });
@@ -78,9 +78,13 @@ needs('helm')('the library chart', () => {
     { runAsUser: 'platform' },
     { settings: { trial: '10s', canary: 'web', healthUrl: 'http://127.0.0.1:8080/', healthHeaders: 'Accept: a, b' } },
     { mode: 'classic', settings: { tryUpstream: 'https://api.example.com/', rollout: 'rollout/web' } },
-    { settings: { app: 'nginx', process: null } },
-    { settings: { app: 'etcd', process: null, trial: '0s' } },
-    { settings: { source: null, cert: 'aws-sm://web', process: null, reloadUrl: 'http://127.0.0.1/$(A)' } },
+    { settings: { app: null, process: 'nginx', verifyAddress: '127.0.0.1:8443' } },
+    { settings: { app: 'etcd', trial: '0s', events: false } },
+    { settings: { process: '' } },
+    { settings: { app: null, source: null, ca: 'configmap://roots' } },
+    { settings: { app: null, source: 'aws-sm://web', events: true } },
+    { mode: 'init', settings: { canary: 'web', trial: '10s', healthUrl: 'http://127.0.0.1:8080/' } },
+    { settings: { source: null, cert: 'aws-sm://web', reloadUrl: 'http://127.0.0.1/$(A)' } },
     { settings: { source: null, selector: 'a=b' } },
     { settings: { source: null, selector: 'a=b', namespaces: ['shop', 'pki'], ca: 'configmap://roots' } },
     { settings: { source: null, selector: 'a=b', namespaces: '*' } },
@@ -124,7 +128,11 @@ needs('helm')('the library chart', () => {
       bundles,
       settings: { selector: 'a=b', namespaces: 'pki', publishCa: 'crd/a.b' },
     });
-    expect(needed).toEqual(['pki: list,watch /secrets *', 'shop: get,list,watch /secrets own']);
+    expect(needed).toEqual([
+      'pki: list,watch /secrets *',
+      'shop: create,patch /events *',
+      'shop: get,list,watch /secrets own',
+    ]);
     expect(granted).toEqual([...needed, 'shop: get,list,watch /configmaps web-certferry'].sort());
   });
 
@@ -133,6 +141,6 @@ needs('helm')('the library chart', () => {
     const { granted, needed } = await bothWays({
       settings: Object.fromEntries(keys.map((key) => [key, `secret://${key.toLowerCase()}#a`])),
     });
-    expect([granted, granted.length]).toEqual([needed, keys.length]);
+    expect([granted, granted.length]).toEqual([needed, keys.length + 1]);
   });
 });

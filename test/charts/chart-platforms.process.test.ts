@@ -1,5 +1,4 @@
 // What managed clusters and GitOps tools do to the charts.
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { get } from 'node:https';
@@ -25,10 +24,19 @@ async function injectorRelease() {
     KUBECONFIG: writeKubeconfig(stage.path('kubeconfig'), { ...cluster, namespace: home.name }),
   };
   stage.after(() => helm(['uninstall', 'certferry'], { env }));
-  const upgrade = (namespaces, chart = 'charts/injector') =>
-    helm(['upgrade', '--install', 'certferry', chart, `--set=namespaces={${namespaces.map(({ name }) => name)}}`], {
-      env,
-    });
+  const upgrade = (namespaces) =>
+    helm(
+      [
+        'upgrade',
+        '--install',
+        'certferry',
+        'charts/injector',
+        `--set=namespaces={${namespaces.map(({ name }) => name)}}`,
+      ],
+      {
+        env,
+      },
+    );
   async function asks({ name }, pod = plainPod()) {
     const { refusal = '' } = await submit(cluster, 'POST', `${collectionOf(pod, name)}?dryRun=All`, pod);
     return refusal.includes('pods.injector.certferry');
@@ -43,16 +51,12 @@ async function injectorRelease() {
       await home.call('PUT', `${path}?fieldManager=admissionsenforcer`, object);
     }
   }
-  return { stage, home, shop, other, upgrade, asks, rewriteSelectors };
+  return { home, shop, other, upgrade, asks, rewriteSelectors };
 }
 
 needs('helm', 'etcd')('the charts', () => {
   it('upgrade, and take another namespace, after another field manager has changed the selectors', async () => {
-    const { stage, home, shop, other, upgrade, asks, rewriteSelectors } = await injectorRelease();
-    execFileSync('tar', ['-x', '-C', stage.path()], {
-      input: execFileSync('git', ['archive', 'de9e2e3', 'charts'], { cwd: ROOT }),
-    });
-    await upgrade([shop], stage.path('charts/injector'));
+    const { home, shop, other, upgrade, asks, rewriteSelectors } = await injectorRelease();
     await upgrade([shop]);
     await expect.poll(() => asks(shop)).toBe(true);
     expect([await asks(other), await asks(home)]).toEqual([false, false]);

@@ -1,14 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import { expect, inject, it } from 'vitest';
 import { readOptions } from '../../src/config/options.ts';
-import { ROOT } from '../support/build.ts';
-import { helm, objectsIn, renderChart } from '../support/helm.ts';
+import { helm, renderChart } from '../support/helm.ts';
 import { grantedBy, variablesOf } from '../support/injection.ts';
 import { newNamespace, uniqueName, writeKubeconfig } from '../support/kube.ts';
 import { needs } from '../support/needs.ts';
-import { RELEASED } from '../support/released.ts';
 import { scene } from '../support/scene.ts';
 
+const DEFAULT_ACCOUNT = { create: false, name: 'default' };
 const ids = ({ pod }) => JSON.stringify(pod).match(/"(runAsUser|runAsGroup|fsGroup)":\d+/g);
 
 async function release() {
@@ -24,8 +22,6 @@ async function release() {
   const roles = async (name) =>
     (await namespace.call('GET', `/apis/rbac.authorization.k8s.io/v1/namespaces/${name}/roles`)).items;
   return {
-    stage,
-    env,
     namespace,
     upgrade,
     roles,
@@ -63,46 +59,58 @@ needs('helm', 'etcd')('the library chart', () => {
     [{ settings: { roleArn: null } }, /schema/],
     [{ settings: { source: 'secret://{pod}-tls' } }, /List the pods' names in certferry.pods/],
     [{ settings: { rollout: 'self' }, rbac: { rollout: true } }, /Write rollout as KIND\/NAME/],
-    [{ settings: { app: 'Redis', process: null } }, /annotation certferry\/app.*or set reloadCommand or rollout/],
+    [{ settings: { app: 'Redis' } }, /annotation certferry\/app.*or set reloadCommand or rollout/],
+    [{ settings: { app: 'postgres' } }, /postgres is reloaded by its own client/],
+    [{ shareProcessNamespace: false }, /a signal needs shared processes.*certferry.shareProcessNamespace=true/],
+    [{ shareProcessNamespace: false, settings: { app: null }, bundles: { a: { pidFile: '/a' } } }, /shared processes/],
+    [{ serviceAccount: DEFAULT_ACCOUNT }, /"default" would gain it. Set certferry.serviceAccount.name/],
+    [{ settings: { dir: 'tls' } }, /settings.dir: "tls" is not the absolute path/],
     [{ bundles: { a: { watchVariables: 'a' } } }, /annotation certferry\/watch-env/],
   ])('refuses %j', (values, message) => expect(renderChart(values)).rejects.toThrow(message));
 
-  it("upgrades the last release with its values reused, and changes only the image, the pod's UID and the startup probe", async () => {
-    const { stage, env } = await release();
-    execFileSync('tar', ['-x', '-C', stage.path()], {
-      input: execFileSync('git', ['archive', RELEASED, 'charts'], { cwd: ROOT }),
-    });
-    const team = await newNamespace(inject('cluster'));
-    const certferry = {
-      bundles: { a: { ca: `configmap://${team.name}/roots`, rollout: 'deployment/web' } },
-      rbac: { rollout: true },
-    };
-    const installed = async () => {
-      const objects = objectsIn(await helm(['get', 'manifest', 'web'], { env }));
-      const [sidecar] = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec.initContainers;
-      sidecar.env = sidecar.env.filter(({ name }) => name !== 'POD_UID');
-      delete sidecar.startupProbe;
-      sidecar.image = sidecar.image.replace(/:[\d.]+$/, '');
-      return objects;
-    };
-    await helm(['install', 'web', stage.path('charts/example'), '-f', '-'], {
-      env,
-      input: JSON.stringify({ certferry }),
-    });
-    const before = await installed();
-    await helm(['upgrade', 'web', 'charts/example', '--reuse-values'], { env });
-    expect(await installed()).toEqual(before);
-  });
-
-  it("makes one Lease for a canary, and leaves the canary's state alone in an upgrade", async () => {
-    const { namespace, upgrade } = await release();
+  it("makes a canary's Lease and Secret once, and leaves what they hold alone in an upgrade", async () => {
+    const { namespace, upgrade, roles } = await release();
     const lease = `/apis/coordination.k8s.io/v1/namespaces/${namespace.name}/leases/web`;
-    const values = { settings: { trial: '10s', canary: 'web' }, bundles: { a: {}, b: {} } };
+    const secret = `${namespace.core}/secrets/certferry-web`;
+    const values = { settings: { canary: 'web' }, bundles: { a: {}, b: {} } };
     await upgrade(values);
+    const [{ rules }] = await roles(namespace.name);
+    expect(rules.filter(({ resourceNames }) => resourceNames?.includes('certferry-web'))).toMatchObject([
+      { resources: ['secrets'], verbs: ['get', 'patch'] },
+    ]);
+    const empty = await namespace.call('GET', secret);
+    expect([empty.type, empty.data]).toEqual(['Opaque', undefined]);
     const metadata = { annotations: { 'certferry/canary': '{"a":1}' } };
+    const data = { 'a.json': btoa('kept') };
     const { metadata: written } = await namespace.call('PATCH', lease, { metadata });
+    await namespace.call('PATCH', secret, { data });
     await upgrade({ ...values, port: 9000, rbac: { create: false } });
     expect((await namespace.call('GET', lease)).metadata).toMatchObject({ ...metadata, uid: written.uid });
+    expect(await namespace.call('GET', secret)).toMatchObject({ data, metadata: { uid: empty.metadata.uid } });
+  });
+
+  it.each([
+    ['/etc/tls/', {}, undefined, { mountPath: '/etc/tls', subPath: 'certs' }],
+    ['/var/run/certferry-tls', {}, undefined, { mountPath: '/var/run/certferry-tls', subPath: 'certs' }],
+    ['/var/run/certferry/tls', {}, '/var/run/certferry/tls', { mountPath: '/var/run/certferry' }],
+    [
+      '/tmp/tls',
+      { volumeMounts: [{ name: 'tmp', mountPath: '/tmp' }] },
+      '/tmp/tls',
+      { mountPath: '/var/run/certferry' },
+    ],
+  ])('has the sidecar write where the application finds the dir %s', async (dir, values, written, mount) => {
+    const { pod } = await renderChart({ settings: { dir }, ...values });
+    expect(variablesOf(pod.initContainers[0]).CERTFERRY_DIR).toBe(written);
+    expect(pod.containers[0].volumeMounts.at(-1)).toEqual({ name: 'certferry', readOnly: true, ...mount });
+  });
+
+  it('shares no processes and needs no consent, and may use the default account, where nothing calls for either', async () => {
+    const settings = { source: 'aws-sm://web', reloadUrl: 'http://127.0.0.1/reload' };
+    for (const shareProcessNamespace of [true, false]) {
+      const chart = await renderChart({ settings, shareProcessNamespace, serviceAccount: DEFAULT_ACCOUNT });
+      expect([chart.pod.shareProcessNamespace, chart.all('RoleBinding')]).toEqual([undefined, []]);
+    }
   });
 
   it('passes on headers as lines, and names the object of each pod', async () => {
@@ -120,6 +128,7 @@ needs('helm', 'etcd')('the library chart', () => {
     expect(spec.healthHeaders.map((header) => header.join(': '))).toEqual(healthHeaders);
     expect(spec.source).toMatchObject([{ label: 'secret://db-1-tls' }]);
     expect(grantedBy(objects).map((rule) => rule.split('/')[1])).toEqual([
+      'events *',
       'configmaps roots',
       'secrets db-0-tls',
       'secrets db-1-tls',

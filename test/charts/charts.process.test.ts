@@ -13,7 +13,7 @@ const grants = (chart) =>
     .all('Role')
     .flatMap(({ metadata, rules }) =>
       rules.map(
-        ({ verbs, resources, resourceNames }) => `${metadata.namespace}: ${verbs} ${resources} ${resourceNames}`,
+        ({ verbs, resources, resourceNames }) => `${metadata.namespace}: ${verbs} ${resources} ${resourceNames ?? '*'}`,
       ),
     );
 
@@ -39,7 +39,7 @@ needs('helm')('the charts', () => {
       { name: 'certferry', mountPath: '/var/run/certferry', readOnly: true },
     ]);
     expect(pod.volumes.find(({ name }) => name === 'certferry').emptyDir.medium).toBe('Memory');
-    expect(grants(chart)).toEqual(['shop: get,list,watch secrets web-tls']);
+    expect(grants(chart)).toEqual(['shop: create,patch events *', 'shop: get,list,watch secrets web-tls']);
   });
 
   it.each([
@@ -66,7 +66,7 @@ needs('helm')('the charts', () => {
   it('give no token and no Role to a pod that reads only AWS, and annotate it for IRSA', async () => {
     const irsaRoleArn = 'arn:aws:iam::111122223333:role/pod';
     const chart = await renderChart({
-      settings: { source: 'aws-sm://prod/web', process: '' },
+      settings: { source: 'aws-sm://prod/web', app: null },
       serviceAccount: { irsaRoleArn },
     });
     expect([grants(chart), names(chart.pod.volumes), chart.pod.shareProcessNamespace]).toEqual([
@@ -107,6 +107,7 @@ needs('helm')('the charts', () => {
     expect(grants(after).sort()).toEqual([
       'payments: get,list,watch secrets gateway-tls',
       'search: get,list,watch secrets gateway-tls',
+      'shop: create,patch events *',
       'shop: get,list,watch configmaps b,web-certferry',
       'shop: get,list,watch secrets a',
     ]);

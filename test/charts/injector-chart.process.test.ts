@@ -34,10 +34,27 @@ needs('helm')("the injector's chart", () => {
     const chart = await renderInjector({ tls: { secretName: 'mine' }, certferry, nodeSelector: { pool: 'system' } });
     expect(chart.all('Secret')).toEqual([]);
     expect(settingsOf(chart).CERTFERRY_SOURCE).toBe('secret://mine');
-    expect(chart.one('Role').rules).toMatchObject([{ resourceNames: ['mine'] }]);
+    expect(chart.one('Role').rules).toMatchObject([{ resources: ['events'] }, { resourceNames: ['mine'] }]);
     const { containers, nodeSelector } = podOf(chart);
     expect([containers[0].image, nodeSelector]).toEqual(['example.com/c:7', { pool: 'system' }]);
     expect(containers[0].args.join(' ')).toMatch(/--image=example.com\/c:7 .*--resources={"limits":{"memory":"1Gi"}/);
+  });
+
+  it('grants the rights of refreshMounts only on request, in the served namespaces, and not to the webhook', async () => {
+    const listsSecrets = (rule) => rule.resources.includes('secrets') && !rule.resourceNames;
+    const grants = async (values) => {
+      const { objects } = await renderInjector(values);
+      const roles = objects.filter(({ rules }) => rules?.some(listsSecrets)).map(({ metadata }) => metadata.name);
+      return objects
+        .filter(({ roleRef }) => roles.includes(roleRef?.name))
+        .map(({ metadata, subjects }) => `${metadata.namespace ?? 'cluster'}: ${subjects.map(({ name }) => name)}`);
+    };
+    expect(await grants({})).toEqual([]);
+    expect(await grants({ refreshMounts: true })).toEqual(['cluster: certferry-refresh-mounts']);
+    expect(await grants({ refreshMounts: true, namespaces: ['shop', 'search'] })).toEqual([
+      'shop: certferry-refresh-mounts',
+      'search: certferry-refresh-mounts',
+    ]);
   });
 
   it('stops waiting for the API server before the API server stops waiting for it', async () => {
@@ -45,7 +62,9 @@ needs('helm')("the injector's chart", () => {
   });
 
   it('shares no name with a release in another namespace', async () => {
-    const charts = await Promise.all(['a', 'b'].map((namespace) => renderInjector({}, { namespace })));
+    const charts = await Promise.all(
+      ['a', 'b'].map((namespace) => renderInjector({ refreshMounts: true }, { namespace })),
+    );
     const names = charts.flatMap(({ objects }) =>
       objects.map(({ kind, metadata }) => `${kind} ${metadata.namespace} ${metadata.name}`),
     );

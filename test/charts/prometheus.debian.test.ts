@@ -66,6 +66,20 @@ describeIf(fs.existsSync(PROMTOOL) && hasTool('helm'), 'promtool or helm is miss
       await expectRulesToPass(stage, ofWebhook('PrometheusRule').spec, tests);
     });
 
+    it('sees an alert fire when refreshMounts does not watch, or is gone', async () => {
+      const certferry = { alerts: { enabled: true }, podMonitor: { enabled: true } };
+      const chart = await renderInjector({ certferry, refreshMounts: true });
+      const named = (kind, end) => chart.all(kind).find(({ metadata }) => metadata.name.endsWith(end));
+      const jobOf = (end) => `{job="injector/${named('PodMonitor', end).metadata.name}"}`;
+      const up = { [`up${jobOf('-webhook')}`]: '1+0x15' };
+      const watching = `certferry_refresh_mounts_watching${jobOf('-refresh-mounts')}`;
+      await expectRulesToPass(scene(), named('PrometheusRule', '-webhook').spec, [
+        alertTest({ ...up, [watching]: '1+0x15' }, '14m'),
+        alertTest({ ...up, [watching]: '0+0x15' }, '14m', 'CertferryRefreshMountsDown'),
+        alertTest(up, '14m', 'CertferryRefreshMountsDown'),
+      ]);
+    });
+
     it('sees each alert fire for a fault that lasts, and none for a healthy pod or a passing fault', async () => {
       const stage = scene();
       const chart = await renderChart({ alerts: { enabled: true }, podMonitor: { enabled: true } });
@@ -86,13 +100,15 @@ describeIf(fs.existsSync(PROMTOOL) && hasTool('helm'), 'promtool or helm is miss
       const condition = (type, reason, values = '1+0x30', status = 'False') => ({
         [`bundle_condition{type="${type}",status="${status}",reason="${reason}",`]: values,
       });
+      const evidence = (kind, result, values = '1+0x30') => ({
+        [`bundle_evidence{kind="${kind}",result="${result}",port="443",`]: values,
+      });
       const lately = '_x26 1+0x4';
       const cases = [
         [{}, undefined],
         [refusal, undefined],
         [{ 'certificate_expiration_timestamp_seconds{kind="leaf",': `${10 * DAY}+0x30` }, 'CertferryExpiringSoon'],
         [{ 'source_last_success_timestamp_seconds{': '0+0x30' }, 'CertferrySourceStale'],
-        [{ ...refusal, 'bundle_settled{': '1+0x19 0+0x10' }, 'CertferryChangeRefused'],
         // The refusal is over, and something else holds the bundle up.
         [{ ...refusal, 'bundle_settled{': '1+0x19 0+0x10', ...condition('Accepted', 'SetAccepted', '1+0x30', 'True') }],
         [{ 'bundle_settled{': '0+0x30' }, 'CertferryNotSettled'],
@@ -117,6 +133,13 @@ describeIf(fs.existsSync(PROMTOOL) && hasTool('helm'), 'promtool or helm is miss
           ['Notified', 'ProcessNotFound', 'CertferryReloadFailing'],
           ['Verified', 'OtherLeafServed', 'CertferryReloadFailing'],
         ].flatMap(([type, reason, alert]) => [[condition(type, reason), alert], [condition(type, reason, lately)]]),
+        [
+          { ...evidence('handshake', 'old'), ...condition('Verified', 'ListenerNotReloaded') },
+          'CertferryOldValueInUse',
+        ],
+        [{ ...evidence('ca-list', 'old'), ...condition('Verified', 'OldCasAccepted') }, 'CertferryOldValueInUse'],
+        [evidence('handshake', 'old', lately)],
+        [{ ...evidence('handshake', 'new'), ...evidence('reload', 'old'), ...evidence('signal', 'unknown') }],
         // A crashing application: the reason never lasts, but the fault does.
         [
           {

@@ -55,11 +55,7 @@ spec:
             summary: "{{ $bundle }} gets no answer from {{ "{{ $labels.source }}" }}."
         - alert: CertferryChangeRefused
           {{- /* A pair that arrives in two steps is refused for a moment, which is no cause for alarm. */}}
-          {{- /* The second half is for an older sidecar, which has no conditions. */}}
-          expr: >-
-            {{ printf $failed `type="Accepted"` }}
-            or (increase(certferry_refusals_total{ {{- $job -}} }[30m]) > 0 and certferry_bundle_settled == 0
-            unless ignoring (type, status, reason) certferry_bundle_condition)
+          expr: {{ printf $failed `type="Accepted"` | quote }}
           for: 3m
           labels: { severity: warning }
           annotations:
@@ -87,11 +83,19 @@ spec:
             summary: "{{ $bundle }} has damaged or expired files, or cannot write new ones."
             description: {{ include "certferry.reasons" . }}
         - alert: CertferryReloadFailing
-          expr: {{ printf $failed `type=~"Notified|Verified"` | quote }}
+          expr: {{ printf $failed `type=~"Notified|Verified",reason!~"ListenerNotReloaded|OldCasAccepted"` | quote }}
           for: 10m
           labels: { severity: warning }
           annotations:
             summary: "{{ $bundle }} cannot confirm that the application has its files."
+            description: {{ include "certferry.reasons" . }}
+        - alert: CertferryOldValueInUse
+          {{- /* Only what is seen on the wire. The evidence of a reload outlives a restart of its container. */}}
+          expr: max without (kind, result) (certferry_bundle_evidence{ {{- $job }},result="old",kind=~"handshake|ca-list"})
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: "{{ $bundle }} has new files, but port {{ "{{ $labels.port }}" }} still uses the old leaf or CAs."
             description: {{ include "certferry.reasons" . }}
         - alert: CertferryRolledBack
           expr: {{ printf $failed `type="Proven",reason="RolledBack"` | quote }}

@@ -99,7 +99,11 @@ volumeMounts:
 {{- end }}
 
 {{- define "certferry.volumeMounts" -}}
+{{- with include "certferry.applicationDir" . -}}
+- { name: certferry, mountPath: {{ quote . }}, subPath: certs, readOnly: true }
+{{- else -}}
 - { name: certferry, mountPath: /var/run/certferry, readOnly: true }
+{{- end }}
 {{- end }}
 
 {{- define "certferry.volumes" -}}

@@ -103,26 +103,40 @@ tables.json is generated from certferry's own tables, and a test holds the resul
 {{- toJson $needs }}
 {{- end }}
 
-{{- define "certferry.canaryNeeds" -}}
-{{- $needs := list }}
-{{- range $bundle := include "certferry.bundles" . | fromJsonArray }}
-{{- with and (ne $.Values.certferry.mode "init") (get $bundle "canary" | trim) }}
-{{- $needs = append $needs (dict "scope" $.Release.Namespace "group" "coordination.k8s.io" "resource" "leases" "verbs" "get list watch patch" "name" .) }}
-{{- end }}
-{{- end }}
-{{- uniq $needs | toJson }}
+{{/* The names of the canaries. */}}
+{{- define "certferry.canaries" -}}
+{{- $names := list }}
+{{- range include "certferry.bundles" . | fromJsonArray }}{{ $names = append $names (get . "canary" | trim) }}{{ end }}
+{{- compact $names | uniq | toJson }}
 {{- end }}
 
-{{- define "certferry.eventNeeds" -}}
-{{- $need := dict "scope" .Release.Namespace "group" "" "resource" "events" "verbs" "create patch" }}
-{{- empty (include "certferry.isOn" (include "certferry.settings" . | fromJson).events) | ternary list (list $need) | toJson }}
+{{/* Never `create` on a Secret, with which the pod could have a token made for any service account. */}}
+{{- define "certferry.canaryNeeds" -}}
+{{- $needs := list }}
+{{- range include "certferry.canaries" . | fromJsonArray }}
+{{- $needs = append $needs (dict "scope" $.Release.Namespace "group" "coordination.k8s.io" "resource" "leases" "verbs" "get list watch patch create" "name" .) }}
+{{- $needs = append $needs (dict "scope" $.Release.Namespace "group" "" "resource" "secrets" "verbs" "get patch" "name" (printf "certferry-%s" .)) }}
+{{- end }}
+{{- toJson $needs }}
+{{- end }}
+
+{{/* Events go along with any other Role, and get one of their own only if the settings ask for them. */}}
+{{- define "certferry.needs" -}}
+{{- $needs := list }}
+{{- range $part := list "source" "discovery" "publish" "rollout" "canary" }}
+{{- $needs = concat $needs (include (printf "certferry.%sNeeds" $part) $ | fromJsonArray) }}
+{{- end }}
+{{- $events := get (include "certferry.settings" . | fromJson) "events" | toString | trim }}
+{{- if or (include "certferry.isOn" $events) (and $needs (not $events)) }}
+{{- $needs = append $needs (dict "scope" .Release.Namespace "group" "" "resource" "events" "verbs" "create patch") }}
+{{- end }}
+{{- toJson $needs }}
 {{- end }}
 
 {{/* The rules by scope, with the needs that differ only in their names joined. */}}
 {{- define "certferry.rules" -}}
 {{- $scopes := dict }}
-{{- range $part := list "source" "discovery" "publish" "rollout" "canary" "event" }}
-{{- range include (printf "certferry.%sNeeds" $part) $ | fromJsonArray }}
+{{- range include "certferry.needs" . | fromJsonArray }}
 {{- $rules := get $scopes .scope | default dict }}
 {{- $key := printf "%s %s" .resource .verbs }}
 {{- $rule := get $rules $key | default (dict "apiGroups" (list .group) "resources" (list .resource) "verbs" (splitList " " .verbs)) }}
@@ -130,7 +144,6 @@ tables.json is generated from certferry's own tables, and a test holds the resul
 {{- $_ := set $rule "resourceNames" (set ($rule.resourceNames | default dict) .name true) }}
 {{- end }}
 {{- $_ := set $scopes .scope (set $rules $key $rule) }}
-{{- end }}
 {{- end }}
 {{- range $rules := $scopes }}
 {{- range $rule := $rules }}
@@ -173,6 +186,9 @@ asked for only while its Role is absent. Without a cluster every lookup is empty
 {{- fail (printf "certferry: the settings read from namespaces that do not exist: %s. Create them, correct the references, or set certferry.rbac.missingNamespaces to \"skip\" to go on without their Roles (or to \"ignore\" if this release creates them)" (join ", " $missing)) }}
 {{- end }}
 {{- range $scope, $rules := include "certferry.rules" . | fromJson }}
+{{- if eq (include "certferry.serviceAccountName" $) "default" }}
+{{- fail "certferry: the settings need a Role, and every pod of the service account \"default\" would gain it. Set certferry.serviceAccount.name to an account of this workload's own" }}
+{{- end }}
 {{- if not (has $scope $missing) }}
 {{- $kind := ternary "ClusterRole" "Role" (eq $scope "*") }}
 {{- $name := ternary (printf "%s-certferry" (include "certferry.name" $)) (include "certferry.sharedName" $) (eq $scope $.Release.Namespace) }}

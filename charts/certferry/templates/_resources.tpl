@@ -5,10 +5,10 @@
 {{- if $values.serviceAccount.create }}{{ include "certferry.serviceAccount" . }}{{ end }}
 {{- if $values.rbac.create }}{{ include "certferry.rbac" . }}{{ end }}
 {{- if include "certferry.hasBundles" . }}{{ include "certferry.configMap" . }}{{ end }}
-{{- include "certferry.leases" . }}
+{{- include "certferry.canaryObjects" . }}
 {{- if $values.podMonitor.enabled }}{{ include "certferry.podMonitor" . }}{{ end }}
 {{- if $values.alerts.enabled }}{{ include "certferry.alerts" . }}{{ end }}
-{{- if ($values.dashboard).enabled }}{{ include "certferry.dashboard" . }}{{ end }}
+{{- if $values.dashboard.enabled }}{{ include "certferry.dashboard" . }}{{ end }}
 {{- end }}
 
 {{- define "certferry.serviceAccount" }}
@@ -34,15 +34,22 @@ data:
   {{- toYaml (dict "config.yaml" (printf "%s\n" (toYaml (dict "bundles" .Values.certferry.bundles)))) | nindent 2 }}
 {{- end }}
 
-{{/* The canary's state is an annotation that the chart never sets, so an upgrade leaves it alone. */}}
-{{- define "certferry.leases" }}
-{{- range include "certferry.canaryNeeds" . | fromJsonArray }}
+{{/* The chart never sets the annotation of the Lease or the data of the Secret, so an upgrade leaves those alone. */}}
+{{- define "certferry.canaryObjects" }}
+{{- range include "certferry.canaries" . | fromJsonArray }}
 ---
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
-  name: {{ .name | quote }}
-  namespace: {{ .scope | quote }}
+  name: {{ quote . }}
+  namespace: {{ $.Release.Namespace | quote }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ printf "certferry-%s" . | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+type: Opaque
 {{- end }}
 {{- end }}
 

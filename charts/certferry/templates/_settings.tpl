@@ -18,6 +18,24 @@
 {{ regexSplit "[\\s,]+" (join "," .) -1 | compact | toJson }}
 {{- end }}
 
+{{/*
+`settings.dir`, if it lies on none of the sidecar's volumes. The sidecar then writes to its usual folder, and the
+application gets that folder at this path. A mount of its own there could hide what the sidecar's image needs.
+*/}}
+{{- define "certferry.applicationDir" -}}
+{{- with (.Values.certferry.settings).dir | default "" | trim }}
+{{- $dir := clean . }}
+{{- if or (not (isAbs $dir)) (eq $dir "/") }}
+{{- fail (printf "certferry: settings.dir: %q is not the absolute path of a folder, such as /etc/tls" .) }}
+{{- end }}
+{{- $isMounted := false }}
+{{- range append ($.Values.certferry.volumeMounts | default list) (dict "mountPath" "/var/run/certferry") }}
+{{- if hasPrefix (printf "%s/" (clean .mountPath)) (printf "%s/" $dir) }}{{ $isMounted = true }}{{ end }}
+{{- end }}
+{{- if not $isMounted }}{{ $dir }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{/* The settings that become variables. A null unsets one that the parent chart gives. */}}
 {{- define "certferry.settings" -}}
 {{- $settings := dict }}
@@ -28,6 +46,13 @@
 {{- if $settings.config }}{{ fail "certferry: set bundles or settings.config, not both" }}{{ end }}
 {{- $_ := set $settings "config" (printf "configmap://%s-certferry#config.yaml" (include "certferry.name" .)) }}
 {{- end }}
+{{- /* As injection does. What an init container wrote is never reloaded, so it has nothing to verify. */}}
+{{- if and (not (hasKey $settings "verifyAddress")) (or $settings.source $settings.cert $settings.config $settings.selector) }}
+{{- if ne .Values.certferry.mode "init" }}{{ $_ := set $settings "verifyAddress" "auto" }}
+{{- else if $settings.app }}{{ $_ := set $settings "verifyAddress" "off" }}
+{{- end }}
+{{- end }}
+{{- if include "certferry.applicationDir" . }}{{ $_ := unset $settings "dir" }}{{ end }}
 {{- $_ := set $settings "listen" (printf ":%d" (int .Values.certferry.port)) }}
 {{- toJson $settings }}
 {{- end }}
@@ -54,7 +79,10 @@
 {{- $reloads := (include "certferry.tables" (first .) | fromJson).applicationReloads }}
 {{- $bundle := last . }}
 {{- if or $bundle.process $bundle.pidFile $bundle.signal }}signal
-{{- else if not (or $bundle.reloadUrl $bundle.reloadCommand $bundle.rollout) }}{{ get $reloads (trim $bundle.app | lower) }}
+{{- else if not (or $bundle.reloadUrl $bundle.reloadCommand $bundle.rollout) }}
+{{- $reload := get $reloads (trim $bundle.app | lower) }}
+{{- /* An empty `process` takes the place of the row's. */}}
+{{- if not (and (eq $reload "signal") (hasKey $bundle "process")) }}{{ $reload }}{{ end }}
 {{- end }}
 {{- end }}
 
@@ -70,7 +98,8 @@
 {{- define "certferry.mayHold" -}}
 {{- $settings := .Values.certferry.settings | default dict }}
 {{- if and (ne .Values.certferry.mode "init") (not $settings.forceFile) }}
-{{- if $settings.config }}true{{ end }}
+{{- /* A config file may gain a trial later, and a pod cannot gain a volume. */}}
+{{- if or $settings.config (include "certferry.hasBundles" .) }}true{{ end }}
 {{- range include "certferry.bundles" . | fromJsonArray }}
 {{- $hasTrial := ternary (regexMatch "[1-9]" (toString .trial)) (not (empty .app)) (hasKey . "trial") }}
 {{- if or $hasTrial .tryUpstream .canary }}true{{ end }}
@@ -84,6 +113,9 @@
 
 {{/* Fails on what needs a change to the application's own containers, which this chart does not see. */}}
 {{- define "certferry.checkSettings" -}}
+{{- if and (include "certferry.signals" .) (not .Values.certferry.shareProcessNamespace) }}
+{{- fail "certferry: a signal needs shared processes. Containers of one user can then read each other's files and variables, and none is process 1. This chart cannot see whether that harms your pod. If it does not, set certferry.shareProcessNamespace=true. Otherwise use reloadUrl, reloadCommand or rollout in place of a signal" }}
+{{- end }}
 {{- range $bundle := include "certferry.bundles" . | fromJsonArray }}
 {{- range $key, $annotation := dict "variables" "env" "watchVariables" "watch-env" "kubeletCopies" "watch-env" "reloadPipes" "reload-in" }}
 {{- if get $bundle $key }}

@@ -26,6 +26,12 @@ function earliestExpiries(bundle: BundleStatus): Sample[] {
   ]);
 }
 
+/** Facts about several files may share their labels, and a series must not repeat. */
+function evidenceSamples({ evidence = [] }: BundleStatus): Sample[] {
+  const labels = evidence.map(({ kind, result, port }) => ({ kind, result, port: String(port ?? '') }));
+  return [...new Map(labels.map((one) => [Object.values(one).join(), one])).values()].map((one) => [one, 1]);
+}
+
 const BUNDLE_METRICS: readonly BundleMetric[] = [
   {
     name: 'certificate_expiration_timestamp_seconds',
@@ -98,6 +104,12 @@ const BUNDLE_METRICS: readonly BundleMetric[] = [
     samples: ({ conditions = [] }) => conditions.map(({ type, status, reason }) => [{ type, status, reason }, 1]),
   },
   {
+    name: 'bundle_evidence',
+    type: 'gauge',
+    help: 'Always 1. The labels give one fact about whether the files in the volume are in use.',
+    samples: evidenceSamples,
+  },
+  {
     name: 'bundle_warning',
     type: 'gauge',
     help: '1 while the bundle has a warning with this reason.',
@@ -130,13 +142,20 @@ const PROBLEM: Metric = {
   type: 'gauge',
   help: '1 while the list of bundles has a problem with this reason.',
 };
+const LISTENER: Metric = {
+  name: 'listener',
+  type: 'gauge',
+  help: 'Always 1. The labels give an address that the sidecar verifies, and what it found there.',
+};
 const BUILD_INFO: Metric = { name: 'build_info', type: 'gauge', help: "Always 1. The label is certferry's version." };
 
-function processMetrics({ config, problems = [], version }: LazyStatus): string {
+function processMetrics({ config, problems = [], listeners = [], version }: LazyStatus): string {
+  const ports = listeners.map(({ address, state }): Sample => [{ address, state }, 1]);
   return [
     config ? formatMetric(CONFIG_OK, [[{}, Number(config.error === null)]]) : '',
     version ? formatMetric(BUILD_INFO, [[{ version }, 1]]) : '',
     formatMetric(PROBLEM, onePerReason(problems)),
+    formatMetric(LISTENER, ports),
   ].join('');
 }
 

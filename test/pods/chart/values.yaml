@@ -3,3 +3,5 @@ replicas: 1
 user: 65532
 container: {}
 volumes: []
+certferry:
+  shareProcessNamespace: true
