@@ -40,6 +40,7 @@ function failuresOf(
   uses: readonly CertificateUse[] = [],
 ): string[] {
   const behind = query.isGate ? pods.filter((pod) => pod.behind) : [];
+  const state = behind.every(({ answer }) => answer === 'unverified') ? 'unverified' : 'behind';
   const unheard = query.expiring === undefined ? [] : unheardPods(pods);
   const unasked = query.force && !query.isGate ? unheardPods(pods) : [];
   const hopeless = pods.filter((pod) => pod.isHopeless && (query.wait || pod.behind?.reason === 'NotForceable'));
@@ -47,7 +48,7 @@ function failuresOf(
   return [
     ...problems.map(describeScopeFinding),
     ...causesOf(hopeless, query),
-    behind.length > 0 && `${behind.length} of ${pods.length} pods are behind: ${podNames(behind, query, MOST_NAMES)}`,
+    behind.length > 0 && `${behind.length} of ${pods.length} pods are ${state}: ${podNames(behind, query, MOST_NAMES)}`,
     unasked.length > 0 && `these pods could not be forced: ${podNames(unasked, query, MOST_NAMES)}`,
     unheard.length > 0 && `the certificates of these pods are not known: ${podNames(unheard, query, MOST_NAMES)}`,
     expiring > 0 && `${expiring === 1 ? '1 certificate ends' : `${expiring} certificates end`} within that time`,

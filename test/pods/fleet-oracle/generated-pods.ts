@@ -33,6 +33,8 @@ const recipe = fc.record({
   access: fc.constantFrom('watch', 'mount'),
   change: fc.constantFrom('leaf', 'leaf', 'CAs', 'both'),
   asksBy: fc.constantFrom('label', 'uses'),
+  /** The sidecar then has the programs' group too, without which Linux hides their sockets from it. */
+  namesGroup: fc.boolean(),
 });
 
 /** Each container with its ports. `identities` are the leaves that it loads, and the ports on which it serves them. */
@@ -68,7 +70,8 @@ const sharesProcesses = ({ main: { told } }) => told === 'app' || told === 'sign
 
 /** Whether every program takes the change, and shows that in a way that can be traced to its container. */
 export function mustPass(pod) {
-  const isTraceable = ({ declaresPorts }) => declaresPorts || sharesProcesses(pod) || pod.containers.length === 1;
+  const isTraceable = ({ declaresPorts }) =>
+    declaresPorts || (sharesProcesses(pod) && pod.namesGroup) || pod.containers.length === 1;
   return pod.containers.every(
     (container) => ['reloads', 'watches'].includes(container.behaviour) && container.serves && isTraceable(container),
   );
@@ -89,7 +92,7 @@ function nginxContainer({ identities, plainPort, behaviour }, caFile) {
   return { image: required('TEST_NGINX_IMAGE'), command: ['/bin/sh', '-c', script] };
 }
 
-function containerSpec(container, { casApart }) {
+function containerSpec(container, { casApart, namesGroup }) {
   const { name, isNginx, identities, plainPort, behaviour, declaresPorts } = container;
   const caFile = casApart ? '/roots/ca.crt' : '/tls/ca.crt';
   const plan = { title: name, caFile, identities, plainPort, behaviour };
@@ -101,7 +104,7 @@ function containerSpec(container, { casApart }) {
       ? nginxContainer(container, caFile)
       : nodeContainer('fleet-oracle/program.mjs', { PLAN: JSON.stringify(plan) })),
     imagePullPolicy: 'IfNotPresent',
-    securityContext: RESTRICTED,
+    securityContext: { ...RESTRICTED, runAsGroup: namesGroup ? 1000 : undefined },
     ports: declaresPorts ? ports.map((containerPort) => ({ containerPort })) : undefined,
     readinessProbe: { tcpSocket: { port: ports[0] }, periodSeconds: 2 },
     volumeMounts: volumes.map((volume) => ({ name: volume, mountPath: `/${volume}` })),

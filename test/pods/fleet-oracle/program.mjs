@@ -21,6 +21,8 @@ const servers = identities.map(({ port }, index) => {
   return port && https.createServer(options, answer).listen(port);
 });
 
+const isCurrent = () => JSON.stringify(read()) === JSON.stringify(loaded);
+
 function reload() {
   const files = read();
   for (const [index, server] of servers.entries()) if (server) server.setSecureContext(files[index]);
@@ -32,7 +34,7 @@ if (behaviour !== 'reads once') process.on('SIGHUP', () => behaviour === 'reload
 if (behaviour === 'watches')
   setInterval(() => {
     try {
-      if (JSON.stringify(read()) !== JSON.stringify(loaded)) reload();
+      if (!isCurrent()) reload();
     } catch {
       // It has read half of each set, and tries again.
     }
@@ -42,6 +44,6 @@ http
   .createServer(({ url }, response) => {
     if (url !== '/reload') return response.end(loaded.map(({ cert, ca }) => cert + ca).join(''));
     if (behaviour === 'reloads') reload();
-    response.writeHead(behaviour === 'reloads' ? 200 : 500).end();
+    response.writeHead(isCurrent() ? 200 : 500).end();
   })
   .listen(plainPort);
