@@ -137,12 +137,6 @@ export interface ClientPlaces {
   readonly secrets?: string;
 }
 
-/** @deprecated Use `clientEnvironment`. */
-export const clientVariables = (
-  bundle: Pick<BundleSettings, 'formats' | 'rename'> & { readonly verifyAddress?: Address },
-  dir?: string,
-): Record<string, string> => clientEnvironment(bundle, { address: bundle.verifyAddress, dir });
-
 /** The variables that each script is given. */
 export function clientEnvironment(
   { formats, rename }: Pick<BundleSettings, 'formats' | 'rename'>,

@@ -1,8 +1,6 @@
 // How each server that has no fit signal is reloaded through its own client.
 import { EXIT, defineClient, type Client } from './client-script.ts';
 
-export { clientVariables, type Client } from './client-script.ts';
-
 /**
  * A change of any TLS option makes the server read all its TLS files again. Redis 7.0.0 passes over a value that it has
  * already, so the script sets another spelling of the same path, and then the first again.

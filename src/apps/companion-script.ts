@@ -6,7 +6,7 @@ export const PIPES = { run: 'run', done: 'done' } as const;
 export const COMMAND_SECONDS = 30;
 
 /**
- * A request is a line with a ticket and a step. The answer is a line with that ticket and the command's exit code.
+ * A request is a line with a ticket and a step. The answer is the same line with the command's exit code.
  *
  * 1. An image chooses its own stop signal, so each of the usual ones ends the script, and a Job can complete.
  * 2. It holds both ends of each pipe. Its read then outlasts the sidecar, and its write never blocks.
@@ -35,7 +35,7 @@ while read -r ticket RELOAD_STEP <&3; do
   elif [ $code = 0 ] && [ "$RELOAD_STEP" = reload ]; then
     exec 7<&5 8<&6
   fi
-  echo "$ticket $code" >&4
+  echo "$ticket $RELOAD_STEP $code" >&4
 done`;
 
 export const companionCommand = (folder: string, command: readonly string[]): string[] => [

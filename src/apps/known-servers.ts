@@ -84,7 +84,8 @@ const HTTPS = [443, 8443] as const;
 
 const ROWS = {
   nginx: {
-    process: 'nginx|openresty',
+    process: 'nginx',
+    images: 'nginx|openresty',
     signal: 'SIGHUP',
     covers: EVERY_FILE,
     confirmedBy: 'workers',

@@ -46,9 +46,9 @@ export async function runInCompanion(folder: string, step: ClientStep, signal: A
   const replies = new Socket({ fd, readable: true, writable: false, signal } satisfies SocketConstructorOpts);
   try {
     // An earlier run, which this process or the one before it gave up on, may still answer first.
-    const ticket = randomUUID();
-    const reply = new RegExp(`${ticket} (\\d{1,3})\\n`);
-    send(folder, `${ticket} ${step}`);
+    const request = `${randomUUID()} ${step}`;
+    const reply = new RegExp(`${request} (\\d{1,3})\\n`);
+    send(folder, request);
     let text = '';
     for await (const chunk of replies) {
       text = text.slice(-LONGEST_REPLY) + String(chunk);

@@ -187,7 +187,8 @@ export function commandNotifier(spec: BundleSettings & { readonly dir?: string }
 
   return {
     kind: 'command',
-    key: JSON.stringify(client && !spec.reloadPipes ? [command, variables] : command),
+    // A client's script changes between releases, and a companion has its own variables.
+    key: JSON.stringify(client ? [client.program, spec.reloadPipes ? {} : variables] : command),
     place: spec.reloadPipes,
     repeatable: true,
     ...(spec.reloadPipes && { deadline: (COMMAND_SECONDS + 2) * 1000 }),

@@ -28,6 +28,8 @@ function ancestorsOf(entry: ProcessEntry | undefined, table: ProcessTable): Proc
 
 function isNamed({ comm, argv }: ProcessEntry, name: string): boolean {
   if (comm === name || argv[0] === name || basename(argv[0] ?? '') === name) return true;
+  // OpenResty's program has a name of its own, and still calls itself "nginx: master process".
+  if (argv[0]?.startsWith(`${name}: `)) return true;
   return (
     comm.length === COMM_LENGTH &&
     name.startsWith(comm) &&

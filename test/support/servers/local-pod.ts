@@ -27,7 +27,7 @@ async function startNamespaces(stage) {
   );
   const pid = fs.readFileSync(`/proc/${pause.pid}/task/${pause.pid}/children`, 'utf8').trim();
   const spaces = ['--user', '--net', '--pid', '--mount'];
-  return ['nsenter', '--target', pid, ...spaces, '--preserve-credentials', `--wd=${stage.path()}`];
+  return ['nsenter', '--target', pid, ...spaces, '--preserve-credentials', 'env', '-C', stage.path()];
 }
 
 /** Gives a function that connects to a port inside the pod. */
@@ -44,6 +44,7 @@ async function startGateway(launchInside) {
     waiting.get(id)(socket, code);
     waiting.delete(id);
   });
+  gateway.child.on('disconnect', () => waiting.forEach((answer) => answer(undefined, 'the pod has ended')));
   return (port) =>
     new Promise((resolve, reject) => {
       waiting.set(++count, (socket, code) => (socket ? resolve(socket) : reject(new Error(`${code} at ${port}`))));

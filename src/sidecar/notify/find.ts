@@ -1,1 +1,0 @@
-export { findTarget, type SignalTarget } from './target.ts';
