@@ -10,7 +10,6 @@ import { newNamespace, writeKubeconfig } from '../support/kube.ts';
 import { describeIf } from '../support/needs.ts';
 import { followPage } from '../support/pages.ts';
 import { PROMETHEUS, podTarget, startPrometheus } from '../support/prometheus.ts';
-import { buildCommit, RELEASED } from '../support/released.ts';
 import { scene } from '../support/scene.ts';
 import { hasTool } from '../support/tools.ts';
 
@@ -35,8 +34,8 @@ async function startPods(stage) {
     targets.push(podTarget('shop', name, sidecar.port, injected));
     return Object.assign(sidecar, { source });
   }
-  async function refusing(name, settings) {
-    const sidecar = await start(name, settings);
+  async function refusing(name) {
+    const sidecar = await start(name);
     await sidecar.settled();
     return () => sidecar.source.set({ ...good(), 'tls.key': newKey() });
   }
@@ -44,7 +43,11 @@ async function startPods(stage) {
   await stage.once('init', { source: stage.folder(good()).reference, dir });
   const app = await stage.app({ dir });
   const healthy = await start('healthy', { process: app.title, verifyAddress: `127.0.0.1:${app.port}` });
-  const refusals = [await refusing('mismatched'), await refusing('released', { script: buildCommit(RELEASED) })];
+  const refuse = await refusing('mismatched');
+  // Nothing reloads this application, so its port keeps the first leaf.
+  const unreloaded = { dir: stage.path('unreloaded/certs') };
+  await stage.once('init', { source: stage.folder(good()).reference, ...unreloaded });
+  await start('unreloaded', { verifyAddress: `127.0.0.1:${(await stage.app(unreloaded)).port}` });
   const env = {
     KUBECONFIG: writeKubeconfig(stage.path('kubeconfig'), await (await newNamespace(api.cluster)).account([])),
   };
@@ -66,7 +69,7 @@ async function startPods(stage) {
   return {
     targets,
     async spoil() {
-      for (const refuse of refusals) refuse();
+      refuse();
       healthy.source.set(good());
       trying.source.set(good());
       await stopping.stop();
@@ -119,7 +122,7 @@ describeIf(
     }
     await expect.poll(alertsByPod, { interval: 500, timeout: 60_000 }).toEqual({
       mismatched: ['ChangeRefused', 'NotSettled'],
-      released: ['ChangeRefused', 'NotSettled'],
+      unreloaded: ['NotSettled', 'OldValueInUse', 'ReloadFailing'],
       forbidden: ['NotSettled', 'ReadFailing', 'SourceStale'],
       unpublished: ['CaNotPublished', 'NotSettled'],
       deaf: ['NotSettled', 'ReloadFailing'],
@@ -153,8 +156,9 @@ describeIf(
       'Sidecars not answering': [{ value: 1 }],
       'Pods with warnings': [{ value: 2 }],
       'First leaf expires in': [{ value: expect.closeTo(3600, -3) }],
-      'Pods not settled, by reason': expect.arrayContaining([{ reason: 'KeyMismatch', value: 1 }, { value: 1 }]),
+      'Pods not settled, by reason': expect.arrayContaining([{ reason: 'KeyMismatch', value: 1 }]),
       Warnings: expect.arrayContaining([expect.objectContaining({ pod: 'warned', reason: 'RenameUnused' })]),
+      'Ports that use an old value': expect.arrayContaining([expect.objectContaining({ pod: 'unreloaded' })]),
       'Sets taken back': [{ namespace: 'shop', value: 1 }],
       'Held sets': [expect.objectContaining({ pod: 'rolled-back' })],
       'Slowest last changes': expect.arrayContaining([expect.objectContaining({ pod: 'healthy' })]),

@@ -10,12 +10,10 @@ import { NODE, NODE_FLAGS } from '../../support/image.ts';
 import * as injector from '../../support/injector.ts';
 import { newNamespace, writeKubeconfig } from '../../support/kube.ts';
 import { until } from '../../support/processes.ts';
-import { buildCommit } from '../../support/released.ts';
 import { against, atMost, headline, median, memoryOf, now, percentile, report } from '../rig.ts';
 import { ms } from '../speed.ts';
 
 const PODS = Number(process.env.BENCH_PODS ?? 500);
-const BASELINE = 'de9e2e3';
 const WARM_UP = 50;
 const READ = [{ resources: ['secrets'], verbs: ['get', 'list', 'watch'] }];
 
@@ -45,10 +43,11 @@ export default async function admission(rig) {
   const flags = ['--image', injector.IMAGE, '--cert-dir', certs, '--listen=127.0.0.1:0', '--health-listen=127.0.0.1:0'];
   const startProgram = (program) => (account) =>
     rig.start(NODE, [...NODE_FLAGS, program, 'webhook', ...flags], {
-      KUBECONFIG: writeKubeconfig(rig.path(program === PROGRAM ? 'kubeconfig' : 'baseline-kubeconfig'), account),
+      KUBECONFIG: writeKubeconfig(rig.path('kubeconfig'), account),
     });
   const ours = await serve(startProgram(PROGRAM), READ, []);
-  const baseline = await serve(startProgram(buildCommit(BASELINE)), READ);
+  const earlier = [];
+  for (const { program } of rig.builds.slice(1)) earlier.push(await serve(startProgram(program), READ));
   const script = join(import.meta.dirname, '../yes-webhook.mjs');
   const startYes =
     (...patch) =>
@@ -79,7 +78,7 @@ export default async function admission(rig) {
     { namespace: ours.names[1], check: has('mount') },
     { namespace: yes.names[0], check: saidYes },
     { namespace: canned.names[0], check: (answer) => saidYes(answer) && has('watch')(answer) },
-    { namespace: baseline.names[0], check: has('watch') },
+    ...earlier.map(({ names }) => ({ namespace: names[0], check: has('watch') })),
   ].map((entry) => ({ ...entry, times: [] }));
   // In turns, so that a busy moment falls on all alike.
   for (let round = -WARM_UP; round < PODS; round++) {
@@ -90,13 +89,14 @@ export default async function admission(rig) {
     }
   }
 
-  const [watch, mount, bare, ready, before] = cases.map(({ times }) => times);
+  const [watch, mount, bare, ready, ...before] = cases.map(({ times }) => times);
   for (const [access, times] of Object.entries({ watch, mount })) {
     const ratio = median(times) / median(bare);
     const figure = `${ms(median(times))}, yes-only webhook ${ms(median(bare))}: ${ratio.toFixed(2)}x`;
     headline(`admission with ${access} access, median`, figure, atMost(ratio, 1.5));
   }
-  against(`  at ${BASELINE}`, ms(median(before)), median(watch) / median(before));
+  for (const [index, times] of before.entries())
+    against(`  at ${rig.builds[index + 1].name}`, ms(median(times)), median(watch) / median(times));
   report(
     'a webhook with that patch ready-made, median',
     `${ms(median(ready))}: ${(median(ready) / median(bare)).toFixed(2)}x`,

@@ -128,7 +128,7 @@ function manifests({ builds: [{ program }] }) {
       ...[31, 88].map((depth) => [`${1000 * share} kB nested ${depth} deep`, nested(depth, 1e6 * share)]),
     ]) {
       const args = ['--import', join(import.meta.dirname, '../usage.mjs'), program, 'inject', '--image=certferry'];
-      const options = { input, env: HEAP, timeout: 30_000, stdio: ['pipe', 'ignore', 'pipe'] };
+      const options = { input, timeout: 30_000, stdio: ['pipe', 'ignore', 'pipe'] };
       const { status, stderr } = spawnSync(NODE, args, options);
       const usage = /usage (\S+) (\S+)/.exec(stderr)?.slice(1).map(Number);
       if (!usage) throw new Error(`inject ran out of time or memory on ${label}`);

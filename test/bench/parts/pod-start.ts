@@ -1,16 +1,13 @@
-// From the creation of a pod to the first line of its application, beside the same pod with a mounted Secret,
-// and as de9e2e3 injects it. TEST_BASELINE_IMAGE may name that commit's image; otherwise both run today's sidecar.
+// From the creation of a pod to the first line of its application, beside the same pod with a mounted Secret.
+// The kubelet looks at its containers once a second. A startup probe costs two of those looks, and an init container one.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseAllDocuments } from 'yaml';
+import { parse } from 'yaml';
 import { PROGRAM } from '../../support/build.ts';
 import { RESTRICTED, clusterNamespace, required, shellContainer } from '../../support/cluster.ts';
 import { NODE } from '../../support/image.ts';
 import { annotate } from '../../support/injection.ts';
 import { freePort, launch, output, until } from '../../support/processes.ts';
-import { buildCommit } from '../../support/released.ts';
-import { against, atMost, headline, median, newFields, report } from '../rig.ts';
-
-const BASELINE = 'de9e2e3';
+import { atMost, headline, median, newFields, report } from '../rig.ts';
 
 function plainPod() {
   const app = {
@@ -25,26 +22,22 @@ function plainPod() {
   return { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web' }, spec };
 }
 
-async function injectedBy(program, image) {
+async function injectedPod(annotations) {
   const pod = plainPod();
-  pod.metadata.annotations = annotate({ volume: 'tls' });
-  const text = await output(NODE, [program, 'inject', '--image', image], { input: JSON.stringify(pod) });
-  const objects = parseAllDocuments(text).map((document) => document.toJS());
-  return objects.flatMap((object) => object?.items ?? object).find((object) => object?.kind === 'Pod');
+  pod.metadata.annotations = annotate({ volume: 'tls', ...annotations });
+  const args = [PROGRAM, 'inject', '--image', required('TEST_IMAGE')];
+  return parse(await output(NODE, args, { input: JSON.stringify(pod) }));
 }
-
-const mean = (times) => times.reduce((sum, time) => sum + time) / times.length;
 
 /** The pods and this process must share a clock, as they do with kind. */
 export default async function podStart({ quick }) {
   const rounds = quick ? 2 : 12;
   if (!process.env.TEST_KUBECONFIG)
     return report('pod created to application started', 'skipped: TEST_KUBECONFIG is not set');
-  const image = required('TEST_IMAGE');
   const variants = {
     mounted: plainPod(),
-    native: await injectedBy(PROGRAM, image),
-    baseline: await injectedBy(buildCommit(BASELINE), process.env.TEST_BASELINE_IMAGE ?? image),
+    native: await injectedPod(),
+    classic: await injectedPod({ mode: 'classic' }),
   };
   const cluster = await clusterNamespace();
   const port = await freePort();
@@ -76,15 +69,6 @@ export default async function podStart({ quick }) {
 
   try {
     await cluster.putSecret('web-tls', newFields());
-    await cluster.kubectl([
-      'create',
-      'role',
-      'web',
-      '--verb=get,list,watch',
-      '--resource=secrets',
-      '--resource-name=web-tls',
-    ]);
-    await cluster.kubectl(['create', 'rolebinding', 'web', '--role=web', `--serviceaccount=${cluster.name}:default`]);
     await until('the proxy', () => call(''));
     const times = Object.fromEntries(Object.keys(variants).map((variant) => [variant, []]));
     for (let round = 0; round < rounds; round++) {
@@ -100,10 +84,8 @@ export default async function podStart({ quick }) {
       return `${middle} s (${least} to ${most})${variant === 'mounted' ? '' : `, ${more(variant).toFixed(2)} s more`}`;
     };
     report('Pod created to application started, with a mounted Secret, median', figure('mounted'));
-    headline('pod start, beyond a mounted Secret', figure('native'), atMost(more('native'), 1.2, ' s more'));
-    // A start falls on one of the kubelet's seconds, so medians would differ by a whole one or by none.
-    const [native, baseline] = [mean(times.native), mean(times.baseline)];
-    against(`  at ${BASELINE}, mean`, `${baseline.toFixed(2)} s, ours ${native.toFixed(2)} s`, native / baseline);
+    headline('pod start, beyond a mounted Secret', figure('native'), atMost(more('native'), 1, ' s more'));
+    headline('  with mode: classic', figure('classic'), atMost(more('classic'), 1, ' s more'));
     const failures = (await cluster.get('events', '--field-selector=reason=Unhealthy')).items;
     const probed = new Set(
       failures.map(({ involvedObject }) => involvedObject.name).filter((name) => name.startsWith('native')),

@@ -106,11 +106,11 @@ needs('kube-apiserver', 'helm')('the webhook, called for pods', () => {
     expect(proxy.requests.slice(asked).filter(isAccessReview)).toEqual([]);
   });
 
-  it('warns of a misspelt prefix, and lets a pod choose resources only where that is allowed', async () => {
+  it('refuses a misspelt prefix, and lets a pod choose resources only where that is allowed', async () => {
     const { tryOut } = await webhookScene();
     const misspelt = plainPod({ 'certferry/volume': 'tls', 'certfery/process': 'nginx' });
     for (const object of [misspelt, workloadOf('Deployment', misspelt)])
-      expect((await tryOut(object)).warnings).toEqual([expect.stringContaining('"certfery/process" does nothing')]);
+      expect((await tryOut(object)).refusal).toEqual(expect.stringContaining('"certfery/process" does nothing'));
     expect(sidecarsOf((await tryOut(plainPod({ ...ADOPT, 'certferry/inject': 'false' }))).object)).toEqual([]);
 
     const sized = plainPod({ ...ADOPT, 'certferry/resources': 'limits: { memory: 99Mi }' });
