@@ -31,7 +31,7 @@ export const nginx = ({ before = '', ...more } = {}) =>
 export const postgres = () =>
   server(
     'postgres',
-    `initdb -N -D /tmp/data && exec postgres -D /tmp/data -k /tmp --ssl=on --ssl_cert_file=${CERT} --ssl_key_file=${KEY}`,
+    `initdb -N -D /tmp/data && exec postgres -h 0.0.0.0 -D /tmp/data -k /tmp --ssl=on --ssl_cert_file=${CERT} --ssl_key_file=${KEY}`,
     5432,
   );
 
