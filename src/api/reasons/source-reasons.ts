@@ -77,6 +77,11 @@ export const AWS_REASONS = {
     means: 'AWS does not answer, or answers with a server error. The files stay as they are.',
     fix: 'Check network policies, VPC endpoints and `HTTPS_PROXY`. For a secret with a replica, add `?failover`.',
   },
+  AwsReplicaInUse: {
+    means:
+      "The secret's own region does not answer, so its replica is read. New values still arrive, but a replica can lag, so the pod is not settled.",
+    fix: 'Wait for the region before you revoke a credential.',
+  },
   AwsProxyFailed: {
     means: 'The proxy in `HTTPS_PROXY` cannot be reached, or refuses the connection to AWS.',
     fix: "Check its address and password, and let it connect to AWS's hosts. List hosts that need no proxy in `NO_PROXY`.",

@@ -1,6 +1,7 @@
 import { UpdateSecretVersionStageCommand } from '@aws-sdk/client-secrets-manager';
 import { expect, it } from 'vitest';
 import { byRegion, denial, silence, staleView } from '../../support/aws-mocks.ts';
+import { filesIn } from '../../support/folders.ts';
 import { needs } from '../../support/needs.ts';
 import { awsScene } from '../../support/places.ts';
 import { reply } from '../../support/proxy.ts';
@@ -54,7 +55,9 @@ needs('moto_server')('versions and regions, on the emulator behind a mock', () =
     proxy.fault = byRegion({ [HOME]: silence });
     const second = await rotate();
     await expect.poll(stage.files).toEqual(second.files);
-    expect(sidecar.logged(/reading the replica in us-west-2/)).toHaveLength(1);
+    await expect.poll(() => sidecar.logged(/reading the replica in us-west-2/)).toHaveLength(1);
+    // A replica can lag, so the pod cannot know that it has the present version.
+    expect(await sidecar.unmet()).toEqual({ Read: 'AwsReplicaInUse' });
 
     proxy.fault = byRegion({ [HOME]: staleView(first, [second]) });
     await expect.poll(() => sidecar.error()).toMatch(/us-east-1 gives the earlier version .* has not caught up/);
@@ -62,6 +65,13 @@ needs('moto_server')('versions and regions, on the emulator behind a mock', () =
     proxy.fault = undefined;
     await expect.poll(() => sidecar.error()).toBe('');
     expect([await swaps(), stage.files()]).toEqual([2, second.files]);
+  });
+
+  it('starts a new pod on the replica', async () => {
+    const { stage, proxy, first } = await started(FAILOVER);
+    proxy.fault = byRegion({ [HOME]: outage });
+    const { code } = await stage.once('init', { source: FAILOVER, dir: stage.path('new') });
+    expect([code, filesIn(stage.path('new'))]).toEqual([0, first.files]);
   });
 
   it('does not take a replica that lags, also after a restart', async () => {
@@ -75,7 +85,7 @@ needs('moto_server')('versions and regions, on the emulator behind a mock', () =
     await expect.poll(() => sidecar.error()).toMatch(/answered 503.*the replica has an older version/);
     await sidecar.stop();
     const restarted = await stage.run({ source: FAILOVER });
-    await expect.poll(() => restarted.error()).toMatch(/the replica gives an older version/);
+    await expect.poll(() => restarted.logged(/refused.*the replica gives an older version/)).toHaveLength(1);
     expect(stage.files()).toEqual(second.files);
   });
 

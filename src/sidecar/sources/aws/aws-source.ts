@@ -45,8 +45,7 @@ async function accessTo(service: Service, origin: AwsOrigin, role: Role, context
     return clients.endpoint(service, inRegion(origin, region), role, stsRegion);
   };
   const replica = failover === undefined ? undefined : () => replicaIn(failover);
-  const runtime = { ...context, log: context.log.child({ source: origin.id }) };
-  return { own, replica, poller: new Poller({ own, replica, now: () => clients.transport.now() }, runtime) };
+  return { own, replica, poller: new Poller({ own, replica, now: () => clients.transport.now() }, context) };
 }
 
 /** A replica that cannot be read would otherwise show only in an outage. */
@@ -90,7 +89,9 @@ export async function awsSource(origin: AwsOrigin, role: Role, context: SourceCo
     // Nothing is reported, so a refresh stays open until the doubt is settled.
     if (!outcome) return Math.min(ASK_AGAIN_IN_DOUBT * service.intervals, interval);
     observer.read(outcome, asOf);
-    observer.working();
+    const failover = access?.poller.failover;
+    if (failover) observer.failed(`for the AWS ${service.noun} ${origin.id}, ${failover.message}`, failover.reason);
+    else observer.working();
     // A pod that waits for its secret to be created should not wait a whole interval.
     if (outcome.state === 'absent') return Math.min(backoff.next(), jitteredInterval());
     backoff.reset();

@@ -1,4 +1,5 @@
 // One poll of a value: which region to ask, and whether to believe an answer that goes back in time.
+import type { Warning } from '../../../api/conditions.ts';
 import { withDeadline } from '../../../lib/clock.ts';
 import type { Reading, Replicated } from '../../../lib/data.ts';
 import { within, type Fault } from '../../../lib/errors.ts';
@@ -36,11 +37,16 @@ export class Poller {
   #doubt?: { readonly id: string; readonly since: number };
   /** Whether the own region's last word was a refusal or a deletion. An outage must not undo either. */
   #refused = false;
-  #failedOver = false;
+  #failover?: Warning;
 
   constructor(regions: Regions, runtime: Runtime) {
     this.#regions = regions;
     this.#runtime = runtime;
+  }
+
+  /** Set while readings come from the replica. That can lag, so the pod cannot know that it has the present version. */
+  get failover(): Warning | undefined {
+    return this.#failover;
   }
 
   /** Gives nothing while an answer is in doubt. */
@@ -59,8 +65,7 @@ export class Poller {
       return this.#failOver(replica(), fault);
     }
     this.#refused = !answer.revision;
-    if (this.#failedOver) this.#runtime.log.info({ region: own.region }, `${own.region} answers again`);
-    this.#failedOver = false;
+    this.#failover = undefined;
     if (!(await this.#isTrusted(answer))) return undefined;
     this.#doubt = undefined;
     return this.#take(answer, false);
@@ -73,11 +78,8 @@ export class Poller {
     if (!answer.revision) throw failure('AwsUnavailable', `${both}, it has no replica`);
     if (this.#history.isStepBack(answer.revision))
       throw failure('AwsVersionBehind', `${both}, the replica has an older version, which is not taken`);
-    if (!this.#failedOver) {
-      const { region } = replica;
-      this.#runtime.log.warn({ region }, `reading the replica in ${region}: ${outage.message}`);
-    }
-    this.#failedOver = true;
+    const message = `reading the replica in ${replica.region}, which may lag: ${outage.message}`;
+    this.#failover = { reason: 'AwsReplicaInUse', message };
     return this.#take(answer, true);
   }
 
