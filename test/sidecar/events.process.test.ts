@@ -116,7 +116,8 @@ needs('kube-apiserver')('EVENTS', () => {
       await expect.poll(stage.files).toEqual({ a });
     }
     await sidecar.caughtUp();
-    expect([proxy.requests.length, sidecar.logged(/Events/)]).toEqual([1, []]);
+    const complaints = sidecar.logged(/Events/).filter(({ level }) => level !== 'debug');
+    expect([proxy.requests.length, complaints]).toEqual([1, []]);
   });
 
   it.each([

@@ -172,16 +172,13 @@ it('refuses more ASN.1 elements than a thousand certificates have, before it par
   expect([reason, message]).toEqual(['LimitExceeded', expect.stringContaining('elements')]);
 });
 
-it("reads back a discovered bundle's many CAs in turns", async () => {
+it("does not parse a discovered bundle's many old CAs again", async () => {
   const volume = new PlannedVolume({ source }, { discovered: true });
   await volume.plan({ a: { ...tlsFields(leaf), 'ca.crt': copiesOf(root, 200) } });
-  const atOnce = vi.spyOn(volume.contents, 'cas');
-  const { warnings, turns } = await withTurns(volume.plan({ a: tlsFields(leaf, newCa('other')) }));
-  expect([warnings.map(({ reason }) => reason), atOnce.mock.calls.length, turns > 20]).toEqual([
-    ['TrustLost'],
-    0,
-    true,
-  ]);
+  const parsers = ['cas', 'casIn'].map((name) => vi.spyOn(volume.contents, name));
+  const { warnings } = await volume.plan({ a: tlsFields(leaf, newCa('other')) });
+  expect(warnings.map(({ reason }) => reason)).toEqual(['TrustLost']);
+  for (const parser of parsers) expect(parser).not.toHaveBeenCalled();
 });
 
 it('refuses a certificate that is longer than OpenSSL takes from a peer', async () => {
