@@ -41,6 +41,7 @@ export interface PairedFile {
   readonly name: string;
   readonly stem: string;
   readonly material: Material;
+  readonly isPem: boolean;
   /** The keys, from any file, that belong to a certificate in this one. */
   readonly matchingKeys: ReadonlySet<KeyObject>;
   /** Its certificates that an application would present, and whose keys the set has. */
@@ -101,25 +102,35 @@ function leafBesideWrongKey(certFile: PairedFile, files: readonly PairedFile[]):
   return keyFile && !mayBeEncrypted ? wrongKey(keyFile, certFile, UPDATED_APART) : undefined;
 }
 
-/** A key alone may sign tokens, and a leaf alone may be a peer's. One of each is taken for a pair, whatever the names. */
+/**
+ * A key alone may sign tokens, and a leaf alone may be a peer's. One of each is taken for a broken pair, whatever the
+ * names. A half counts as alone even if another form has its partner, since the application may read this form.
+ */
 function unmatchedHalves(files: readonly PairedFile[]): Fault | undefined {
-  if (files.some(({ material }) => material.lockedKeys.length > 0 && !material.keystore)) return undefined;
-  const keyFiles = files.filter((file) => holdsKey(file) && !holdsCertificate(file) && !file.material.keystore);
-  const certFiles = files.filter((file) => holdsCertificate(file) && !holdsKey(file));
-  const isPair = (keyFile: PairedFile, certFile: PairedFile): boolean =>
-    keyFile.material.keys.some((key) => certFile.matchingKeys.has(key));
-  const isFormOfAnother = (keyFile: PairedFile): boolean =>
-    keyFile.material.keys.some((key) => files.some((file) => file.leaves.length > 0 && file.matchingKeys.has(key)));
+  const halves = files.filter((file) => holdsKey(file) !== holdsCertificate(file) && !file.material.keystore);
+  if (halves.some(({ material }) => material.lock)) return undefined;
+  const isPair = (one: PairedFile, other: PairedFile): boolean =>
+    one.material.keys.some((key) => other.matchingKeys.has(key)) ||
+    other.material.keys.some((key) => one.matchingKeys.has(key));
+  const partnersOf = (half: PairedFile): PairedFile[] => halves.filter((other) => isPair(half, other));
+  const keyFiles = halves.filter(holdsKey).map((file) => ({
+    file,
+    partners: partnersOf(file),
+    isStray: !files.some((other) => isPair(file, other)),
+  }));
 
-  const loneKeys = keyFiles.filter((keyFile) => !certFiles.some((certFile) => isPair(keyFile, certFile)));
-  const loneLeaves = certFiles.filter(
-    (file) => (file.keylessLeaf ?? file.leaves[0]) && !keyFiles.some((keyFile) => isPair(keyFile, file)),
-  );
-  // Each may be a sound half of a different leaf that a third file holds whole.
-  const keyFile = loneKeys.find((file) => !isFormOfAnother(file) || loneLeaves.some(({ keylessLeaf }) => keylessLeaf));
-  const certFile = loneLeaves.find(({ keylessLeaf }) => keylessLeaf) ?? loneLeaves[0];
-  const advice = 'Store the matching pair. If the two have nothing to do with each other, put them in separate volumes';
-  return keyFile && certFile && wrongKey(keyFile, certFile, advice);
+  for (const certFile of halves.filter(({ keylessLeaf, leaves }) => keylessLeaf ?? leaves[0])) {
+    const ownPartners = partnersOf(certFile);
+    for (const { file, partners, isStray } of keyFiles) {
+      if (!isStray && !certFile.keylessLeaf) continue;
+      const counts = (partner: PairedFile): boolean => file.isPem !== certFile.isPem || partner.isPem === file.isPem;
+      if (partners.some(counts) || ownPartners.some(counts)) continue;
+      const advice =
+        'Store the matching pair. If the two have nothing to do with each other, put them in separate volumes';
+      return wrongKey(file, certFile, advice);
+    }
+  }
+  return undefined;
 }
 
 /** All that a renewal keeps. */

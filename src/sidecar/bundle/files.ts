@@ -122,7 +122,8 @@ function noMoreReadable(files: readonly PlannedFile[], { sourceModes, copies }: 
 
 function warnOfUnusedSettings(spec: BundleSpec, files: readonly PlannedFile[], remarks: Remarks): void {
   const names = new Set(files.map(({ name }) => name));
-  for (const format of isInherited(spec, 'formats') ? [] : spec.formats) {
+  // A known server's row gives formats too.
+  for (const format of isInherited(spec, 'formats') || isInherited(spec, 'app') ? [] : spec.formats) {
     if (FORMAT_FILES[format].some((name) => names.has(name))) continue;
     remarks.warn(
       'FormatUnused',

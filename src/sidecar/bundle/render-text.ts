@@ -57,7 +57,7 @@ const variableFor = (field: string): string => field.replace(/\W/g, '_').replace
 
 /** Variables that decide which code a shell, the loader or a language's runtime runs, or how a shell reads its input. */
 const STEERING_VARIABLES = [
-  /^(PATH|CDPATH|FPATH|HOME|IFS|ENV|SHELL|SHELLOPTS|ZDOTDIR|GLOBIGNORE|POSIXLY_CORRECT|PROMPT_COMMAND|PS[0-4]|BASH\w*)$/,
+  /^(PATH|CDPATH|FPATH|HOME|IFS|ENV|SHELL|SHELLOPTS|ZDOTDIR|GLOBIGNORE|POSIXLY_CORRECT|PROMPT_COMMAND|PS[0-4]|BASH(OPTS|PID|_\w+)?)$/,
   // Bash stops reading the file when one of these is set, or gives it a value of its own.
   /^(_|E?UID|PPID|GROUPS|RANDOM|SECONDS|LINENO|OPTIND)$/,
   /^(LD_\w+|DYLD_\w+|GLIBC_TUNABLES|GCONV_PATH|LOCPATH|NLSPATH|OPENSSL_(CONF|ENGINES|MODULES))$/,
