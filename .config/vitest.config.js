@@ -18,10 +18,13 @@ export default defineConfig({
     // Most tests wait for another process, so there are more workers than a small machine has cores.
     maxWorkers: 4,
     projects: [
-      project('unit', 'test/**/*.test.ts', { exclude: ['**/*.{process,debian}.test.ts', 'test/{pods,simulation}/**'] }),
+      project('unit', 'test/**/*.test.ts', {
+        exclude: ['**/*.{process,debian,slow}.test.ts', 'test/{pods,simulation}/**'],
+      }),
       project('simulation', 'test/simulation/**/*.test.ts'),
       project('process', 'test/**/*.process.test.ts', { globalSetup: 'test/support/setup.ts' }),
       project('debian', 'test/**/*.debian.test.ts', { globalSetup: 'test/support/build.ts' }),
+      project('slow', 'test/**/*.slow.test.ts', { globalSetup: 'test/support/build.ts', testTimeout: 1_800_000 }),
       project('pods', 'test/pods/**/*.test.ts', {
         globalSetup: 'test/support/build.ts',
         testTimeout: 900_000,

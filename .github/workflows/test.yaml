@@ -31,7 +31,7 @@ jobs:
       - run: npm run typecheck
       - run: npm run demo
       - run: npm test
-      - run: npm run tools -- caddy mysql valkey mongodb mongosh
+      - run: npm run tools -- caddy mysql valkey mongodb mongosh bench traefik minio
       - run: npm run test:debian
       - run: .ci/install-check
 
