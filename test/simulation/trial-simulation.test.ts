@@ -7,7 +7,7 @@ import { runTrialHistory } from './bundle/trial-history.ts';
 
 const { SIMULATION_SEED: only, SIMULATION_FIRST: first = 1, SIMULATION_HISTORIES: count = 100 } = process.env;
 // Each of these once found a fault.
-const KEPT = [45];
+const KEPT = [374, 470];
 const drawn = Array.from({ length: Number(count) }, (_, index) => index + Number(first));
 const seeds = only ? [Number(only)] : [...KEPT, ...drawn];
 
@@ -24,28 +24,10 @@ it(`keeps the promises of trials through ${seeds.length} seeded histories`, { ti
 
 /** As before there were trials: only the current generation is spared. */
 function discardProven() {
-  const { discard } = Volume.prototype;
-  vi.spyOn(Volume.prototype, 'discard').mockImplementation(function (generation) {
-    const { proven } = this.current ?? {};
-    if (proven) this.current.proven = undefined;
-    try {
-      discard.call(this, generation);
-    } finally {
-      if (proven) this.current.proven = proven;
-    }
+  const { swap } = Volume.prototype;
+  vi.spyOn(Volume.prototype, 'swap').mockImplementation(function (files, description, clock) {
+    swap.call(this, files, { ...description, proven: undefined }, clock);
   });
-}
-
-function falsifySamples(change) {
-  const { historyAfter } = health;
-  vi.spyOn(health, 'historyAfter').mockImplementation((state, sample, ...rest) =>
-    historyAfter(state, { ...sample, value: { ...sample.value, ...change } }, ...rest),
-  );
-}
-
-function chooseWith(falsify) {
-  const { choose } = holds;
-  vi.spyOn(holds, 'choose').mockImplementation((state, time) => choose(falsify(state), time));
 }
 
 function skipTrialWhileFailing() {

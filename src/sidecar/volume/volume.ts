@@ -40,6 +40,8 @@ export class Volume {
   readonly #found: Survey;
   readonly #state: State;
   #current?: Revision;
+  /** The proven generation as the state file has it. A full disk can keep a passed trial out of that file. */
+  #savedProven?: string;
   #damaged: readonly string[] = [];
 
   /** Only reads, so that the files in a read-only or full volume are still known. */
@@ -49,7 +51,7 @@ export class Volume {
     this.#found = survey(disk, dir, now, names);
     this.#state = this.#found.state;
     this.#current = this.#found.current;
-    // The set before is discarded once a trial is passed, even if a full disk keeps that out of the record.
+    this.#savedProven = this.#current?.proven?.name;
     if (this.#current?.proven && !this.#current.rejected && !this.readProven())
       this.#current = { ...this.#current, proven: undefined, comparison: undefined, waiver: PROVEN_FILES_LOST };
     this.inspect();
@@ -160,12 +162,13 @@ export class Volume {
       if (!pointsTo(disk, dir, current)) pointTo(disk, dir, current.name);
     }
     dropOtherLinks(disk, dir, current?.files ?? []);
-    const linked = disk.targetOf(join(dir, DATA_LINK));
-    for (const name of disk.list(dir)) if (isGeneration(name) && name !== linked) this.discard(name);
+    this.#discardUnused();
 
     const saved = loadState(disk, dir).state.generations.find(({ name }) => name === current?.name);
-    if (current ? JSON.stringify(saved) !== JSON.stringify(this.#current) : this.stateProblem)
-      this.#save(this.#current);
+    const isSaved = current ? JSON.stringify(saved) === JSON.stringify(this.#current) : !this.stateProblem;
+    if (isSaved) return;
+    this.#save(this.#current);
+    this.#discardUnused();
   }
 
   /**
@@ -200,7 +203,7 @@ export class Volume {
       this.#abandon(next.name);
       throw error;
     }
-    [this.#current, this.#damaged] = [next, []];
+    [this.#current, this.#savedProven, this.#damaged] = [next, next.proven?.name, []];
   }
 
   /** Makes the last swap durable, removes the links of files that it dropped, and wakes those who watch the old files. */
@@ -220,15 +223,20 @@ export class Volume {
 
   /** Removes a generation, unless it is the current or the proven one. */
   discard(generation: string): void {
-    if (generation !== this.#current?.name && generation !== this.#current?.proven?.name)
-      this.#disk.remove(join(this.#dir, generation));
+    const inUse = [this.#current?.name, this.#current?.proven?.name, this.#savedProven];
+    if (!inUse.includes(generation)) this.#disk.remove(join(this.#dir, generation));
   }
 
-  #save(...generations: (Revision | undefined)[]): void {
-    saveState(this.#disk, this.#dir, {
-      ...this.#state,
-      generations: generations.filter((record) => record !== undefined),
-    });
+  #discardUnused(): void {
+    const linked = this.#disk.targetOf(join(this.#dir, DATA_LINK));
+    for (const name of this.#disk.list(this.#dir)) if (isGeneration(name) && name !== linked) this.discard(name);
+  }
+
+  /** `next` is the record of a generation that is about to be swapped in. */
+  #save(current: Revision | undefined, next?: Revision): void {
+    const generations = [current, next].filter((record) => record !== undefined);
+    saveState(this.#disk, this.#dir, { ...this.#state, generations });
+    this.#savedProven = current?.proven?.name;
   }
 
   #abandon(generation: string): void {

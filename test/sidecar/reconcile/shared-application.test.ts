@@ -29,7 +29,7 @@ it.each([
 
 it('lets an application that cannot start on the proven files recover on new values of both', async () => {
   const pod = new TrialPod(() => 0.5, 'restart');
-  const trial = { trial: '5s', healthUrl: 'http://localhost/health', signal: 'SIGTERM' };
+  const trial = { trial: '5s', healthUrl: 'http://localhost/health', signal: 'SIGTERM', splay: '0s' };
   const db = specOf({ source: 'secret://db', process: 'app', ...trial }, { name: 'db', dir: '/volume/db' });
   pod.configure([webBundle(trial), db]);
   let isRevoked = false;

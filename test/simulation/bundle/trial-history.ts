@@ -33,7 +33,7 @@ class TrialHistory {
   constructor(seed) {
     const random = (this.random = seeded(seed));
     this.style = random.pick(STYLES);
-    const pod = (this.pod = new TrialPod(random, this.style));
+    const pod = (this.pod = new TrialPod(random, this.style, { splay: random.pick(['0s', '0s', '8s']) }));
     pod.needsDatabaseToStart = random() < 0.5;
     this.trail.push(this.style);
     pod.beforeEachSwap((set) => {

@@ -44,7 +44,7 @@ const STYLES = {
   reload: {},
   confirming: {},
   timer: { process: undefined },
-  restart: { signal: 'SIGTERM' },
+  restart: { signal: 'SIGTERM', splay: '0s' },
   command: { process: undefined, reloadCommand: 'reload' },
   rollout: { process: undefined },
 };

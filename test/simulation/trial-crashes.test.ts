@@ -3,9 +3,9 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
-import { realDisk } from '../../../src/sidecar/volume/disk.ts';
-import { filesIn } from '../../support/folders.ts';
-import { SETS, TrialPod } from '../../simulation/bundle/trial-pod.ts';
+import { realDisk } from '../../src/sidecar/volume/disk.ts';
+import { filesIn } from '../support/folders.ts';
+import { SETS, TrialPod } from './bundle/trial-pod.ts';
 
 const scratch = fs.mkdtempSync(join(tmpdir(), 'certferry-'));
 afterAll(() => fs.rmSync(scratch, { recursive: true }));
