@@ -217,6 +217,17 @@ describe('a refusal names what works', () => {
     await expectNoChange(withAnnotations(pod, fix));
   });
 
+  it('a container that could not read the key, and would', async () => {
+    const containers = [
+      reader('app', { runAsUser: 1 }, ['tls']),
+      reader('logs', { runAsUser: 2, runAsGroup: 2 }, ['tls']),
+    ];
+    const pod = tls({ defaultMode: 0o640 }, { containers });
+    await expect(injected(pod)).rejects.toThrow(/"logs" mounts it and may not read.*certferry\/file-mode: "0640"/);
+    const seen = await run(withAnnotations(pod, { 'file-mode': '0640' }));
+    expect(Object.values(seen).map(({ files }) => files['/m/tls/tls.key'].readable)).toEqual([true, true]);
+  });
+
   it('a token whose renewals would restart the application', async () => {
     const [pair, token] = [{ secret: { name: 'pair' } }, { serviceAccountToken: { path: 'token' } }];
     const annotations = { volume: 'tls', process: 'app', signal: 'SIGTERM' };

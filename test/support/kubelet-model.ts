@@ -26,11 +26,11 @@ function processOf({ securityContext: pod = {} }, { name, image, securityContext
   const imageUser = kind === 'user' ? Number(number) : isCertferry({ image }) ? 65532 : 0;
   const uid = own.runAsUser ?? pod.runAsUser ?? imageUser;
   if (uid === 0 && (own.runAsNonRoot ?? pod.runAsNonRoot)) throw new Error(`${name} would run as root`);
-  if (uid === 0 && kind === 'drops')
+  const isPrivileged = uid === 0 && !own.capabilities?.drop?.includes('ALL');
+  if (isPrivileged && kind === 'drops')
     return { uid: Number(number), gid: Number(number), groups: [Number(number)], isPrivileged: true };
   const gid = own.runAsGroup ?? pod.runAsGroup ?? (uid === imageUser ? uid : 0);
   const groups = [gid, pod.fsGroup ?? [], pod.supplementalGroups ?? []].flat();
-  const isPrivileged = uid === 0 && !own.capabilities?.drop?.includes('ALL');
   return { uid, gid, groups, readsAll: isPrivileged, isPrivileged };
 }
 

@@ -93,7 +93,29 @@ function keptMode(
   const needsGroup = others.some(
     (reader) => (all & GROUP_READ && readsByGroup(pod, reader)) || (owner !== 0 && reader.mayBeRoot),
   );
-  return needsGroup ? all | GROUP_READ : all & OWNER;
+  const mode = needsGroup ? all | GROUP_READ : all & OWNER;
+  const couldRead = (reader: Reader): boolean => Boolean(all & GROUP_READ) && readsByGroup(pod, reader);
+  const gainer = readers.find(
+    (reader) => reader.container.user && !couldRead(reader) && (needsGroup || reader.user === owner),
+  );
+  if (!gainer || key === 'certMode') return mode;
+  throw cannotAdopt(
+    adoption.name,
+    `the container ${quote(gainer.container.name)} mounts it and may not read its private files, but could once they are certferry's. ` +
+      `Give that container a volume without them; or, to allow it, set ${annotationOf(key)}: "0640"`,
+  );
+}
+
+/** A driver's file that only its group may read has the sidecar's group once it is adopted. */
+export function needsGroupOfCsiFiles(
+  pod: PodDescription,
+  { adoption, readers }: AdoptedVolume,
+  owner: number,
+): boolean {
+  const others = readers.filter(({ user }) => user && user !== owner);
+  return (
+    adoption.modes.fileMode?.length === 0 && others.length > 0 && others.every((reader) => readsByGroup(pod, reader))
+  );
 }
 
 /** Fits the modes of each adopted bundle to the files' owner. */

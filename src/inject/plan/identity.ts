@@ -20,6 +20,7 @@ import {
   checksKeyOwner,
   isPrivate,
   isReadOnlyBy,
+  needsGroupOfCsiFiles,
   withKeptAccess,
   type AdoptedVolume,
 } from './file-access.ts';
@@ -196,7 +197,9 @@ export function chooseIdentity(
   const config = withKeptAccess(planning, asked, adopted, user);
   const group = ownGroup(planning.pod, user);
   // With an fsGroup the files get that group, which every container has joined already.
-  const needsGroup = !planning.pod.hasFsGroup && readBits(config).includes(0o040);
+  const needsGroup =
+    !planning.pod.hasFsGroup &&
+    (readBits(config).includes(0o040) || adopted.some((volume) => needsGroupOfCsiFiles(planning.pod, volume, user)));
   return {
     config,
     securityContext: {
