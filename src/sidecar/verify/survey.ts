@@ -93,9 +93,19 @@ const hasWildcard = ({ certificate }: Leaf): boolean => dnsNamesOf(certificate).
 const shareFile = (one: Pick<Leaf, 'files'>, other: Pick<Leaf, 'files'>): boolean =>
   one.files.some((file) => other.files.includes(file));
 
+// A verification or a trial needs the same pair many times. Only a few are kept for all bundles, since they are large.
+const recentPairs = new Map<string, KeyPair | undefined>();
+const MOST_PAIRS = 4;
+
 function keyPairOf(leaf: Leaf | undefined): KeyPair | undefined {
-  const key = leaf?.key();
-  return leaf && key && { cert: certificatesToPem(leaf.chain), key };
+  if (!leaf) return undefined;
+  const id = leaf.chain.map(({ fingerprint256 }) => fingerprint256).join();
+  if (!recentPairs.has(id)) {
+    const key = leaf.key();
+    if (recentPairs.size >= MOST_PAIRS) recentPairs.clear();
+    recentPairs.set(id, key && { cert: certificatesToPem(leaf.chain), key });
+  }
+  return recentPairs.get(id);
 }
 
 export class Surveyor {
