@@ -6,7 +6,7 @@ import { toData, uniqueName } from './kube.ts';
 import { launch, output, until } from './processes.ts';
 
 export function required(name) {
-  if (!process.env[name]) throw new Error(`Set ${name}; see "Pod tests" in docs/contributing/development.md`);
+  if (!process.env[name]) throw new Error(`Set ${name}; see "The lab" in docs/contributing/development.md`);
   return process.env[name];
 }
 
