@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RESTRICTED, clusterNamespace, nodeContainer, shellContainer } from '../support/cluster.ts';
 import { toData } from '../support/kube.ts';
+import { exampleManifest, installInjector } from '../support/pod-injector.ts';
 import { freePort, launch, until } from '../support/processes.ts';
 import { ca, headline, median, newFields, report } from './rig.ts';
 import { ms } from './speed.ts';
@@ -11,7 +12,7 @@ const WATCH_MOUNT =
   'while :; do now=$(readlink /secret/..data); [ "$now" = "$last" ] || date +%s; last=$now; sleep 0.5; done';
 
 /** The pods and this process must share a clock, as they do with kind. */
-export async function pod() {
+export async function pod({ quick }) {
   if (!process.env.TEST_KUBECONFIG)
     return report('write to nginx serving, in a pod', 'skipped: TEST_KUBECONFIG is not set');
   const cluster = await clusterNamespace();
@@ -40,21 +41,38 @@ export async function pod() {
     return cluster.follow((await cluster.ready(`app=${name}`))[0], 'app');
   }
 
-  try {
-    await cluster.putSecret('web-tls', newFields());
-    await cluster.installExample('web');
-    const [web] = await cluster.ready('app=web');
-    const client = await startPod('client', nodeContainer('client.mjs', { TARGET: web.status.podIP, CA: ca.cert }));
-    const ours = [];
-    while (ours.length < 31) {
-      await sleep(1500);
-      const { at, serial } = await write('web-tls');
-      ours.push((await until('nginx', () => client.lines.find((line) => line.serial === serial))).at - at);
+  /** The median time from a write of NAME-tls until the nginx of NAME serves it. */
+  async function timeRotations(name) {
+    const [nginx] = await cluster.ready(`app=${name}`);
+    const client = await startPod(
+      `${name}-client`,
+      nodeContainer('client.mjs', { TARGET: nginx.status.podIP, CA: ca.cert }),
+    );
+    const times = [];
+    while (times.length < (quick ? 7 : 31)) {
+      // The kubelet works in rounds of a second, so each write falls on another point of one.
+      await sleep(1500 + Math.random() * 1000);
+      const { at, serial } = await write(`${name}-tls`);
+      times.push((await until('nginx', () => client.lines.find((line) => line.serial === serial))).at - at);
     }
+    await cluster.kubectl(['delete', 'pod', `${name}-client`, '--now']);
+    return median(times);
+  }
+
+  const cleanups = [];
+  try {
+    for (const name of ['role-tls', 'web-tls']) await cluster.putSecret(name, newFields());
+    await cluster.installExample('role', { certferry: { settings: { source: 'secret://role-tls' } } });
+    const withRole = await timeRotations('role');
+
+    const stage = { after: (cleanup) => cleanups.push(cleanup) };
+    await installInjector({ stage, cluster }, '--set=refreshMounts=true');
+    await cluster.apply(exampleManifest());
+    const quickStart = await timeRotations('web');
 
     // The kubelet syncs each pod about once a minute, so the writes are spread over that minute.
     const mounted = await Promise.all(
-      Array.from({ length: MOUNTERS }, async (_, index) => {
+      Array.from({ length: quick ? 3 : MOUNTERS }, async (_, index) => {
         const name = `mounted-${index}`;
         await cluster.putSecret(name, newFields());
         const container = { ...shellContainer(WATCH_MOUNT), volumeMounts: [{ name: 'secret', mountPath: '/secret' }] };
@@ -64,10 +82,19 @@ export async function pod() {
         return (await until('the kubelet', () => log.lines[1], { timeout: 200_000 })) * 1000 - at;
       }),
     );
-    const ratio = median(mounted) / median(ours);
-    const figures = `${ms(median(ours))}, mounted Secret ${(median(mounted) / 1000).toFixed(0)} s: ${ratio.toFixed(0)}x sooner`;
-    headline('write to nginx serving, in a pod, median', figures, { met: ratio >= 300, target: 'at least 300x' });
+    const plain = median(mounted);
+    const figures = (ours) =>
+      `${ms(ours)}, mounted Secret ${(plain / 1000).toFixed(0)} s: ${(plain / ours).toFixed(0)}x sooner`;
+    headline('write to nginx serving, in a pod with a Role, median', figures(withRole), {
+      met: plain / withRole >= 300,
+      target: 'at least 300x',
+    });
+    headline('  with no Role and refreshMounts, as in the quick start', figures(quickStart), {
+      met: quickStart < 1000 && plain / quickStart >= 30,
+      target: 'under 1 s, and at least 30x',
+    });
   } finally {
+    for (const cleanup of cleanups) await cleanup();
     await Promise.all([proxy.stop(), cluster.remove()]);
   }
 }

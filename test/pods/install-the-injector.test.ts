@@ -4,11 +4,11 @@ import { expect, it } from 'vitest';
 import { issue, newKey, tlsFields } from '../support/certs.ts';
 import { RESTRICTED, nodeContainer, restartsOf } from '../support/cluster.ts';
 import { accessOf, sidecarsOf } from '../support/injector.ts';
-import { INJECTOR_PODS, followInjectorPage } from '../support/pod-injector.ts';
+import { INJECTOR_PODS, followInjectorPage, saveExample } from '../support/pod-injector.ts';
 import { podScene } from '../support/pod-scene.ts';
 
 // Sooner than the kubelet would update a new pod's Secret by itself, which takes a minute or more.
-const HURRIED = ['--refresh', '--wait', '--timeout', '30s'];
+const HURRIED = ['--wait', '--timeout', '40s'];
 
 it('follows "Install the injector" in a restricted namespace, first with no RBAC and then with a Role', async () => {
   const scene = await podScene();
@@ -39,7 +39,7 @@ it('follows "Install the injector" in a restricted namespace, first with no RBAC
     };
     await put({ ...tlsFields(leaf), 'tls.key': newKey() });
     await expect
-      .poll(() => fleet('-l', 'app=web', '--refresh'), { interval: 1000 })
+      .poll(() => fleet('-l', 'app=web'), { interval: 1000, timeout: 30_000 })
       .toMatchObject({ stdout: expect.stringMatching(/behind .*KeyMismatch/) });
     expect([await atOldPath(pod, 'tls.crt'), await atOldPath(pod, 'tls.key')]).toEqual(before);
     await put(tlsFields(leaf));
@@ -51,15 +51,16 @@ it('follows "Install the injector" in a restricted namespace, first with no RBAC
   }
 
   await page.run('Install the chart');
-  await page.run('Store a certificate');
+  expect(saveExample(page).replace(/^ +/gm, '')).toContain(page.take('Annotate a workload'));
   await page.run('Annotate a workload');
   const [[mounting]] = await Promise.all([cluster.ready('app=web'), cluster.ready('app=client')]);
-  expect([accessOf(mounting), (await cluster.get('roles,rolebindings')).items]).toEqual(['mount', []]);
+  const subjects = (await cluster.get('rolebindings')).items.flatMap((binding) => binding.subjects);
+  expect([accessOf(mounting), subjects]).toMatchObject(['mount', [{ namespace: page.home.name }]]);
   expect(sidecarsOf((await cluster.get('deployment', 'web')).spec.template)).toEqual([]);
   const first = stored().serialNumber;
   await expect.poll(() => servedBy(mounting)).toBe(first);
 
-  await page.shell(`${page.take('Rotate the certificate').trimEnd()} --timeout 30s`);
+  await page.shell(`${page.take('Rotate the certificate').trimEnd()} --timeout 40s`);
   expect(stored().serialNumber).not.toBe(first);
   expect(await atOldPath(mounting, 'tls.crt')).toBe(stored().toString());
   await expect.poll(() => servedBy(mounting)).toBe(stored().serialNumber);
@@ -80,6 +81,7 @@ it('follows "Install the injector" in a restricted namespace, first with no RBAC
   await cluster.kubectl(['annotate', 'pod', listed.metadata.name, 'certferry/formats=der']);
   const lines = (await page.run('Remove the injector')).split('\n');
   expect(lines.filter((line) => line.startsWith(`${cluster.name}/`))).toEqual([
+    `${cluster.name}/${listed.metadata.name} certferry/app`,
     `${cluster.name}/${listed.metadata.name} certferry/formats`,
   ]);
   const { template } = (await cluster.get('deployment', 'web')).spec;

@@ -1,11 +1,13 @@
 // The injector's chart in a cluster with real pods. It gets a namespace of its own, and serves only the test's.
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { ROOT } from './build.ts';
 import { clusterNamespace, required } from './cluster.ts';
 import { followPage } from './pages.ts';
 import { output, until } from './processes.ts';
 
 const RELEASE = 'certferry';
+const EXAMPLE = 'docs/examples/web.yaml';
 export const INJECTOR_PODS = 'app.kubernetes.io/name=certferry-injector';
 
 /** Makes the injector's namespace. All that a release in it leaves outside goes at the end of the test. */
@@ -59,6 +61,22 @@ export async function followInjectorPage(scene, page, { adapt = (text) => text }
           `${lead}image: ${required('TEST_NGINX_IMAGE')}\n${' '.repeat(lead.length)}imagePullPolicy: IfNotPresent`,
       );
   return { home, ...followPage(stage, page, { adapt: inCluster, env: { KUBECONFIG: stage.path('page.kubeconfig') } }) };
+}
+
+const readExample = () => readFileSync(join(ROOT, EXAMPLE), 'utf8');
+
+/** The manual's example, with the test's nginx. That may be tagged `latest`, which would be pulled. */
+export const exampleManifest = () =>
+  readExample().replace(
+    /^( +)image: nginx.*/m,
+    `$1image: ${required('TEST_NGINX_IMAGE')}\n$1imagePullPolicy: IfNotPresent`,
+  );
+
+/** Puts that where a page's commands expect it, and gives its text. */
+export function saveExample(page, change = (text) => text) {
+  mkdirSync(page.path('docs/examples'), { recursive: true });
+  writeFileSync(page.path(EXAMPLE), change(exampleManifest()));
+  return exampleManifest();
 }
 
 /** Has the API server admit `pod` as a dry run, again and again on several connections, until it is stopped. */
