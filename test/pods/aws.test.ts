@@ -82,7 +82,7 @@ it('brings a renewal in ACM to nginx', async () => {
   expect(await servedBy(cluster, web)).toBe(first.serial);
 
   acm.fault = renewedAs(first, renewed);
-  const { code, all } = await fleet('-l', 'app=web', '--refresh', '--wait', '--timeout', '2m');
+  const { code, all } = await fleet('-l', 'app=web', '--wait', '--timeout', '2m');
   expect(code, all).toBe(0);
   expect(await servedBy(cluster, web)).toBe(renewed.serial);
   expect(acm.seen('ExportCertificate')).toHaveLength(2);

@@ -10,7 +10,7 @@ import { podScene } from '../support/pod-scene.ts';
 import { output, until } from '../support/processes.ts';
 import { scene } from '../support/scene.ts';
 
-const PAGE = 'tasks/try-a-change-on-one-pod.md';
+const PAGE = 'tasks/recover-from-a-bad-rotation.md';
 const REPLICAS = 6;
 const ca = newCa();
 const goodPair = () => issue({ issuer: ca });
@@ -54,7 +54,7 @@ async function manifests(stage, relay) {
     replicas: REPLICAS,
     strategy: { rollingUpdate: { maxSurge: 3, maxUnavailable: 0 } },
   });
-  Object.assign(metadata.annotations, parse(docBlock(PAGE, 'Name a Lease')), {
+  Object.assign(metadata.annotations, parse(docBlock(PAGE, 'Try a change on one pod')), {
     'certferry/trial': '2s',
     'certferry/log-level': 'trace',
   });
@@ -63,11 +63,13 @@ async function manifests(stage, relay) {
     imagePullPolicy: 'IfNotPresent',
     readinessProbe: { httpGet: { port: 8080 }, periodSeconds: 1, timeoutSeconds: 5 },
   });
+  spec.serviceAccountName = 'web';
   spec.hostAliases = [{ ip: relay, hostnames: ['relay'] }];
   config.data = { 'nginx.conf': config.data['nginx.conf'].replace('server {', HEALTH_CHECK), 'ca.crt': ca.cert };
 
   const program = stage.spawn('inject', { args: ['--image', required('TEST_IMAGE')] });
-  program.child.stdin.end([config, deployment].map((object) => JSON.stringify(object)).join('\n---\n'));
+  const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'web' } };
+  program.child.stdin.end([account, config, deployment].map((object) => JSON.stringify(object)).join('\n---\n'));
   expect(await program.exited, program.stderr).toBe(0);
   const items = documents(program.stdout);
   const { initContainers, volumes } = items.at(-1).spec.template.spec;
@@ -95,7 +97,7 @@ it('keeps a bad pair to one of six pods and brings a good one to all, whatever b
   const objects = await manifests(stage, probe.ip);
   await cluster.apply(objects);
 
-  const showRecords = docBlock(PAGE, 'What happens to a new set', 'sh').trim().replaceAll("'", '').split(' ').slice(1);
+  const showRecords = docBlock(PAGE, 'What the other pods do', 'sh').trim().replaceAll("'", '').split(' ').slice(1);
   const records = async () => JSON.parse((await cluster.kubectl(showRecords)) || '[]');
   const leaseWatch = stage.launch('kubectl', [
     ...['--kubeconfig', cluster.kubeconfig, '-n', cluster.name, ...showRecords.slice(0, -1)],
@@ -183,7 +185,6 @@ it('keeps a bad pair to one of six pods and brings a good one to all, whatever b
   await expectContained(unhealthyPair(), remove);
   await expectSpread(remove);
 
-  // The new pods start on the bad pair and are never ready, so the update stalls until the good one comes.
   await expectContained(unhealthyPair(), () => cluster.kubectl(['rollout', 'restart', 'deployment/web']));
   proven = goodPair();
   await cluster.putSecret('web-tls', tlsFields(proven));
@@ -198,16 +199,22 @@ it('keeps a bad pair to one of six pods and brings a good one to all, whatever b
   await expectSpread();
 }, 540_000);
 
-it("has the Lease and the rights to it after the commands in the injector's warning", async () => {
+it("has the kept Secret and the rights that it needs after the commands in the injector's warning", async () => {
   const cluster = await clusterNamespace();
   onTestFinished(cluster.remove);
-  const permission = { namespace: cluster.name, resource: 'leases', name: 'web', verb: 'patch' };
-  const account = { namespace: cluster.name, name: 'web' };
-  const warnings = missingPermissionWarnings(account, [{ permission, neededFor: 'certferry/canary' }]);
+  const needs = [
+    { resource: 'leases', name: 'web', verb: 'create' },
+    { resource: 'leases', name: 'web', verb: 'patch' },
+    { resource: 'secrets', name: 'certferry-web', verb: 'get' },
+    { resource: 'secrets', name: 'certferry-web', verb: 'patch' },
+  ].map((permission) => ({ permission: { ...permission, namespace: cluster.name }, neededFor: 'certferry/canary' }));
+  const warnings = missingPermissionWarnings({ namespace: cluster.name, name: 'web' }, needs);
   const script = warnings.flatMap((warning) => /run: (.*)/.exec(warning)?.[1] ?? []).join('\n');
   await output('sh', ['-ec', script], {
     env: { PATH: process.env.PATH, HOME: scene().path(), KUBECONFIG: cluster.kubeconfig },
   });
-  const annotate = ['annotate', 'lease/web', 'note=1', `--as=system:serviceaccount:${cluster.name}:web`];
-  await expect.poll(() => cluster.kubectl(annotate)).toMatch(/annotated/);
+  const asWeb = `--as=system:serviceaccount:${cluster.name}:web`;
+  for (const verb of ['create', 'patch'])
+    await expect.poll(() => cluster.kubectl(['auth', 'can-i', verb, 'leases/web', asWeb])).toMatch(/yes/);
+  await expect.poll(() => cluster.kubectl(['annotate', 'secret/certferry-web', 'note=1', asWeb])).toMatch(/annotated/);
 });
