@@ -3,7 +3,7 @@ import { dirname, join, relative } from 'node:path';
 import { expect, it } from 'vitest';
 
 const pages = [
-  'README.md',
+  ...readdirSync('.').filter((name) => name.endsWith('.md')),
   ...readdirSync('docs', { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
@@ -27,5 +27,5 @@ it.each(pages)('%s links only to what exists', (page) => {
 
 it('lists every page in the index', () => {
   const listed = (page) => read('docs/README.md').includes(`(${relative('docs', page)})`);
-  expect(pages.filter((page) => !page.endsWith('README.md') && !listed(page))).toEqual([]);
+  expect(pages.filter((page) => /^docs\/(?!README)/.test(page) && !listed(page))).toEqual([]);
 });

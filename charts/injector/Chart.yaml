@@ -2,8 +2,8 @@ apiVersion: v2
 name: injector
 description: The admission webhook that adds the certferry sidecar to annotated pods
 type: application
-version: 0.3.0
-appVersion: 0.3.0
+version: 0.4.0
+appVersion: 0.4.0
 # For native sidecars and matchConditions.
 kubeVersion: '>=1.29.0-0'
 dependencies:
@@ -11,4 +11,4 @@ dependencies:
   # Flux leaves links out, and builds the dependency from `repository` instead.
   - name: certferry
     repository: file://../certferry
-    version: 0.3.0
+    version: 0.4.0

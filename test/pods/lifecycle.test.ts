@@ -54,7 +54,7 @@ it("works from the docs' values for a chart that cannot be edited, and a subPath
   await cluster.installExample('web', { replicas: 0 });
   const values = parse(
     docBlock('tasks/use-the-library-chart.md', 'In a chart that you cannot edit').replace(
-      'certferry:0.3.0',
+      'certferry:0.4.0',
       required('TEST_IMAGE'),
     ),
   );

@@ -72,7 +72,7 @@ it('serves rotations from the plain pod spec in the docs', async () => {
   const manifest = docBlock('tasks/use-the-library-chart.md', 'Without Helm');
   await cluster.apply(
     manifest
-      .replace('certferry:0.3.0', required('TEST_IMAGE'))
+      .replace('certferry:0.4.0', required('TEST_IMAGE'))
       .replace('nginx:1.28-alpine', required('TEST_NGINX_IMAGE')),
   );
   await expectRotations(cluster, first, put);

@@ -2,18 +2,15 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { ROOT } from '../support/build.ts';
-import { required } from '../support/cluster.ts';
 import { blocksOf } from '../support/pages.ts';
-import { followInjectorPage } from '../support/pod-injector.ts';
+import { followInjectorPage, saveExample } from '../support/pod-injector.ts';
 import { podScene } from '../support/pod-scene.ts';
 
 it("follows the README's quick start to a verified rotation, and sees the output that it shows", async () => {
   const scene = await podScene();
   const page = await followInjectorPage(scene, 'README.md');
   const example = fs.readFileSync(join(ROOT, 'docs/examples/web.yaml'), 'utf8');
-  fs.mkdirSync(page.path('docs/examples'), { recursive: true });
-  const image = `$1image: ${required('TEST_NGINX_IMAGE')}\n$1imagePullPolicy: IfNotPresent`;
-  fs.writeFileSync(page.path('docs/examples/web.yaml'), example.replace(/^( +)image: nginx.*/m, image));
+  saveExample(page);
 
   await page.run('Install');
   await page.run('Annotate');
@@ -30,5 +27,5 @@ it("follows the README's quick start to a verified rotation, and sees the output
   const shown = blocksOf('README.md').find(({ heading, language }) => heading === 'Rotate' && language === 'text');
   expect(shapeOf(printed)).toContain(shapeOf(shown.text));
   // These are how the image and the tests that run here were made.
-  expect(page.unused()).toEqual(['Build', 'Without a cluster']);
+  expect(page.unused()).toEqual(['Try it', 'Build']);
 });

@@ -46,7 +46,7 @@ export async function followInCluster({ cluster, stage }, page, adaptMore = (tex
   const nginx = required('TEST_NGINX_IMAGE');
   const adapt = (text) =>
     adaptMore(text)
-      .replace(/(example\.com\/)?certferry:0\.3\.0/g, `${repository}:${tag}`)
+      .replace(/(example\.com\/)?certferry:0\.4\.0/g, `${repository}:${tag}`)
       .replaceAll('REGISTRY/certferry', `${repository},certferry.image.tag=${tag},nginx.image=${nginx}`)
       .replaceAll('image: nginx:1.28-alpine', `image: ${nginx}`)
       .replace(/^( +)command: \[nginx/m, (line, indent) =>
