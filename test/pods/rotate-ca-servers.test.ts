@@ -52,6 +52,8 @@ function podOf(name, annotations, port, container) {
     metadata: { name, labels: { pki: name }, annotations: { 'certferry/volume': VOLUMES, ...annotations } },
     spec: {
       terminationGracePeriodSeconds: 0,
+      // So PostgreSQL would accept the key from a plain mount too.
+      securityContext: { fsGroup: 999 },
       containers: [
         {
           name,
@@ -64,7 +66,7 @@ function podOf(name, annotations, port, container) {
         },
       ],
       volumes: [
-        { name: 'tls', secret: { secretName: 'tls' } },
+        { name: 'tls', secret: { secretName: 'tls', defaultMode: 0o640 } },
         { name: 'roots', configMap: { name: 'roots' } },
       ],
     },

@@ -127,9 +127,12 @@ export class Cluster {
       const { pod } = listed;
       const earlier = known.get(pod.uid);
       if (earlier && (!earlier.behind || earlier.isPassedOver) && isDeepStrictEqual(pod, earlier.pod)) return;
-      pool.add(async () => {
+      const ask = async (): Promise<void> => {
         if (!stop?.aborted) known.set(pod.uid, await asker.ask(listed));
-      });
+      };
+      if (!query.refresh) return pool.add(ask);
+      // At the back of the queue, the pod has mostly read its sources by the time that it is asked.
+      pool.add(() => asker.beginRefresh(listed).then(() => pool.add(ask)));
     };
 
     let list: PodList;

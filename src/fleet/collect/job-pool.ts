@@ -19,8 +19,9 @@ export class Pool {
     this.#queue.length = 0;
   }
 
+  /** Also waits for the jobs that jobs add. */
   async drain(): Promise<void> {
-    await Promise.all(this.#workers);
+    while (this.#workers.length > 0) await Promise.all(this.#workers.splice(0));
   }
 
   async #work(): Promise<void> {

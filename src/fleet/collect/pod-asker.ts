@@ -88,10 +88,18 @@ export class PodAsker {
     this.#startedAt = context.api.clock.elapsed();
   }
 
+  /** Begins the refresh that the query asks for. `ask` finishes it, and reports if it fails. */
+  async beginRefresh(listed: ListedPod): Promise<void> {
+    const { api, query, refresher } = this.#context;
+    const { pod } = listed;
+    if (!query.refresh || !this.#isSurelyChosen(listed) || !this.#chooseForRefresh(pod, hasMounts(pod))) return;
+    for (const sidecar of this.#sidecarsToAsk(pod).filter(({ unreachable }) => !unreachable))
+      await refresher.refresh(api, pod, sidecar).catch(() => undefined);
+  }
+
   /** Asks, judges, and fetches what the verdict still needs until it needs no more. */
   async ask(listed: ListedPod): Promise<PodReport> {
     const { cluster, api, query, mayForce } = this.#context;
-    if (query.refresh && this.#isSurelyChosen(listed)) this.#chooseForRefresh(listed.pod, hasMounts(listed.pod));
     let seen = await this.#observe(listed);
     if (mayForce) seen = await this.#force(seen);
     const pauses = [...PAUSES];

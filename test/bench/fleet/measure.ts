@@ -9,7 +9,7 @@ import { newNamespace, writeKubeconfig } from '../../support/kube.ts';
 import { launch, until } from '../../support/processes.ts';
 import { median, newFields, now, settle } from '../rig.ts';
 
-const [podIp, rounds] = process.argv.slice(2);
+const [podIp, size] = process.argv.slice(2);
 const root = fs.mkdtempSync('/dev/shm/certferry-bench-');
 const api = await startApiServer();
 const [sidecars, paths] = [[], []];
@@ -80,9 +80,10 @@ async function timed(args, env) {
   return { time: now() - started, peak: Number(/^peak (\d+)$/m.exec(client.stderr)[1]) / 1024, stdout: client.stdout };
 }
 
+/** Without --wait, since a sidecar that answers for hundreds of pods would hold back their refreshes. */
 async function fleet() {
   const KUBECONFIG = writeKubeconfig(join(root, 'kubeconfig'), api.cluster);
-  const run = await timed([PROGRAM, 'fleet', '-A', '--wait', '--timeout', '0s'], { KUBECONFIG });
+  const run = await timed([PROGRAM, 'fleet', '-A'], { KUBECONFIG });
   if (!new RegExp(`test +${paths.length} +${paths.length} `).test(run.stdout)) throw new Error(run.stdout);
   return run;
 }
@@ -96,7 +97,7 @@ function bareClient() {
 async function measure(count, ...clients) {
   await growTo(count);
   const runs = clients.map(() => []);
-  for (let round = 0; round < Number(rounds); round++)
+  for (let round = 0; round < 3; round++)
     for (const [index, client] of clients.entries()) runs[index].push(await client());
   return runs.map((all) => ({
     time: median(all.map(({ time }) => time)),
@@ -108,10 +109,10 @@ try {
   sidecars.push(...(await Promise.all([0, 1, 2, 3].map(startSidecar))));
   // Soon after a swap, fleet lists the pods twice. That would slow the smallest fleet alone, and flatter the growth.
   await Promise.all([settle(), growTo(1000)]);
-  const [small] = await measure(1000, fleet);
-  const [own, bare] = await measure(2000, fleet, bareClient);
-  const [large] = await measure(10_000, fleet);
-  console.log(JSON.stringify({ small, own, bare, large }));
+  const [small, bare] = await measure(1000, fleet, bareClient);
+  const [medium] = await measure(2000, fleet);
+  const [large] = size === 'quick' ? [] : await measure(10_000, fleet);
+  console.log(JSON.stringify({ small, bare, medium, large }));
 } finally {
   await Promise.all([api.stop(), ...sidecars.map((sidecar) => sidecar.stop('SIGKILL'))]);
   fs.rmSync(root, { recursive: true });

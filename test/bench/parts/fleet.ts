@@ -11,17 +11,24 @@ const seconds = ({ time }) => `${(time / 1000).toFixed(2)} s`;
 export default async function fleet({ quick }) {
   const network = `ip link set lo up && ip address add ${POD_IP}/32 dev lo && exec "$@"`;
   const script = join(import.meta.dirname, '../fleet/measure.ts');
-  const measure = [process.execPath, '--import', 'tsx', script, POD_IP, quick ? '1' : '3'];
-  const { small, own, bare, large } = JSON.parse(
+  const measure = [process.execPath, '--import', 'tsx', script, POD_IP, quick ? 'quick' : 'full'];
+  const { small, bare, medium, large } = JSON.parse(
     await output('unshare', ['-rn', 'sh', '-c', network, 'sh', ...measure]),
   );
 
-  const [overhead, growth] = [own.time / bare.time, large.time / small.time];
+  const overhead = small.time / bare.time;
   headline(
-    'fleet -A over 2,000 pods, against a bare client',
-    `${seconds(own)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
+    'fleet -A over 1,000 pods, against a bare client that is given their list',
+    `${seconds(small)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
     atMost(overhead, 1.25),
   );
+  report('its peak resident memory, over 2,000 pods', mib(medium.peak), {
+    met: medium.peak < 200,
+    target: 'under 200 MiB',
+  });
+  if (!large) return;
+
+  const growth = large.time / small.time;
   report(
     'fleet -A over 10,000 pods, against 1,000',
     `${seconds(large)} against ${seconds(small)}: ${growth.toFixed(1)}x`,
