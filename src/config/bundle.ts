@@ -6,12 +6,10 @@ import { BUNDLE_SETTINGS } from './settings.ts';
 import {
   ROLLOUT_ANNOTATION,
   ROLLOUT_VARIABLE,
-  addressesToVerify,
   keptSecretOf,
   sourcesOf,
   type BundleSettings,
   type BundleSpec,
-  type VerifyTargets,
 } from './spec.ts';
 import { restartsBySignal } from './variables.ts';
 
@@ -128,16 +126,12 @@ const CHECKS = [
 /** The values alone. The defaults for several bundles need not fit together by themselves. */
 export function parseValues({ name, given }: WrittenBundle, environment: Environment): BundleSettings {
   const settings = parseTable(BUNDLE_SETTINGS, withPodName(withAppDefaults(given), environment, name), name);
-  const targets = settings.verifyAddress as unknown as VerifyTargets;
-  const verifyAddress = targets === 'auto' ? undefined : targets[0];
   const { splay, keyFormat } = settings;
   return {
     ...settings,
     // Otherwise all replicas would stop in the same second.
     splay: restartsBySignal(settings) && !isSetIn(given, 'splay') ? RESTART_SPLAY : splay,
     keyFormat: settings.adopted && !isSetIn(given, 'keyFormat') ? 'stored' : keyFormat,
-    verifyAddress,
-    ...((targets === 'auto' || targets.length > 1) && { verifyTargets: targets }),
   };
 }
 
@@ -146,8 +140,7 @@ export function checkBundle(
   settings: BundleSettings,
   environment: Environment,
 ): void {
-  const isSet = (key: Key): boolean =>
-    [(key === 'verifyAddress' ? addressesToVerify(settings) : settings[key]) ?? []].flat().length > 0;
+  const isSet = (key: Key): boolean => [settings[key] ?? []].flat().length > 0;
   for (const check of CHECKS) {
     const mistake = check({ ...spelling, settings, given, inherited, environment, isSet });
     if (!mistake) continue;

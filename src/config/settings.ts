@@ -68,7 +68,7 @@ export const PROCESS_SETTINGS: Table<ProcessSettings> = {
   },
 };
 
-export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
+export const BUNDLE_SETTINGS: Table<BundleSettings> = {
   source: { kind: kinds.references, help: 'Sources whose fields each become a file.' },
   cert: { kind: kinds.references, help: "The leaf and its chain. Unset, it is the source's tls.crt." },
   key: {
@@ -202,7 +202,7 @@ export const BUNDLE_SETTINGS: Table<Omit<BundleSettings, 'verifyTargets'>> = {
     help: 'Wait a random time up to this long before notifying. With a signal that restarts, the default is 60s.',
   },
   verifyAddress: {
-    kind: kinds.verifyTargets as kinds.Kind<never>,
+    kind: kinds.verifyTargets,
     help: "Where the application must come to serve the new leaf: auto for the pod's listeners, off, or a list of host:port. Each may follow postgres://, mysql://, nats:// or tls://.",
   },
   declaredPorts: {

@@ -85,6 +85,11 @@ export function checkSidecarConfig({ process, bundles, written }: SidecarConfig)
 export const originsOf = ({ process, bundles }: Pick<SidecarConfig, 'process' | 'bundles'>): Origin[] =>
   [...bundles.flatMap(sourcesOf), ...(process.config ? [process.config] : [])].map(({ origin }) => origin);
 
+/** Which fields a source has is known only once it is read. */
+export function mayHaveLeaf({ process }: SidecarConfig, { name, source, cert }: BundleConfig): boolean {
+  return source.length + cert.length > 0 || (name === undefined && (process.config ?? process.selector) !== undefined);
+}
+
 /** Whether the user wrote a setting for a bundle or for all, even if they left it empty. */
 export function isWritten({ given }: WrittenBundle, key: string): boolean {
   const value = given.get(key);

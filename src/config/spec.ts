@@ -91,8 +91,8 @@ export interface BundleSettings extends Role, VariableSettings {
   readonly reloadPipes?: string;
   readonly rollout?: Workload | 'self';
   readonly splay: number;
-  readonly verifyAddress?: VerifyAddress;
-  readonly verifyTargets?: VerifyTargets;
+  /** Empty if it is off or unset. */
+  readonly verifyAddress: VerifyTargets;
   /** The addresses are the pod's declared ports. Like those that `auto` finds, one may present no leaf. */
   readonly declaredPorts: boolean;
   readonly verifyServerName?: string;
@@ -162,10 +162,7 @@ export function sourcesOf(spec: BundleSettings): Reference[] {
   return [...new Map(all.flat().map((reference) => [reference.label, reference])).values()];
 }
 
-/** Empty if VERIFY_ADDRESS is off or unset. */
-export function addressesToVerify({ verifyTargets, verifyAddress }: BundleSettings): VerifyTargets {
-  return verifyTargets ?? (verifyAddress ? [verifyAddress] : []);
-}
+export const addressesToVerify = ({ verifyAddress }: BundleSettings): VerifyTargets => verifyAddress;
 
 export function hasNotifier(spec: BundleSettings): boolean {
   return (spec.process ?? spec.pidFile ?? spec.reloadUrl ?? spec.reloadCommand ?? spec.rollout) !== undefined;

@@ -52,7 +52,7 @@ export interface Rule {
   readonly resources: readonly string[];
   readonly resourceNames?: readonly string[];
   readonly verbs: readonly string[];
-  /** More than reading named objects in the pod's own namespace. */
+  /** More than reading the pod's own named objects in its namespace. */
   readonly wide: boolean;
   /** The sidecar works without it, and is then silent about it. */
   readonly optional?: boolean;

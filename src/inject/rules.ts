@@ -176,13 +176,15 @@ export function rulesForReplicas(rules: readonly Rule[], replicas: readonly stri
       warnings.push(
         `no Role can be made for ${shown}, since those names are not known here. Grant get, list and watch on them`,
       );
-    if (known.length > 1)
-      warnings.push(
-        `each of the ${known.length} replicas may read the others' ${shown}. Inject again before you scale up`,
-      );
+    const isShared = known.length > 1;
+    if (isShared)
+      warnings.push(`a Role for ${shown} covers only these ${known.length} replicas. Inject again before you scale up`);
     const resourceNames = rule.resourceNames?.flatMap((name) =>
       name.includes(ANY_POD) ? known.map((pod) => name.replaceAll(ANY_POD, pod)) : name,
     );
-    return resourceNames?.length && !rule.namespace?.includes(ANY_POD) ? { ...rule, resourceNames } : [];
+    if (!resourceNames?.length || rule.namespace?.includes(ANY_POD)) return [];
+    // The replicas have one service account, so each could read the others' keys. That takes the user's word.
+    const shared = isShared && { wide: true, neededFor: "{pod}, and letting each replica read the others'" };
+    return { ...rule, resourceNames, ...shared };
   });
 }

@@ -28,7 +28,7 @@ describe('APP', () => {
       process: 'postgres',
       signal: 'SIGHUP',
       fileMode: 0o600,
-      verifyAddress: { protocol: 'postgres', host: '127.0.0.1', port: 5432 },
+      verifyAddress: [{ protocol: 'postgres', host: '127.0.0.1', port: 5432 }],
       trial: 10_000,
     });
   });
@@ -40,10 +40,10 @@ describe('APP', () => {
     ['redis', { signal: 'TERM' }, { process: 'redis-server', reloadCommand: undefined }],
     ['redis', { reloadCommand: 'own' }, { reloadCommand: ['own'] }],
     ['postgres', { fileMode: '0640', trial: '0s' }, { fileMode: 0o640, trial: 0 }],
-    ['mysql', { verifyAddress: ':3307' }, { verifyAddress: { protocol: 'mysql', port: 3307 } }],
-    ['nats', { verifyAddress: 'tls://:4222' }, { verifyAddress: { protocol: 'tls' } }],
-    ['nginx', { verifyAddress: '' }, { verifyAddress: undefined, trial: 0 }],
-    ['nginx', { source: '', ca: 'secret://ca' }, { signal: 'SIGHUP', verifyAddress: undefined, trial: 0 }],
+    ['mysql', { verifyAddress: ':3307' }, { verifyAddress: [{ protocol: 'mysql', port: 3307 }] }],
+    ['nats', { verifyAddress: 'tls://:4222' }, { verifyAddress: [{ protocol: 'tls' }] }],
+    ['nginx', { verifyAddress: '' }, { verifyAddress: [], trial: 0 }],
+    ['nginx', { source: '', ca: 'secret://ca' }, { signal: 'SIGHUP', verifyAddress: [], trial: 0 }],
     ['nginx', { verifyAddress: 'off' }, { trial: 0 }],
     ['postgres', { reloadPipes: '/pipes' }, { process: undefined, reloadCommand: expect.any(Array) }],
     ['OpenResty', {}, { app: 'nginx' }],

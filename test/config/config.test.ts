@@ -6,7 +6,6 @@ import { parseConfig } from '../../src/config/file.ts';
 import { gather } from '../../src/config/environment.ts';
 import { parseReference } from '../../src/config/parse-reference.ts';
 import { readOptions } from '../../src/config/options.ts';
-import { addressesToVerify } from '../../src/config/spec.ts';
 import { docBlock } from '../support/docs.ts';
 import { specOf } from '../support/specs.ts';
 
@@ -156,7 +155,7 @@ it.each([
     ],
   ],
 ])('reads VERIFY_ADDRESS %j', (verifyAddress, expected) =>
-  expect(addressesToVerify(specOf({ source: 'secret://a', verifyAddress }))).toEqual(expected),
+  expect(specOf({ source: 'secret://a', verifyAddress }).verifyAddress).toEqual(expected),
 );
 
 it.each([

@@ -201,9 +201,9 @@ describe('the companion', () => {
 describe('{pod}', () => {
   const template = (more) =>
     webPod({ source: 'secret://{pod}-tls', ca: 'configmap://roots', ...more }, { serviceAccountName: 'db' });
-  async function filtered(object) {
+  async function filtered(object, grant) {
     const warnings = [];
-    const { roles } = injectWorkload(object, { image: IMAGE, namespace: 'shop' }, (text) => warnings.push(text));
+    const { roles } = injectWorkload(object, { image: IMAGE, namespace: 'shop', grant }, (text) => warnings.push(text));
     return {
       names: grantedBy(roles)
         .filter((line) => !line.includes('/events'))
@@ -212,13 +212,15 @@ describe('{pod}', () => {
     };
   }
 
-  it("gives a StatefulSet a Role for its replicas' Secrets, and says what that means", async () => {
+  it("gives a StatefulSet a Role for its replicas' Secrets only with --grant, since each could read the others'", async () => {
     const set = { ...deploymentOf(template(), { name: 'db' }), kind: 'StatefulSet' };
     Object.assign(set.spec, { replicas: 2, ordinals: { start: 3 } });
+    const scaling = expect.stringMatching(/Inject again before you scale up/);
     expect(await filtered(set)).toEqual({
-      names: ['roots', 'db-3-tls', 'db-4-tls'],
-      warnings: [expect.stringMatching(/may read the others' secrets \{pod\}-tls/)],
+      names: ['roots'],
+      warnings: [scaling, expect.stringMatching(/^not granted: .*each replica read the others'.*--grant/)],
     });
+    expect(await filtered(set, true)).toEqual({ names: ['roots', 'db-3-tls', 'db-4-tls'], warnings: [scaling] });
   });
 
   it('grants no Secret where the names are not known', async () => {

@@ -56,7 +56,8 @@ it.each([{ tcpSocket: { port: 80 } }, { exec: { command: ['true'] } }, { httpGet
 it.each([
   [{ 'verify-address': ':443' }, true],
   [{ trial: '0s', 'try-upstream': 'db:5432' }, true],
-  [{ trial: '0s' }, false],
+  [{ trial: '0s' }, true],
+  [{ trial: '0s', volume: '', ca: 'configmap://roots' }, false],
   [{ 'verify-address': ':443', mode: 'init' }, false],
 ])('with %j, whether the sidecar can hear of fleet --force is %s', async (annotations, isWired) => {
   const { spec, sidecar, app, variables } = await inject(annotations);

@@ -2,7 +2,6 @@ import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { parseBundles } from '../../src/config/file.ts';
 import { gather } from '../../src/config/environment.ts';
-import { addressesToVerify } from '../../src/config/spec.ts';
 import { filterManifests } from '../../src/inject/manifests/filter.ts';
 import { IMAGE, annotate, deploymentOf, grantedBy, injected, permissionsIn } from '../support/injection.ts';
 import { blocksOf } from '../support/pages.ts';
@@ -148,12 +147,12 @@ describe("beside the pod's files", () => {
   it("leaves a known server's reload and verification to its certificate, as the page shows", async () => {
     const { text } = blocksOf('docs/tasks/rotate-a-password.md').find((block) => block.text.includes('certferry/app'));
     const { tls, variables } = await bundlesOf(parse(text.replaceAll('certferry/', '')));
-    expect([tls.process, addressesToVerify(tls), tls.rollout]).toEqual([
+    expect([tls.process, tls.verifyAddress, tls.rollout]).toEqual([
       expect.stringContaining('nginx'),
       'auto',
       undefined,
     ]);
-    expect([variables.process, addressesToVerify(variables)]).toEqual([undefined, []]);
+    expect([variables.process, variables.verifyAddress]).toEqual([undefined, []]);
     expect(variables.rollout).toEqual(CLUSTER.workload);
   });
 

@@ -82,7 +82,11 @@ describe('annotations', () => {
     'arn:aws:acm:us-east-1:111122223333:certificate/12345678-1234-1234-1234-123456789012',
   ])('take the source %s, with no token and no rule', async (reference) => {
     const { variables, rules, spec } = await injected(webPod({ source: reference }));
-    expect([variables.CERTFERRY_SOURCE, rules, namesOf(spec.volumes)]).toEqual([reference, [], ['tls', 'certferry']]);
+    expect([variables.CERTFERRY_SOURCE, rules, namesOf(spec.volumes)]).toEqual([
+      reference,
+      [],
+      ['tls', 'certferry', 'certferry-force'],
+    ]);
   });
 });
 
@@ -135,7 +139,7 @@ describe('the sidecar', () => {
     });
     expect([variables.CERTFERRY_LISTEN, namesOf(spec.volumes)]).toEqual([
       ':9754',
-      ['certferry', 'certferry-2', 'certferry-token'],
+      ['certferry', 'certferry-2', 'certferry-token', 'certferry-force'],
     ]);
   });
 
@@ -143,7 +147,7 @@ describe('the sidecar', () => {
     const { spec, sidecar, app } = await injected(webPod({ source }, { automountServiceAccountToken: false }));
     expect(spec.automountServiceAccountToken).toBe(false);
     expect([namesOf(sidecar.volumeMounts), namesOf(app.volumeMounts)]).toEqual([
-      ['certferry', 'certferry-token'],
+      ['certferry', 'certferry-token', 'certferry-force'],
       ['tls', 'certferry'],
     ]);
   });

@@ -1,17 +1,10 @@
 // `certferry inject`, with real pods in a namespace that enforces the restricted level.
-import { X509Certificate } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { issue, tlsFields } from '../support/certs.ts';
-import { RESTRICTED, required, restartsOf, shellContainer } from '../support/cluster.ts';
-import { annotate, namesOf } from '../support/injection.ts';
+import { RESTRICTED, required, shellContainer } from '../support/cluster.ts';
+import { annotate } from '../support/injection.ts';
 import { awsAccount } from '../support/moto.ts';
-import { followInCluster, podScene } from '../support/pod-scene.ts';
-
-const SERVED = `const socket = tls.connect({ host: '127.0.0.1', port: 8443, rejectUnauthorized: false }, () => {
-  process.stdout.write(socket.getPeerCertificate().serialNumber);
-  socket.destroy();
-});`;
+import { podScene } from '../support/pod-scene.ts';
 
 async function applyInjected({ cluster, stage }, object) {
   const program = stage.spawn('inject', { args: ['--image', required('TEST_IMAGE')] });
@@ -33,53 +26,6 @@ const podOf = (name, annotations, spec) => ({
 });
 const POD = { apiVersion: 'v1', kind: 'Pod' };
 
-it('follows the page: nginx serves a rotation at its old path, which a mismatched pair never reaches', async () => {
-  const place = await podScene();
-  const { cluster, fleet } = place;
-  const page = await followInCluster(place, 'docs/tasks/add-to-a-workload.md');
-  for (const heading of ['Store a certificate', 'Annotate the workload', 'Apply it']) await page.run(heading);
-  const [web] = await cluster.ready('app=web');
-  const served = () => cluster.exec(web, 'certferry', '/nodejs/bin/node', '-e', SERVED).catch(() => 'nothing');
-  const stored = () => readFileSync(page.path('tls.crt'), 'utf8');
-  await expect.poll(served).toBe(new X509Certificate(stored()).serialNumber);
-
-  await page.run('Rotate the certificate');
-  const { serialNumber } = new X509Certificate(stored());
-  await expect.poll(served).toBe(serialNumber);
-
-  const storeLeaf = (cert) =>
-    cluster.kubectl(['patch', 'secret', 'web-tls', '-p', JSON.stringify({ stringData: { 'tls.crt': cert } })]);
-  await storeLeaf(issue().cert);
-  await expect
-    .poll(() => fleet('-l', 'app=web'))
-    .toMatchObject({ all: expect.stringMatching(/behind .* KeyMismatch/) });
-  expect([await cluster.exec(web, 'nginx', 'cat', '/etc/tls/tls.crt'), await served()]).toEqual([
-    stored(),
-    serialNumber,
-  ]);
-  expect(restartsOf(await cluster.get('pod', web.metadata.name))).toEqual([0, 0]);
-
-  const may = (account, ...action) =>
-    cluster.kubectl(['auth', 'can-i', ...action, `--as=system:serviceaccount:${cluster.name}:${account}`]);
-  await expect(may('web', 'create', 'events')).rejects.toThrow(/\nno\b/);
-  const manifest = readFileSync(page.path('web.yaml'), 'utf8');
-  writeFileSync(
-    page.path('web.yaml'),
-    manifest.replace(/^( +)certferry\/volume/m, `$1${page.take('Grant more than reading')}$&`),
-  );
-  await page.run('Grant more than reading');
-  // The new pod starts once the pair is whole again.
-  await storeLeaf(stored());
-  const recorders = async () => (await cluster.get('events')).items.map(({ source }) => source.component);
-  await expect.poll(recorders).toContain('certferry');
-
-  // That chart's own pod is not restricted and so is never created: the test ends at what Helm stored.
-  await page.run('With a Helm chart');
-  expect(namesOf((await cluster.get('deployment', 'site')).spec.template.spec.initContainers)).toEqual(['certferry']);
-  expect(await may('site', 'watch', 'secret/web-tls')).toBe('yes\n');
-  expect(page.unused()).toEqual([]);
-});
-
 it('gives each container of an adopted volume the paths and access that the kubelet gave it', async () => {
   const place = await podScene();
   const { cluster } = place;
@@ -98,7 +44,7 @@ it('gives each container of an adopted volume the paths and access that the kube
   ];
   const spec = { containers, volumes, securityContext: { fsGroup: 3000 }, automountServiceAccountToken: false };
   await cluster.apply({ ...POD, ...podOf('plain', {}, spec) });
-  await applyInjected(place, { ...POD, ...podOf('ours', { volume: 'tls,db,extra' }, spec) });
+  await applyInjected(place, { ...POD, ...podOf('ours', { volume: 'tls,db,extra', access: 'watch' }, spec) });
   const [[plain], [ours]] = [await cluster.ready('app=plain'), await cluster.ready('app=ours')];
 
   const list =

@@ -8,7 +8,13 @@ import { ANY_POD } from '../../config/given.ts';
 import { isKubernetes, parseReference } from '../../config/parse-reference.ts';
 import { isAws } from '../../config/reference.ts';
 import { SETTINGS } from '../../config/settings.ts';
-import { checkSidecarConfig, mapSettings, originsOf, type SidecarConfig } from '../../config/sidecar-config.ts';
+import {
+  checkSidecarConfig,
+  mapSettings,
+  originsOf,
+  type BundleConfig,
+  type SidecarConfig,
+} from '../../config/sidecar-config.ts';
 import { sourcesOf, type KubernetesOrigin } from '../../config/spec.ts';
 import { wrongSetting } from '../../lib/errors.ts';
 import type { Mount, Volume } from '../pod-types.ts';
@@ -71,12 +77,19 @@ export function offlineWarnings(config: SidecarConfig): string[] {
   ];
 }
 
+/** Where several users mount a private volume with no fsGroup, its modes may keep some of them from the key. */
+function surelyReading(planning: Planning, { name, adopted, fileMode }: BundleConfig): readonly PodContainer[] {
+  const readers = readersOf(planning, name);
+  const isPrivate = adopted && !(fileMode & 0o004) && !planning.pod.hasFsGroup;
+  return isPrivate && new Set(readers.map(({ user }) => user)).size > 1 ? readers.filter(({ user }) => !user) : readers;
+}
+
 /** A Role lets every container with the pod's token read the sources through the API, whether it gets the files or not. */
 function bystandersWithToken(planning: Planning, { bundles }: SidecarConfig): PodContainer[] {
   const { pod, options } = planning;
   if (!options.makesRoles || pod.spec.automountServiceAccountToken === false) return [];
   const secret = bundles.filter((bundle) => sourcesOf(bundle).some(({ origin }) => origin.kind === 'secret'));
-  const readers = secret.map(({ name }) => readersOf(planning, name));
+  const readers = secret.map((bundle) => surelyReading(planning, bundle));
   return pod.application.filter((container) => readers.some((some) => !some.includes(container)));
 }
 
@@ -99,7 +112,7 @@ export function chooseAccess(
   const bystanders = request.access === 'watch' ? [] : bystandersWithToken(planning, config);
   if (bystanders.length > 0)
     throw wrongSetting(
-      `the container ${showNames(bystanders.slice(0, 1))} does not get these Secrets, but could read them through the API with the Role that certferry needs. ` +
+      `the container ${showNames(bystanders.slice(0, 1))} may not read these Secrets, but could read them through the API with the Role that certferry needs. ` +
         `Set automountServiceAccountToken: false, or allow that with "${annotationOf('access')}: watch"`,
     );
   if (pod.startsOffline) warnings.push(...offlineWarnings(config));

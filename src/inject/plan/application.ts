@@ -7,6 +7,7 @@ import type { WrittenBundle } from '../../config/bundle.ts';
 import { isSetIn, textOf } from '../../config/given.ts';
 import {
   isWritten,
+  mayHaveLeaf,
   withBundleSettings,
   withSharedSettings,
   type BundleConfig,
@@ -16,11 +17,6 @@ import {
 import { showAddress } from '../../config/spec.ts';
 import { PIPES_FOLDER } from './companion.ts';
 import { readersOf, refuse, type Planning } from './planning.ts';
-
-/** Which fields a source has is known only once it is read. */
-function mayHaveLeaf({ process }: SidecarConfig, { name, source, cert }: BundleConfig): boolean {
-  return source.length + cert.length > 0 || (name === undefined && (process.config ?? process.selector) !== undefined);
-}
 
 /** On the node's network, `auto` would find the listeners of other pods. */
 function declaredPorts({ pod }: Planning, { bundles }: SidecarConfig): Inputs {

@@ -8,7 +8,7 @@ import { companionCommand } from '../../apps/companion-script.ts';
 import { clientIn, rowOf, type Application } from '../../apps/known-servers.ts';
 import { passwordProjections } from '../../apps/server-container.ts';
 import { isWritten, type BundleConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
-import { addressesToVerify, type VerifyAddress } from '../../config/spec.ts';
+import type { VerifyAddress } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
 import type { Container, Mount, Variable } from '../pod-types.ts';
 import {
@@ -74,7 +74,7 @@ function portOf({ spec: { command, args }, tcpPorts }: PodContainer, row: Applic
 
 /** Where a known server's client finds it: at the first address that the user gave, or else at the port that the spec shows. */
 function addressOf(server: PodContainer, row: Application, bundle: BundleConfig): VerifyAddress {
-  const targets = addressesToVerify(bundle);
+  const targets = bundle.verifyAddress;
   const [given] = targets === 'auto' || bundle.declaredPorts ? [] : targets;
   const port = given?.port ?? portOf(server, row);
   if (port) return given ?? { protocol: row.protocol ?? 'tls', host: '127.0.0.1', port };

@@ -5,7 +5,14 @@ import { annotationOf } from '../../api/annotations.ts';
 import type { PodContainer } from '../../api/pod-description.ts';
 import { isSetIn } from '../../config/given.ts';
 import { variableOf } from '../../config/settings.ts';
-import { withInputs, writeConfig, type SidecarConfig, type WrittenConfig } from '../../config/sidecar-config.ts';
+import {
+  mayHaveLeaf,
+  withInputs,
+  writeConfig,
+  type BundleConfig,
+  type SidecarConfig,
+  type WrittenConfig,
+} from '../../config/sidecar-config.ts';
 import { FORCE_ANNOTATION, ROLLOUT_ANNOTATION, ROLLOUT_VARIABLE } from '../../config/spec.ts';
 import { quote, wrongSetting } from '../../lib/errors.ts';
 import { TOKEN_PATH } from '../pod-spec.ts';
@@ -51,14 +58,11 @@ export function planOwnVolumes(
   return { files, mounts };
 }
 
-/** How the sidecar hears of `fleet --force`. A config file may gain a trial later, and a pod cannot gain a volume. */
-export function planForceFile(
-  { request }: Planning,
-  { process, bundles }: SidecarConfig,
-  volumes: NewVolumes,
-): SidecarPart {
-  const mayHold = bundles.some(({ trial, tryUpstream, canary }) => trial > 0 || tryUpstream.length > 0 || canary);
-  if (request.mode === 'init' || !(mayHold || process.config)) return {};
+/** How the sidecar hears of `fleet --force`. A leaf can be held with no setting. */
+export function planForceFile({ request }: Planning, config: SidecarConfig, volumes: NewVolumes): SidecarPart {
+  const mayHold = (bundle: BundleConfig): boolean =>
+    mayHaveLeaf(config, bundle) || bundle.trial > 0 || bundle.tryUpstream.length > 0;
+  if (request.mode === 'init' || !config.bundles.some(mayHold)) return {};
   const items = [{ path: 'force', fieldRef: { fieldPath: `metadata.annotations['${FORCE_ANNOTATION}']` } }];
   const name = volumes.add(`${NAME}-force`, { downwardAPI: { items } });
   return {
