@@ -153,7 +153,8 @@ it('finds who serves an old certificate with no right to write, and its suggesti
   await cluster.kubectl(['create', 'role', 'rolls', '--verb=get,patch', '--resource=deployments']);
   await cluster.kubectl(['create', 'rolebinding', 'rolls', '--role=rolls', `--serviceaccount=${cluster.name}:rolls`]);
   for (const name of cured) {
-    const { annotations } = rows[name];
+    // A restart would otherwise wait for up to a minute.
+    const annotations = { ...rows[name].annotations, 'certferry/splay': '0s' };
     const spec = annotations['certferry/rollout'] ? { serviceAccountName: 'rolls' } : {};
     await cluster.kubectl([
       'patch',

@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import type { V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import type { Access, Annotations } from '../../api/annotations.ts';
-import { describePod, namesOfServer } from '../../api/pod-description.ts';
+import { describePod, namesOfServer, type PodContainer } from '../../api/pod-description.ts';
 import { APPLICATIONS } from '../../apps/known-servers.ts';
 import type { Workload } from '../../config/workload.ts';
 import { injectPod } from '../../inject/inject-pod.ts';
@@ -52,15 +52,21 @@ export function refusalOf(workload: WorkloadName, template: V1Pod): string | und
   return inject(workload, template, {}, 'mount') instanceof Fault ? withRole.message : undefined;
 }
 
-/** The known server that one of these containers runs, going by its image or its command. */
+/** What a container may run. An image says nothing once its command is replaced by one that does not name the server. */
+function programsOf({ imageName, spec: { command, args = [] } }: PodContainer): string[] {
+  if (!command) return [imageName];
+  const script = [...command, ...args].join(' ');
+  const started = [...script.matchAll(/(?:^|\bexec\s+)(\S+)/g)].map(([, path = '']) => posix.basename(path));
+  return script.includes(imageName) ? [...started, imageName] : started;
+}
+
+/** The known server that one of these containers runs. */
 function knownServerIn(spec: V1PodSpec, containerNames: readonly string[]): string | undefined {
   const containers = describePod(spec).application.filter(({ name }) => containerNames.includes(name));
-  const words = containers.flatMap(({ imageName, spec: { command } }) => [
-    imageName,
-    posix.basename(command?.[0] ?? ''),
-  ]);
   const rows = Object.entries(APPLICATIONS);
-  return words.flatMap((word) => rows.filter(([app, row]) => [app, ...namesOfServer(row)].includes(word)))[0]?.[0];
+  const rowsFor = (program: string): string[] =>
+    rows.filter(([app, row]) => [app, ...namesOfServer(row)].includes(program)).map(([app]) => app);
+  return containers.flatMap(programsOf).flatMap(rowsFor)[0];
 }
 
 /** The gentlest comes first: a reload, then a restart of the container, then a rollout. */

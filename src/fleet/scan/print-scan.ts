@@ -95,6 +95,7 @@ function adviceLines({ kind, advice, controller }: WorkloadReport, name: string)
   return [
     `To keep ${name} current, add to ${place}${controller ? `, through ${controller}` : ''}:`,
     ...Object.entries(advice.annotations).map(([annotation, value]) => `  ${annotation}: ${yamlOf(value)}`),
+    ...('certferry/signal' in advice.annotations ? ['Each renewal then restarts the container.'] : []),
     ...(advice.needsRole ? ['A rollout needs a Role, which `certferry inject --grant` adds to the manifest.'] : []),
   ];
 }

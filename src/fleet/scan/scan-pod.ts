@@ -96,7 +96,7 @@ async function askSidecar(api: Api, pod: V1Pod, { stored }: UsedSecret): Promise
   return [
     {
       ...BY_ANSWER[answer],
-      message: answer === 'yes' ? 'certferry keeps it so' : message,
+      message: answer === 'yes' ? '' : message,
       certificate,
       secret: stored,
     },

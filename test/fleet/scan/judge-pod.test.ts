@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import { readInjectedPod } from '../../../src/api/injected-pod.ts';
+import { adviceFor } from '../../../src/fleet/scan/advice.ts';
 import { judgePod, withExpiry } from '../../../src/fleet/scan/judge-pod.ts';
 import { certificatesGiven } from '../../../src/fleet/scan/scan-pod.ts';
 import { secretUsesOf } from '../../../src/fleet/scan/secret-uses.ts';
@@ -157,4 +158,20 @@ it.each([
   ['app=', false],
 ])('matches a template against the selector %s', (selector, matches) => {
   expect(matchesSelector(selector, { app: 'web', tier: '2' })).toBe(matches);
+});
+
+it.each([
+  ['docker.io/library/nginx:1.28', undefined, 'nginx'],
+  ['example.com/shop:1', ['/usr/sbin/nginx', '-g', 'daemon off;'], 'nginx'],
+  ['bitnami/postgresql:18', undefined, 'postgres'],
+  ['example.com/shop:1', ['sh', '-c', 'envsubst <in >out && exec nginx'], 'nginx'],
+  ['nginx:1.28', ['sleep', 'infinity'], undefined],
+  ['example.com/shop:1', ['shop', '--cache', 'redis'], undefined],
+])('takes the image %s with the command %j for %s', (image, command, app) => {
+  const container = { name: 'app', image, command, volumeMounts: [{ name: 'tls', mountPath: '/tls' }] };
+  const volumes = [{ name: 'tls', secret: { secretName: 'tls' } }];
+  const template = { spec: { securityContext: { runAsUser: 999 }, containers: [container], volumes } };
+  const workload = { namespace: 'shop', kind: 'deployment', name: 'web' };
+  const { annotations } = adviceFor(workload, template, secretUsesOf(readInjectedPod(template)));
+  expect(annotations['certferry/app']).toBe(app);
 });
