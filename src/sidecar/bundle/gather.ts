@@ -9,6 +9,7 @@ import { storedForms } from '../../pki/key.ts';
 import { publicSource, trustedField, trustedIn, type CaSource, type History } from './cas.ts';
 import type { FieldDecoder } from './decoder.ts';
 import { decoded, isBlank, refuse, storedFields, type Field, type Readings } from './inputs.ts';
+import { nameInVolume } from './provenance.ts';
 
 export interface Gathered {
   /** What tls.crt, tls.key and ca.crt are to be made of. */
@@ -92,7 +93,7 @@ export async function gather(
   spec: BundleSpec,
   readings: Readings,
   decoder: FieldDecoder,
-  { before }: History,
+  { previous, before }: History,
 ): Promise<Gathered> {
   const [hasCert, hasKey, hasCa] = [spec.cert.length > 0, spec.key.length > 0, spec.ca.length > 0];
   const replaced = [hasCert && CERT_FILE, (hasCert || hasKey) && KEY_FILE, hasCa && CA_FILE];
@@ -103,7 +104,7 @@ export async function gather(
     spec.adopted,
   );
   const [storedCert, storedKey, storedCa] = PEM_FILES.map((name) => source.get(name));
-  const hadCas = (before?.cas.length ?? 0) > 0;
+  const hadCas = previous.caFiles.includes(nameInVolume(CA_FILE, spec, before));
   const certField = spec.adopted ? undefined : storedCert;
   const keyField = spec.adopted ? await adoptedKeyToRewrite(spec, decoder, storedKey) : (storedKey ?? storedCert);
   const caField = spec.adopted ? await adoptedCasToRewrite(spec, decoder, hadCas, storedCa) : storedCa;

@@ -25,7 +25,11 @@ it('keeps out what the annotations rule out, and takes a leaf as soon as its roo
     adapt: (text) => text.replace(/\S+:\/\/\S+/g, (one) => folders[one].reference),
   });
   const example = (index) => settingsIn(parse(page.take('Say what you expect', index)));
-  const sidecar = await stage.run({ config: stage.config({ web: example(0), database: example(1) }) });
+  const { volume, ...expectations } = example(0);
+  expect(volume).toBe('tls');
+  const sidecar = await stage.run({
+    config: stage.config({ web: { ...expectations, source: web.reference, adopted: true }, database: example(1) }),
+  });
   await Promise.all(['web', 'database'].map(sidecar.settled));
 
   const shown = /```text\n(.*)/.exec(fs.readFileSync(PAGE, 'utf8'))[1];

@@ -45,19 +45,46 @@ needs('openssl', 'keytool')('a keystore', () => {
     expect(files ?? message).toEqual({ 'tls.crt': `${cert}`, 'tls.key': `${key}` });
   });
 
-  it.each(['jks', 'jceks'])('of the type %s is copied, named in a warning, or refused as unsupported', async (type) => {
-    const { keytool, clean } = workshop(scene(), 'ec');
-    const store = await keytool(`-deststoretype ${type}`);
-    expect((await planned({ source: 'secret://a' }, { a: { ...clean, store } })).files).toHaveProperty('store');
-    expect(await planned({ cert: 'secret://a' }, { a: { ...clean, store } })).toMatchObject({
-      files: clean,
-      warnings: [{ reason: 'ValueIgnored', message: expect.stringContaining('"store" holds a JKS') }],
+  it.each(['rsa', 'ec'])("gives the clean files as keytool's JKS with an %s key", async (type) => {
+    const { keytool, passphrase, clean } = workshop(scene(), type);
+    const store = await keytool('-deststoretype jks');
+    for (const value of [store, store.toString('base64')])
+      expect((await planned(settings, { a: { store: value, passphrase } })).files).toEqual(clean);
+    expect((await planned(settings, { a: { store, passphrase: 'wrong' } })).reason).toBe('ValueEncrypted');
+  });
+
+  it('of the type JCEKS shows its leaf, and is refused where its key is needed', async () => {
+    const { keytool, passphrase, clean } = workshop(scene(), 'ec');
+    const store = await keytool('-deststoretype jceks');
+    expect(await planned({ source: 'secret://a' }, { a: { ...clean, store } })).toMatchObject({ warnings: [] });
+    expect(await planned(settings, { a: { store, passphrase } })).toMatchObject({
+      reason: 'ValueUnsupported',
+      message: expect.stringContaining('keytool -importkeystore'),
     });
-    for (const role of [{ cert: 'secret://a' }, { ca: 'secret://a' }, { key: 'secret://a#store' }]) {
-      expect(await planned(role, { a: { store: store.toString('base64') } })).toMatchObject({
-        reason: 'ValueUnsupported',
-        message: expect.stringContaining('keytool -importkeystore'),
-      });
-    }
+  });
+
+  it.each([
+    ['LegacyRC2', '-legacy -nomaciter'],
+    ['LegacyDES', '-keypbe PBE-SHA1-3DES -certpbe PBE-SHA1-3DES -macalg sha1 -nomaciter'],
+    ['Modern2023', ''],
+  ])(
+    "with the ciphers of cert-manager's %s is held to the pair beside it, without its password",
+    async (_, options) => {
+      const stage = scene();
+      const [own, other] = [workshop(stage, 'ec'), workshop(stage, 'ec')];
+      const beside = async ({ pkcs12 }) =>
+        planned(
+          { source: 'secret://a', adopted: 'true' },
+          { a: { ...own.clean, 'keystore.p12': await pkcs12(options) } },
+        );
+      expect(await beside(own)).toMatchObject({ verdict: 'accepted', warnings: [] });
+      expect(await beside(other)).toMatchObject({ reason: 'FormsDisagree' });
+    },
+  );
+
+  it("of keytool's, which does not name its leaf, is delivered and called unchecked", async () => {
+    const { keytool, clean } = workshop(scene(), 'ec');
+    const plan = await planned({ source: 'secret://a' }, { a: { ...clean, 'keystore.p12': await keytool() } });
+    expect(plan).toMatchObject({ verdict: 'accepted', warnings: [{ reason: 'CertificateUnchecked' }] });
   });
 });
