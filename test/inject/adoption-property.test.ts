@@ -7,7 +7,7 @@ import { WORLD, item, projected, secret, shape } from '../support/pod-shapes.ts'
 
 const RUNS = Number(process.env.TEST_ADOPTION_RUNS ?? 400);
 const FAIR_REFUSALS =
-  /runAsNonRoot rules out root|PostgreSQL refuses|different modes|only an init container|mounts one file|may run as one user|may not read its private files/;
+  /runAsNonRoot rules out root|PostgreSQL refuses|different modes|only an init container|mounts one file|may run as one user|may read the private files/;
 
 const oneOf = fc.constantFrom;
 const some = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true });

@@ -84,6 +84,18 @@ describe("PostgreSQL's key", () => {
     await expectNoChange(pod);
   });
 
+  it.each([{ configMap: { name: 'roots' } }, secret('full', { items: [item('ca.crt')] })])(
+    'is made its own beside the volume %j, as it is alone',
+    async (roots) => {
+      const containers = [reader('postgres', { runAsUser: 999 }, ['tls', 'roots'])];
+      const seen = await run(shape({ tls: secret('pair'), roots }, { containers, annotations: { app: 'postgres' } }));
+      expect([
+        postgresAccepts(seen.postgres, '/m/tls/tls.key'),
+        seen.postgres.files['/m/roots/ca.crt'].readable,
+      ]).toEqual([true, true]);
+    },
+  );
+
   it('needs its user named under runAsNonRoot', async () => {
     const pod = database({ runAsNonRoot: true }, { image: 'postgres-user-999' });
     await expect(injected(pod)).rejects.toThrow(/PostgreSQL refuses .* Set certferry\/run-as-user/);
@@ -221,11 +233,13 @@ describe('a refusal names what works', () => {
     const containers = [
       reader('app', { runAsUser: 1 }, ['tls']),
       reader('logs', { runAsUser: 2, runAsGroup: 2 }, ['tls']),
+      reader('agent', { runAsUser: 3, runAsGroup: 0 }, ['tls']),
     ];
-    const pod = tls({ defaultMode: 0o640 }, { containers });
-    await expect(injected(pod)).rejects.toThrow(/"logs" mounts it and may not read.*certferry\/file-mode: "0640"/);
+    await expectNoChange(tls({ defaultMode: 0o640 }, { containers }));
+    const pod = tls({ defaultMode: 0o640 }, { containers, annotations: { process: 'app' } });
+    await expect(injected(pod)).rejects.toThrow(/"logs" mounts it, .*certferry\/file-mode: "0640"/);
     const seen = await run(withAnnotations(pod, { 'file-mode': '0640' }));
-    expect(Object.values(seen).map(({ files }) => files['/m/tls/tls.key'].readable)).toEqual([true, true]);
+    expect(Object.values(seen).map(({ files }) => files['/m/tls/tls.key'].readable)).toEqual([true, true, true]);
   });
 
   it('a token whose renewals would restart the application', async () => {

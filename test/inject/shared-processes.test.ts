@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { injectWorkload } from '../../src/inject/manifests/inject-workload.ts';
-import { IMAGE, annotate, injected } from '../support/injection.ts';
+import { IMAGE, annotate, containersIn, injected } from '../support/injection.ts';
 import { reachOf, runPod } from '../support/kubelet-model.ts';
 import { WORLD, reader, secret, shape } from '../support/pod-shapes.ts';
 
@@ -223,16 +223,18 @@ it('lets no container of any pod, and no other pod, read a key or look into a co
     try {
       result = injectWorkload(pod, { image: IMAGE, namespace: 'shop' }, () => {});
     } catch (error) {
-      return void expect(error.message).toMatch(/may run as one user|may not read its private files/);
+      return void expect(error.message).toMatch(/may run as one user|may read the private files/);
     }
     const accounts = result.roles.flatMap(({ subjects = [] }) => subjects.map(({ name }) => name));
     expect(accounts).not.toContain('default');
     const granted = result.roles.flatMap(({ rules = [] }) => rules.flatMap(({ resourceNames = [] }) => resourceNames));
     const [before, after] = [await reachOf(pod, WORLD), await reachOf(result.workload, WORLD, granted)];
     if (result.workload.spec.shareProcessNamespace && Object.keys(before).length > 1) sharedBySeveral++;
-    // If only one user mounts a private key, it is meant for that user, who comes to own it.
-    const mounting = Object.entries(await runPod(pod, WORLD)).filter(([, { files }]) => files['/m/tls/tls.key']);
-    const owners = new Set(mounting.map(([, { uid }]) => uid)).size === 1 ? mounting.map(([name]) => name) : [];
+    // The application's user, which the sidecar takes, comes to own a private key that it mounts.
+    const sidecar = containersIn(result.workload.spec).find(({ name }) => name === 'certferry');
+    const owners = Object.entries(await runPod(pod, WORLD))
+      .filter(([, { uid, files }]) => files['/m/tls/tls.key'] && uid === sidecar.securityContext.runAsUser)
+      .map(([name]) => name);
     for (const [name, { containers, texts }] of Object.entries(after)) {
       expect(containers, `what ${name} can look into`).toEqual([]);
       if (!before[name].texts.has(KEY) && !owners.includes(name))

@@ -16,7 +16,7 @@ import {
 } from '../../config/sidecar-config.ts';
 import { showAddress } from '../../config/spec.ts';
 import { PIPES_FOLDER } from './companion.ts';
-import { readersOf, refuse, type Planning } from './planning.ts';
+import { mayHaveKey, readersOf, refuse, type Planning } from './planning.ts';
 
 /** On the node's network, `auto` would find the listeners of other pods. */
 function declaredPorts({ pod }: Planning, { bundles }: SidecarConfig): Inputs {
@@ -64,8 +64,10 @@ function privateKeyMode(planning: Planning, config: SidecarConfig, bundle: Bundl
   if (bundle.adopted) {
     // Adoption keeps the access of a volume that is private already, on which the server may be working.
     if (!(bundle.fileMode & 0o004)) return {};
-    // An open one may not hold the key at all if others are adopted too, and an init container may be copying it.
-    if (request.volumes.length > 1 || longRunning(readers).length < readers.length) return {};
+    // An open one is closed only if that takes it from nobody: an init container may be copying the key.
+    const users = new Set(request.volumes.flatMap((name) => readersOf(planning, name).map(({ user }) => user)));
+    const isShared = request.volumes.length > 1 && users.size > 1;
+    if (!mayHaveKey(bundle) || isShared || longRunning(readers).length < readers.length) return {};
   }
 
   const chosen = request.runAsUser ?? (options.platformIds ? 'platform' : undefined);

@@ -15,6 +15,7 @@ import {
   Names,
   containerNamed,
   literal,
+  mayHaveKey,
   refuse,
   type ContainerChange,
   type NewContainer,
@@ -86,8 +87,6 @@ function addressOf(server: PodContainer, row: Application, bundle: BundleConfig)
 
 /** The client presents the pair of this bundle, if the server asks for one. */
 function bundleWithPair(bundles: readonly BundleConfig[]): BundleConfig | undefined {
-  const mayHaveKey = ({ source, key, cert }: BundleConfig): boolean =>
-    [...source, ...key, ...cert].some(({ label }) => !/^configmap:|\/configmap\//.test(label));
   const hasOwnAddress = ({ written }: BundleConfig): boolean =>
     isWritten(written, 'verifyAddress') && !written.inherited?.includes('verifyAddress');
   const candidates = bundles.filter(mayHaveKey);

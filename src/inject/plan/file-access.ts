@@ -64,18 +64,32 @@ export function checksKeyOwner({ adoption, bundle, readers }: AdoptedVolume): bo
   return adoption.modes.fileMode?.length !== 0 && [process, app, ...images].some((name) => isPostgres(name));
 }
 
-function readsByGroup(pod: PodDescription, { container }: Reader): boolean {
-  const groups = pod.spec.securityContext?.supplementalGroups ?? [];
-  // With no fsGroup the kubelet's files have the group 0, as has a user that the image does not know.
-  return pod.hasFsGroup || !container.group || groups.includes(0);
+/** Whom the sidecar's files belong to. */
+export interface Owner {
+  readonly user?: number;
+  /** They have the group 0, as the kubelet's do in a pod with no fsGroup. Otherwise every container is in their group. */
+  readonly hasRootGroup?: boolean;
 }
+
+const isSurelyInGroup = ({ hasFsGroup, spec }: PodDescription, { container }: Reader): boolean =>
+  hasFsGroup || container.group === 0 || (spec.securityContext?.supplementalGroups ?? []).includes(0);
+
+/** Whether it may be in the group of the kubelet's files. A user that the image does not know has the group 0. */
+const mayBeInGroup = (pod: PodDescription, reader: Reader): boolean =>
+  isSurelyInGroup(pod, reader) || reader.container.group === undefined;
+
+/** Whether the group of its files decides if some container may read them. A csi volume's modes are unknown. */
+export const dependsOnGroup = ({ adoption: { modes }, readers }: AdoptedVolume, owner: number): boolean =>
+  readers.some(({ user }) => user && user !== owner) &&
+  (modes.fileMode?.length === 0 ||
+    (modes.fileMode ?? []).some((mode) => (mode & (GROUP_READ | WORLD_READ)) === GROUP_READ));
 
 /** Root may drop to any user, so a file of root's keeps its mode. */
 function keptMode(
   pod: PodDescription,
   volume: AdoptedVolume,
   key: ModeKey,
-  owner: number | undefined,
+  { user: owner, hasRootGroup }: Owner,
 ): number | undefined {
   const { adoption, readers } = volume;
   const modes = adoption.modes[key];
@@ -91,30 +105,20 @@ function keptMode(
   }
   const others = readers.filter(({ user }) => owner === 0 || user !== owner);
   const needsGroup = others.some(
-    (reader) => (all & GROUP_READ && readsByGroup(pod, reader)) || (owner !== 0 && reader.mayBeRoot),
+    (reader) => (all & GROUP_READ && mayBeInGroup(pod, reader)) || (owner !== 0 && reader.mayBeRoot),
   );
   const mode = needsGroup ? all | GROUP_READ : all & OWNER;
-  const couldRead = (reader: Reader): boolean => Boolean(all & GROUP_READ) && readsByGroup(pod, reader);
-  const gainer = readers.find(
-    (reader) => reader.container.user && !couldRead(reader) && (needsGroup || reader.user === owner),
-  );
+  const isOpenToGroup = Boolean(all & GROUP_READ);
+  function wouldGain(reader: Reader): boolean {
+    if (reader.user === owner) return !(isOpenToGroup && mayBeInGroup(pod, reader));
+    return needsGroup && !(isOpenToGroup && (hasRootGroup || isSurelyInGroup(pod, reader)));
+  }
+  const gainer = readers.find((reader) => reader.container.user && wouldGain(reader));
   if (!gainer || key === 'certMode') return mode;
   throw cannotAdopt(
     adoption.name,
-    `the container ${quote(gainer.container.name)} mounts it and may not read its private files, but could once they are certferry's. ` +
+    `the container ${quote(gainer.container.name)} mounts it, and its spec does not show that it may read the private files. It could once they are certferry's. ` +
       `Give that container a volume without them; or, to allow it, set ${annotationOf(key)}: "0640"`,
-  );
-}
-
-/** A driver's file that only its group may read has the sidecar's group once it is adopted. */
-export function needsGroupOfCsiFiles(
-  pod: PodDescription,
-  { adoption, readers }: AdoptedVolume,
-  owner: number,
-): boolean {
-  const others = readers.filter(({ user }) => user && user !== owner);
-  return (
-    adoption.modes.fileMode?.length === 0 && others.length > 0 && others.every((reader) => readsByGroup(pod, reader))
   );
 }
 
@@ -123,7 +127,7 @@ export function withKeptAccess(
   { pod }: Planning,
   config: SidecarConfig,
   volumes: readonly AdoptedVolume[],
-  owner: number | undefined,
+  owner: Owner,
 ): SidecarConfig {
   return withBundleSettings(config, (bundle) => {
     const volume = volumes.find((one) => one.bundle === bundle);

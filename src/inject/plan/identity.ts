@@ -20,7 +20,7 @@ import {
   checksKeyOwner,
   isPrivate,
   isReadOnlyBy,
-  needsGroupOfCsiFiles,
+  dependsOnGroup,
   withKeptAccess,
   type AdoptedVolume,
 } from './file-access.ts';
@@ -178,9 +178,23 @@ function platformIdentity(planning: Planning, config: SidecarConfig, adopted: re
   const ownsFiles =
     reader !== undefined && (user === undefined ? planning.request.runAsUser === 'platform' : user !== 0);
   return {
-    config: ownsFiles ? withKeptAccess(planning, config, adopted, user) : config,
+    config: ownsFiles ? withKeptAccess(planning, config, adopted, { user }) : config,
     securityContext: { ...(user && { runAsUser: user }), runAsNonRoot: true, ...CONFINED },
   };
+}
+
+/** With the group 0, adopted files keep exactly their readers. With shared processes, those could look into the sidecar. */
+function keepsRootGroup(
+  planning: Planning,
+  config: SidecarConfig,
+  adopted: readonly AdoptedVolume[],
+  user: number,
+): boolean {
+  const { hasFsGroup, spec } = planning.pod;
+  const sharesProcesses = sendsSignals(planning, config) || spec.shareProcessNamespace || spec.hostPID;
+  if (hasFsGroup || sharesProcesses || !config.bundles.every((bundle) => bundle.adopted)) return false;
+  const hasKubeletsModes = adopted.every(({ adoption }) => adoption.modes.fileMode);
+  return hasKubeletsModes && adopted.some((volume) => dependsOnGroup(volume, user));
 }
 
 export function chooseIdentity(
@@ -194,12 +208,11 @@ export function chooseIdentity(
   for (const bundle of asked.bundles) checkKeySurvivesDrop(planning, bundle);
   const { user, kills } = chooseUser(planning, asked, readers, adopted);
   for (const volume of adopted) checkOwner(planning, volume, user);
-  const config = withKeptAccess(planning, asked, adopted, user);
-  const group = ownGroup(planning.pod, user);
+  const hasRootGroup = keepsRootGroup(planning, asked, adopted, user);
+  const config = withKeptAccess(planning, asked, adopted, { user, hasRootGroup });
+  const group = hasRootGroup ? 0 : ownGroup(planning.pod, user);
   // With an fsGroup the files get that group, which every container has joined already.
-  const needsGroup =
-    !planning.pod.hasFsGroup &&
-    (readBits(config).includes(0o040) || adopted.some((volume) => needsGroupOfCsiFiles(planning.pod, volume, user)));
+  const needsGroup = !planning.pod.hasFsGroup && !hasRootGroup && readBits(config).includes(0o040);
   return {
     config,
     securityContext: {

@@ -118,6 +118,10 @@ export function readersOf(planning: Planning, bundle = planning.request.volumes[
 export const bundleOf = ({ bundles, written }: SidecarConfig, volume: string): BundleConfig | undefined =>
   written.bundles ? bundles.find(({ name }) => name === volume) : bundles[0];
 
+/** Nobody keeps a private key in a ConfigMap, whether it is read through the API or mounted. */
+export const mayHaveKey = ({ source, key, cert }: BundleConfig): boolean =>
+  [...source, ...key, ...cert].some(({ label }) => !/^configmap:|\/configmap\//.test(label));
+
 /** Whether the platform assigns user and group IDs, as OpenShift does. */
 export const hasPlatformIds = ({ request: { runAsUser }, options }: Planning): boolean =>
   runAsUser === undefined ? options.platformIds === true : runAsUser === 'platform';
