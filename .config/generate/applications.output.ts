@@ -1,33 +1,71 @@
-import { APPLICATIONS, clientOf, type Application } from '../../src/apps/known-servers.ts';
+import { APPLICATIONS, type Application, type FileKind } from '../../src/apps/known-servers.ts';
 import { filled, markdownTable } from './markdown.ts';
 
 const PAGE = 'docs/tasks/recipes.md';
+const ROWS = Object.entries<Application>(APPLICATIONS);
+
+const FILE_KINDS: Record<FileKind, string> = { leaf: 'leaf', cas: 'CAs', crls: 'CRLs', other: 'other files' };
+const ON_REFUSAL = {
+  exits: 'It exits on a pair that it refuses, and the kubelet restarts it on the proven one.',
+  'fails handshakes': 'On a pair that it refuses, handshakes fail until the trial takes that back.',
+};
 
 const code = (text: string): string => `\`${text}\``;
 const either = (names: readonly string[]): string => names.map(code).join(' or ');
 
-function reloadOf(row: Application): string {
-  const client = clientOf(row);
-  if (client) return `${code(client.request)} by ${code(client.program)}, with ${either(client.passwords)}`;
-  return row.reload ? `${row.reload} to ${either(row.process.split('|'))}` : 'By itself';
+function reloadOf({ client, signal, process, reloadSeconds }: Application): string {
+  if (client) return `${code(client.request)} by ${code(client.program)}`;
+  if (signal) return `${signal} to ${either(process.split('|'))}`;
+  return reloadSeconds > 0 ? `By itself, within ${reloadSeconds} seconds` : 'By itself';
 }
 
-const notesOf = ({ since, formats, privateKey, note }: Application): string =>
+function confirmationOf({ confirmedBy, reloadReport }: Application): string {
+  return {
+    client: "Its client's answer",
+    workers: 'New workers',
+    report: `The time of reload on port ${reloadReport && new URL(reloadReport.url).port}`,
+    ticket: 'A new key for session tickets',
+    'each connection': 'It reads them for each connection',
+    wire: 'Only a handshake',
+  }[confirmedBy];
+}
+
+function userOf({ imageUser }: Application): string {
+  if (!imageUser) return '';
+  if (imageUser.starts === 'as root, and stays root') return 'root';
+  return imageUser.starts === 'as its user' ? `${imageUser.uid}` : `root, then ${imageUser.uid}`;
+}
+
+const notesOf = ({ since, formats, privateKey, portsLeftOut = [], onRefusal, note }: Application): string =>
   [
-    since && `From ${since}.`,
+    since && `From version ${since}.`,
     formats?.includes('combined') && 'Point it at `tls-combined.pem`.',
     privateKey && 'The key gets mode 0600.',
+    ...portsLeftOut.map(({ port, advice }) => `A reload leaves out port ${port}. ${advice}.`),
+    onRefusal && ON_REFUSAL[onRefusal],
     note,
   ]
     .filter(Boolean)
     .join(' ');
 
-const rows = Object.entries<Application>(APPLICATIONS).map(([name, row]) => [
-  code(name),
-  reloadOf(row),
-  `${row.ports.join(', ')}${row.protocol ? ` as ${code(`${row.protocol}://`)}` : ''}`,
-  row.tested,
-  notesOf(row),
-]);
+const reloads = markdownTable(
+  ['`app`', 'Reload', 'What it covers', 'What confirms it'],
+  ROWS.map(([name, row]) => [
+    code(name),
+    reloadOf(row),
+    row.covers.map((kind) => FILE_KINDS[kind]).join(', '),
+    confirmationOf(row),
+  ]),
+);
 
-export default { [PAGE]: filled(PAGE, [markdownTable(['`app`', 'Reload', 'Usual port', 'Tested', 'Notes'], rows)]) };
+const passwords = markdownTable(
+  ['`app`', 'The password comes from'],
+  ROWS.flatMap(([name, { client }]) => (client ? [[code(name), either(client.passwords)]] : [])),
+);
+
+const details = markdownTable(
+  ['`app`', 'Usual port', "Official image's user", 'Tested', 'Notes'],
+  ROWS.map(([name, row]) => [code(name), row.ports.join(', '), userOf(row), row.tested, notesOf(row)]),
+);
+
+export default { [PAGE]: filled(PAGE, [reloads, passwords, details]) };

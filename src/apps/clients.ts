@@ -86,20 +86,23 @@ const POSTGRES_FILE = `SELECT CASE WHEN pg_stat_file(setting, true) IS NULL THEN
 /**
  * PostgreSQL reloads before it accepts another connection, but tells only its log whether it took the files. So psql
  * then loads the same files, with the same calls of the same OpenSSL. One call reads both CAs and revocation lists.
+ *
+ * A certificate is presented only where pg_hba.conf demands one. If the server refuses it, it blames the password.
  */
 export function postgresClient(): Client {
-  const attempt = `export PGHOST="$RELOAD_HOST" PGPORT="$RELOAD_PORT" PGUSER="$user" PGPASSWORD="$password"
+  const attempt = `case $PGHOST in /*) socket=$PGHOST ;; *) socket= ;; esac
+export PGHOST="$RELOAD_HOST" PGPORT="$RELOAD_PORT" PGUSER="$user" PGPASSWORD="$password"
 export PGSSLMODE=prefer PGSSLROOTCERT=/none PGSSLCERT="\${cert:-/none}" PGSSLKEY="$key"
 sql() { psql -XwAtq -d postgres -c "$1" 2>&1; }
 if ! reply=$(sql 'SHOW is_superuser'); then
-  PGHOST=
+  PGHOST=$socket
   [ "$(sql 'SHOW is_superuser')" != on ] || reply=on
 fi
 case $reply in
   on | *[!a-z]on) ;;
   off | *[!a-z]off) exit ${EXIT.notAllowed} ;;
   *'Connection refused'* | *'the database system is'* | *'too many clients'*) exit ${EXIT.notUp} ;;
-  *password* | *'role "'*) exit ${EXIT.wrongPassword} ;;
+  *password* | *'role "'*) [ -n "$cert" ] || exit ${EXIT.wrongPassword}; exit ${EXIT.notAdmitted} ;;
   *pg_hba* | *certificate* | *authentication*) exit ${EXIT.notAdmitted} ;;
   *) exit ${EXIT.unexplained} ;;
 esac

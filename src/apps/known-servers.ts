@@ -1,4 +1,8 @@
-// The servers that APP knows. Each row has a real server in test/support/servers, which is rotated under load.
+// The servers that APP knows. To add one:
+// 1. Add its row here. If a client reloads it, define that in clients.ts.
+// 2. Say how to start it in test/support/servers/index.ts, and name it in a file of test/apps. That test rotates the
+//    real server under load, and fails if the row claims more or less than the server does.
+// 3. Run `npm run generate` for the manual and the charts.
 import type { BundleSettings, Format, VerifyAddress } from '../config/spec.ts';
 import type { Client } from './client-script.ts';
 import { mongoClient, mysqlClient, postgresClient, redisClient } from './clients.ts';
@@ -11,10 +15,11 @@ export type FileKind = 'leaf' | 'cas' | 'crls' | 'other';
  * - `client`: its own client says so.
  * - `workers`: its master has started new workers.
  * - `report`: the time of its last reload has changed, as `reloadReport` gives it.
+ * - `ticket`: it makes its session tickets with a new key.
  * - `each connection`: there is no reload to confirm, since it never keeps the files that it covers.
  * - `wire`: nothing else does.
  */
-export type Confirmation = 'client' | 'workers' | 'report' | 'each connection' | 'wire';
+export type Confirmation = 'client' | 'workers' | 'report' | 'ticket' | 'each connection' | 'wire';
 
 /** A page on loopback on which a server says when it last reloaded, if that port is on. */
 export interface ReloadReport {
@@ -47,8 +52,6 @@ export interface Application {
   readonly signal?: NodeJS.Signals;
   /** A script for its own client. Where a row has both, a pod with a companion uses this and any other the signal. */
   readonly client?: Client;
-  /** @deprecated Use `signal` and `client`. */
-  readonly reload?: NodeJS.Signals | Client;
   /** The files that a reload takes. Any other needs a restart. */
   readonly covers: readonly FileKind[];
   readonly portsLeftOut?: readonly PortLeftOut[];
@@ -82,7 +85,7 @@ const dropsTo = (uid: number): ImageUser => ({ starts: 'as root, and drops its g
 const runsAs = (uid: number): ImageUser => ({ starts: 'as its user', uid });
 const HTTPS = [443, 8443] as const;
 
-const ROWS = {
+export const APPLICATIONS = {
   nginx: {
     process: 'nginx',
     images: 'nginx|openresty',
@@ -104,7 +107,7 @@ const ROWS = {
     ports: HTTPS,
     tested: '2.6',
     formats: ['combined'],
-    note: "Run it with `-W`, as its official image does and Bitnami's does not.",
+    note: "It needs `-W`, which its official image's entrypoint adds.",
   },
   httpd: {
     process: 'httpd|apache2',
@@ -117,7 +120,6 @@ const ROWS = {
     imageUser: STAYS_ROOT,
     ports: HTTPS,
     tested: '2.4',
-    note: 'It exits on a pair that it refuses, and the kubelet restarts it on the proven one.',
   },
   caddy: {
     process: 'caddy',
@@ -133,7 +135,7 @@ const ROWS = {
     ports: HTTPS,
     tested: '2.11',
     since: '2.11',
-    note: 'A reload may drop a connection that is just opening. It ignores the signal unless `caddy run` read a config file that its API has not changed.',
+    note: 'A reload may drop a connection that is just opening. It ignores the signal once its API has changed its config.',
   },
   postgres: {
     process: 'postgres',
@@ -148,14 +150,15 @@ const ROWS = {
     ports: [5432],
     tested: '18',
     privateKey: true,
-    since: '10',
+    since: '11',
+    note: 'It needs no shared processes. `pg_hba.conf` must let the superuser in from 127.0.0.1, as that of the official image does.',
   },
   pgbouncer: {
     process: 'pgbouncer',
     signal: 'SIGHUP',
     protocol: 'postgres',
     covers: ['leaf', 'cas'],
-    confirmedBy: 'wire',
+    confirmedBy: 'ticket',
     reloadSeconds: 2,
     ports: [6432],
     tested: '1.18',
@@ -258,7 +261,7 @@ const ROWS = {
     imageUser: STAYS_ROOT,
     ports: [4222],
     tested: '2.9',
-    note: 'A reload may drop a connection that is just opening, and drops all of a lone `user`; list it under `users`. With `handshake_first`, verify `tls://:4222`.',
+    note: 'A reload may drop a connection that is just opening. List even a single user under `users`, or a reload drops all its connections.',
   },
   mosquitto: {
     process: 'mosquitto',
@@ -282,7 +285,6 @@ const ROWS = {
     imageUser: STAYS_ROOT,
     ports: [2379],
     tested: '3.4',
-    note: 'It reads its CAs only when it starts. On a pair that it refuses, handshakes fail until the trial ends.',
   },
   vault: {
     process: 'vault',
@@ -347,18 +349,10 @@ const ROWS = {
   },
 } as const satisfies Readonly<Record<string, Application>>;
 
-export const APPLICATIONS: Readonly<Record<string, Application>> = Object.fromEntries(
-  Object.entries<Application>(ROWS).map(([name, row]) => [name, { ...row, reload: row.signal ?? row.client }]),
-);
-
 export const APP_NAMES = Object.keys(APPLICATIONS);
 
 export const rowOf = (name: string | undefined): Application | undefined =>
   Object.entries<Application>(APPLICATIONS).find(([known]) => known === name)?.[1];
-
-/** @deprecated Use `row.client`. */
-export const clientOf = (row: Application | undefined): Client | undefined =>
-  typeof row?.reload === 'object' ? row.reload : undefined;
 
 /** The client that a bundle's RELOAD_COMMAND runs, if that is its row's and not the user's. */
 export function clientIn({ app, reloadCommand }: BundleSettings): Client | undefined {

@@ -101,11 +101,24 @@ async function rotatesEachServer({ cluster, fleet, file }) {
   const pods = await cluster.pods('role=server');
   expect(pods.flatMap(restartsOf).filter(Boolean)).toEqual([]);
   const withCompanion = pods.filter(({ spec }) => namesOf(containersIn(spec)).includes('certferry-reload'));
-  expect(namesOf(withCompanion.map(({ metadata }) => metadata))).toEqual(['mariadb', 'redis']);
+  expect(namesOf(withCompanion.map(({ metadata }) => metadata))).toEqual(['mariadb', 'postgres', 'redis']);
+  expect(withCompanion.filter(({ spec }) => spec.shareProcessNamespace)).toEqual([]);
   for (const pod of pods.filter(({ metadata }) => ['postgres', 'redis'].includes(metadata.name)))
     expect(await cluster.exec(pod, 'certferry', 'certferry', 'check')).toMatch(
       /ok .* key +the application's user 999 may read/,
     );
+
+  // Redis restarts on a new password, and its companion's variable keeps the old one.
+  const redis = pods.find(({ metadata }) => metadata.name === 'redis');
+  const password = secretValue();
+  await cluster.putSecret('login', { password, escaped: password });
+  await cluster.exec(redis, 'server', 'kill', '1');
+  const restarted = () => cluster.exec(redis, 'server', 'sh', '-c', 'cat /tmp/conf').catch(() => '');
+  await expect.poll(restarted).toContain(password);
+  // Every server must also show that it took a change of CAs alone.
+  await cluster.putSecret('tls', tlsFields(leaf, { cert: ca.cert + newCa('added').cert }));
+  const second = await fleet('--uses', 'secret://tls', '-l', 'role=server', '--wait', '--timeout', '150s');
+  expect(second.code, second.all).toBe(0);
 }
 
 async function givesEachReplicaItsOwn({ cluster, fleet, file }) {

@@ -5,11 +5,11 @@ import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { EXIT, clientEnvironment, type Client, type ClientStep } from '../../apps/client-script.ts';
 import { COMMAND_SECONDS } from '../../apps/companion-script.ts';
-import { clientIn, rowOf } from '../../apps/known-servers.ts';
-import { addressesToVerify, type Address, type BundleSettings } from '../../config/spec.ts';
+import { clientIn } from '../../apps/known-servers.ts';
+import type { BundleSettings } from '../../config/spec.ts';
 import { Fault, explain, quote } from '../../lib/errors.ts';
 import { confirmCompanion, runInCompanion } from './companion.ts';
-import { CONFIRMED, REFUSED, throwIfRefused, type Notifier } from './notifier.ts';
+import { CONFIRMED, REFUSED, serverAddressOf, throwIfRefused, type Notifier } from './notifier.ts';
 
 /** A login that worked is not tried again sooner than this, since a client such as mongosh is costly to start. */
 const LOGIN_INTERVAL = 3_600_000;
@@ -170,13 +170,6 @@ function clientParts(client: Client, runner: Runner): Parts {
       return [{ result: 'ok', check: 'command', detail: `${client.program} can log in` }];
     },
   };
-}
-
-/** For a client that runs in the sidecar. Injection tells a companion the address itself. */
-function serverAddressOf(spec: BundleSettings): Address {
-  const addresses = addressesToVerify(spec);
-  const given = addresses === 'auto' ? undefined : addresses[0];
-  return given ?? { host: '127.0.0.1', port: rowOf(spec.app)?.ports[0] ?? 0 };
 }
 
 export function commandNotifier(spec: BundleSettings & { readonly dir?: string }): Notifier {

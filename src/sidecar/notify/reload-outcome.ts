@@ -1,7 +1,8 @@
-// What became of a signal to a known server: its workers are new or old, or it reports a reload.
+// What became of a signal to a known server: its workers are new or old, or it shows a mark of its last reload.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Application, ReloadReport } from '../../apps/known-servers.ts';
-import type { ReloadOutcome } from './notifier.ts';
+import { rowOf, type Application } from '../../apps/known-servers.ts';
+import type { BundleSettings } from '../../config/spec.ts';
+import { serverAddressOf, type ReloadOutcome } from './notifier.ts';
 import { handles, isRunning, readProcessTable, receiptFor, sleepsUntil } from './proc.ts';
 import type { ProcessEntry, ProcessTable } from './proc.ts';
 
@@ -9,8 +10,8 @@ import type { ProcessEntry, ProcessTable } from './proc.ts';
 const LONGEST_RELOAD = 60_000;
 export const RELOAD_DEADLINE = LONGEST_RELOAD + 10_000;
 const PAUSE = 50;
-const REPORT_PAUSE = 250;
-const REPORT_DEADLINE = 1000;
+const MARK_PAUSE = 250;
+const MARK_DEADLINE = 2000;
 const LONGEST_REPORT = 2 ** 20;
 /** An outcome counts once it has shown this many times in a row. A refusal undoes a change, so it gets more. */
 const TIMES_SEEN = { confirmed: 2, refused: 10 };
@@ -51,36 +52,46 @@ async function awaitNewWorkers(
   return 'sent';
 }
 
-/** The time of the last reload, or nothing if the page is turned off or does not have one. */
-async function readReport({ url, pattern }: ReloadReport): Promise<string | undefined> {
-  const { readBody, send } = await import('../../lib/net/http.ts');
-  try {
-    const reply = await send(new URL(url), { agent: false, signal: AbortSignal.timeout(REPORT_DEADLINE) });
-    return pattern.exec(String(await readBody(reply, LONGEST_REPORT)))?.[1];
-  } catch {
-    return undefined;
-  }
+/** Gives a value that the server changes with each reload that works, or nothing if it does not show one. */
+type ReadMark = (signal: AbortSignal) => Promise<string | undefined>;
+
+function markReaderOf({ confirmedBy, reloadReport }: Application, spec: BundleSettings): ReadMark | undefined {
+  if (confirmedBy === 'ticket')
+    return async (signal) => (await import('./session-ticket.ts')).ticketKeyName(serverAddressOf(spec), spec, signal);
+  if (!reloadReport) return undefined;
+  return async (signal) => {
+    const { readBody, send } = await import('../../lib/net/http.ts');
+    const reply = await send(new URL(reloadReport.url), { agent: false, signal });
+    return reloadReport.pattern.exec(String(await readBody(reply, LONGEST_REPORT)))?.[1];
+  };
 }
 
-/** A time that stays the same may mean a slow server, so it never counts as a refusal. */
-async function awaitNewReport(report: ReloadReport, before: string, seconds: number): Promise<ReloadOutcome> {
-  for (let waited = 0; waited < seconds * 1000; waited += REPORT_PAUSE) {
-    await sleep(REPORT_PAUSE);
-    if (((await readReport(report)) ?? before) !== before) return 'confirmed';
+/** The port may be turned off, which only means that nothing confirms the reload. */
+const tryReading = (readMark: ReadMark): Promise<string | undefined> =>
+  readMark(AbortSignal.timeout(MARK_DEADLINE)).catch(() => undefined);
+
+/** A mark that stays the same may mean a slow server, so it never counts as a refusal. */
+async function awaitNewMark(readMark: ReadMark, before: string, seconds: number): Promise<ReloadOutcome> {
+  for (let waited = 0; waited < seconds * 1000; waited += MARK_PAUSE) {
+    await sleep(MARK_PAUSE);
+    if (((await tryReading(readMark)) ?? before) !== before) return 'confirmed';
   }
   return 'sent';
 }
 
 /** Notes how the server is before the signal. Call the function that this gives once the signal has been sent. */
 export async function watchReload(
-  row: Application | undefined,
+  spec: BundleSettings,
   master: ProcessEntry,
   table: ProcessTable,
   deadline: AbortSignal,
 ): Promise<() => Promise<ReloadOutcome>> {
-  if (row?.confirmedBy === 'workers') return () => awaitNewWorkers(master, table, row, deadline);
-  const report = row?.reloadReport;
-  const before = report && (await readReport(report));
-  if (report && before) return () => awaitNewReport(report, before, row.reloadSeconds);
-  return () => Promise.resolve('sent');
+  const nothingShows = (): Promise<ReloadOutcome> => Promise.resolve('sent');
+  const row = rowOf(spec.app);
+  // A row says nothing about what another signal does to its server.
+  if (row?.signal !== spec.signal) return nothingShows;
+  if (row.confirmedBy === 'workers') return () => awaitNewWorkers(master, table, row, deadline);
+  const readMark = markReaderOf(row, spec);
+  const before = readMark && (await tryReading(readMark));
+  return readMark && before ? () => awaitNewMark(readMark, before, row.reloadSeconds) : nothingShows;
 }

@@ -1,6 +1,5 @@
 // PROCESS and PID_FILE: sends a signal, once the process can take it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { rowOf } from '../../apps/known-servers.ts';
 import type { BundleSettings } from '../../config/spec.ts';
 import { RESTART_SIGNALS } from '../../config/variables.ts';
 import type { Finding } from '../../lib/data.ts';
@@ -46,8 +45,6 @@ function warningFor({ comm }: ProcessEntry, signal: NodeJS.Signals): string | un
 
 export function signalNotifier(target: SignalTarget, spec: BundleSettings): Notifier {
   const { signal, signalUnchecked: unchecked } = spec;
-  // A row says nothing about what another signal does to its server.
-  const row = [rowOf(spec.app)].find((known) => known?.signal === signal);
   const restarts = RESTART_SIGNALS.includes(signal);
   const label = `${signal} to ${'name' in target ? target.name : `the process in ${target.pidFile}`}`;
   let wasSeen = false;
@@ -89,7 +86,7 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     // A container that started after the swap has the files. On a tie the order is unknown, so the signal is sent.
     if (containerStartTicks(entry, table, process.pid) > swapTicks) return UNNEEDED;
     requireHandler(entry);
-    const awaitOutcome = await watchReload(row, entry, table, deadline);
+    const awaitOutcome = await watchReload(spec, entry, table, deadline);
     kill(entry, signal);
     return deliveryWith(await awaitOutcome(), receiptFor(entry));
   }
@@ -122,7 +119,7 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     key: unchecked ? `${label}, unchecked` : label,
     target: label,
     repeatable: !restarts,
-    ...(row && { deadline: RELOAD_DEADLINE }),
+    ...(spec.app !== undefined && { deadline: RELOAD_DEADLINE }),
     deliver,
     confirm,
     hasEnded: (receipt) => !isRunning(receipt),

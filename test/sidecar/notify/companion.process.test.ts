@@ -8,7 +8,7 @@ import { companionCommand } from '../../../src/apps/companion-script.ts';
 import { systemClock } from '../../../src/lib/clock.ts';
 import { NotifyQueue } from '../../../src/sidecar/notify/queue.ts';
 import { commandNotifier } from '../../../src/sidecar/notify/reload-command.ts';
-import { probeTls } from '../../../src/lib/net/tls-probe.ts';
+import { probeTls } from '../../../src/lib/net/tls-handshake.ts';
 import { issue, tlsFields } from '../../support/certs.ts';
 import { scene } from '../../support/scene.ts';
 import { secretValue } from '../../support/secrets.ts';
@@ -133,7 +133,7 @@ it.each([
   );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const address = { protocol, host: '127.0.0.1', port: server.address().port };
-  await expect(probeTls(address, undefined, AbortSignal.timeout(30_000)).finally(() => server.close())).rejects.toThrow(
-    cause,
-  );
+  await expect(
+    probeTls(address, { protocol }, AbortSignal.timeout(30_000)).finally(() => server.close()),
+  ).rejects.toThrow(cause);
 });

@@ -303,7 +303,7 @@ export const SERVERS = {
       };
       return flags({
         'entrypoints.https.address': `:${port}`,
-        'providers.file.filename': write('traefik.yml', JSON.stringify({ tls, http })),
+        'providers.file.filename': write('dynamic.yml', JSON.stringify({ tls, http })),
         'global.checkNewVersion': false,
         'global.sendAnonymousUsage': false,
       });

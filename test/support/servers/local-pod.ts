@@ -86,7 +86,11 @@ export async function localPod(stage) {
     companion(spec, env, places) {
       fs.mkdirSync(spec.reloadPipes, { recursive: true });
       const variables = clientEnvironment(spec, { dir: spec.dir, ...places });
-      return launchInside(companionCommand(spec.reloadPipes, spec.reloadCommand), { ...env, ...variables });
+      return launchInside(
+        companionCommand(spec.reloadPipes, spec.reloadCommand),
+        { ...env, ...variables },
+        { detached: true },
+      );
     },
   };
 }

@@ -35,8 +35,6 @@ async function putUnderLoad(connect, patience) {
   void repeat(() => lasting.ask().then(() => load.asked++), load.brokenOff);
   onTestFinished(() => void (isOn = false));
 
-  load.hangUp = () => lasting.socket.destroy();
-
   /** Waits for a new connection with that leaf, and for more answers on both kinds. */
   load.sees = async ({ serial }) => {
     await expect.poll(() => load.serial, patience).toBe(serial);
@@ -156,14 +154,14 @@ async function getsItsPairBack(run) {
   const { row, scene, sidecar, load, patience } = run;
   const proven = run.files.leaf;
   await run.change({ leaf: issue({ issuer: run.cas.next, key: keyOf(run.server.refuses) }) });
-  await expect.poll(async () => (await sidecar.unmet()).Proven, patience).toBe('RolledBack');
-  await expect.poll(() => scene.stage.files()[scene.nameOf('tls.crt')]).toBe(proven.cert);
+  const isBack = () => scene.stage.files()[scene.nameOf('tls.crt')] === proven.cert;
   if (row.onRefusal === 'exits') {
-    // A worker outlives its parent while it has a connection. In a pod, it would end with the container.
-    load.hangUp();
-    await scene.process().exited;
+    await scene.ended();
+    await until('the proven files', isBack);
     await run.relaunch();
   }
+  await expect.poll(async () => (await sidecar.unmet()).Proven, patience).toBe('RolledBack');
+  expect(isBack()).toBe(true);
   await load.sees(proven);
   await expect.poll(() => sidecar.unmet(), patience).toMatchObject({ Written: 'SetHeld', Proven: 'RolledBack' });
   expect(scene.process().running).toBe(true);

@@ -98,13 +98,21 @@ export async function serverScene(app, fields, moreSettings = {}) {
     argumentsToStart: () => server.start(place),
     process: () => launched,
 
-    /** Starts the server, and waits until `client` gets in. */
-    async launch(args, client) {
-      launched = pod.launch([pathOf(server.programs[0]), ...args], variables);
-      await until(`${app} to answer`, async () => (await connect(client)).socket.destroy(), {
-        timeout: 120_000,
-        interval: 200,
-      });
+    /** Starts the server, and waits until `client` gets in. `program` is another path to it. */
+    async launch(args, client, program = pathOf(server.programs[0])) {
+      launched = pod.launch([program, ...args], variables, { detached: true });
+      const isUp = async () => !launched.running || (await connect(client)).socket.destroy();
+      await until(`${app} to answer`, isUp, { timeout: 120_000, interval: 200 });
+      if (!launched.running) throw new Error(`${app} has ended`);
+    },
+
+    /** Waits for the server to end, and then ends what it leaves behind, as the end of a container would. */
+    async ended(signal) {
+      const { child, pid, exited } = launched;
+      if (signal) process.kill(-pid, signal);
+      await until(`${app} to end`, () => child.exitCode !== null || child.signalCode !== null);
+      if (!signal && launched.running) process.kill(-pid, 'SIGKILL');
+      await exited;
     },
 
     companion(env = variables, places = {}) {

@@ -1,0 +1,3 @@
+import { testRows } from '../support/servers/matrix.ts';
+
+testRows('rabbitmq');
