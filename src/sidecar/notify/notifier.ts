@@ -1,6 +1,6 @@
 // What every way of telling the application has in common.
 import { rowOf } from '../../apps/known-servers.ts';
-import { addressesToVerify, type BundleSettings, type VerifyAddress } from '../../config/spec.ts';
+import type { BundleSettings, VerifyAddress } from '../../config/spec.ts';
 import type { Finding } from '../../lib/data.ts';
 import { Fault } from '../../lib/errors.ts';
 
@@ -92,8 +92,7 @@ export interface Notifier {
 
 /** Where a notifier reaches a known server: at the first address that is given, or else on its usual port. */
 export function serverAddressOf(spec: BundleSettings): VerifyAddress {
-  const addresses = addressesToVerify(spec);
-  const given = addresses === 'auto' ? undefined : addresses[0];
+  const given = spec.verifyAddress === 'auto' ? undefined : spec.verifyAddress[0];
   const row = rowOf(spec.app);
   return given ?? { host: '127.0.0.1', port: row?.ports[0] ?? 0, protocol: row?.protocol ?? 'tls' };
 }
