@@ -4,7 +4,7 @@ import { pending, type StepResult, type Warning } from '../api/conditions.ts';
 import { STATUS_SCHEMA, type LazyStatus, type ListenerStatus } from '../api/status-schema.ts';
 import type { DiscoveryOptions } from '../config/discovery-options.ts';
 import type { Options } from '../config/options.ts';
-import { addressesToVerify, type BundleSettings, type BundleSpec } from '../config/spec.ts';
+import { type BundleSettings, type BundleSpec } from '../config/spec.ts';
 import { every, onClockJump, type Cancel } from '../lib/clock.ts';
 import { BundleListWatcher } from './bundle-list.ts';
 import type { Discovery } from './discovery/discovery.ts';
@@ -223,7 +223,7 @@ export class Agent {
   }
 
   get #findsListeners(): boolean {
-    return this.#context.mode === 'run' && this.#settings.some((one) => addressesToVerify(one) === 'auto');
+    return this.#context.mode === 'run' && this.#settings.some((one) => one.verifyAddress === 'auto');
   }
 
   /** The application starts after the sidecar, so ports are looked for often at first. */
@@ -247,7 +247,7 @@ export class Agent {
       listeners.scan();
       if (listeners.generation !== this.#listenersGeneration) this.#scanAfter(0);
     }
-    const verified = this.#settings.filter((one) => addressesToVerify(one).length > 0);
+    const verified = this.#settings.filter((one) => one.verifyAddress.length > 0);
     return verified.length > 0 ? listeners.status(verified) : undefined;
   }
 

@@ -2,7 +2,7 @@
 // them, so that each port is explored once.
 import type { Warning } from '../../api/conditions.ts';
 import type { ListenerStatus } from '../../api/status-schema.ts';
-import { addressesToVerify, showAddress, type BundleSettings, type VerifyAddress } from '../../config/spec.ts';
+import { showAddress, type BundleSettings, type VerifyAddress } from '../../config/spec.ts';
 import { wrongSetting, type Fault } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import { Listener, type ListenerDependencies } from './listener.ts';
@@ -30,7 +30,7 @@ export function autoOutsidePod(
   settings: readonly BundleSettings[],
   { network }: Pick<ListenerDependencies, 'network'>,
 ): Fault | undefined {
-  const why = settings.some((one) => addressesToVerify(one) === 'auto') ? network?.whyNotAPod() : undefined;
+  const why = settings.some((one) => one.verifyAddress === 'auto') ? network?.whyNotAPod() : undefined;
   return why === undefined ? undefined : wrongSetting(outsidePod(why));
 }
 
@@ -77,7 +77,7 @@ export class PodListeners {
 
   /** Those that a bundle with these settings is verified at, as of the last scan. */
   for(settings: BundleSettings): readonly Listener[] {
-    const addresses = addressesToVerify(settings);
+    const addresses = settings.verifyAddress;
     return addresses === 'auto' ? this.#open : addresses.map((address) => this.#at(address, !settings.declaredPorts));
   }
 

@@ -1,5 +1,5 @@
 // All that the bundles of one pod share when they verify: its listeners, and each other's leaves and CAs.
-import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
+import type { BundleSpec } from '../../config/spec.ts';
 import type { Leaf, SetContents } from '../bundle/plan-types.ts';
 import type { Disk } from '../volume/disk.ts';
 import { History, caVersionOf } from './history.ts';
@@ -22,7 +22,7 @@ interface BundleRecord {
   seenOnWire?: SeenOnWire;
 }
 
-export const isVerified = (spec: BundleSpec): boolean => addressesToVerify(spec).length > 0;
+export const isVerified = (spec: BundleSpec): boolean => spec.verifyAddress.length > 0;
 
 export class PodVerifier {
   readonly listeners: PodListeners;
@@ -96,7 +96,7 @@ export class PodVerifier {
     if (known) return known;
     const { disk, clock } = this.#dependencies;
     // An address must present a discovered bundle's leaf, so any other is wrong, and no history is needed to tell.
-    const isSaved = this.#mayWrite && (!spec.discovered || addressesToVerify(spec) === 'auto');
+    const isSaved = this.#mayWrite && (!spec.discovered || spec.verifyAddress === 'auto');
     const history = new History(disk, spec.dir, isSaved);
     const surveyor = new Surveyor(spec, { clock, history, listeners: this.listeners, rest: this.#restOf(spec) });
     this.#records.set(spec, { history, surveyor });

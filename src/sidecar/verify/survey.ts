@@ -2,7 +2,7 @@
 import { rowOf } from '../../apps/known-servers.ts';
 import type { Warning } from '../../api/conditions.ts';
 import type { ListenerOwner } from '../../api/status-schema.ts';
-import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
+import type { BundleSpec } from '../../config/spec.ts';
 import { sleep, type Clock } from '../../lib/clock.ts';
 import { serverNamesFor, type Answer, type KeyPair } from '../../lib/net/tls-probe.ts';
 import { certificatesToPem } from '../../pki/certificate.ts';
@@ -132,7 +132,7 @@ export class Surveyor {
 
   async survey({ contents, container, isQuick = false }: SurveyRequest): Promise<Survey> {
     const { listeners: pod } = this.#context;
-    const isAuto = addressesToVerify(this.#spec) === 'auto';
+    const isAuto = this.#spec.verifyAddress === 'auto';
     if (isAuto) pod.scan();
     const { generation } = pod;
     const listeners = pod.for(this.#spec);

@@ -7,7 +7,7 @@ import { containerInMounts, listeningIn, withoutMesh } from '../../../src/sideca
 import { HOUR } from '../../support/certs.ts';
 import { virtualClock } from '../../support/virtual-clock.ts';
 
-const AUTO = { verifyTargets: 'auto', verifyAddress: 'auto' };
+const AUTO = { verifyAddress: 'auto' };
 const socket = (port, more) => ({ host: '0.0.0.0', port, uid: 1000, inode: `${port}`, ...more });
 
 /** `react` gives a reaction for each connection, or nothing for a handshake that works. */

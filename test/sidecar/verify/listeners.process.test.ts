@@ -29,7 +29,7 @@ needsNamespaces()('in a pod', () => {
     expect(await first.error('tls')).toMatch(/9443 in the container "admin" does not serve.*restart its container/);
     expect([main.signals(), (await first.bundle('tls')).rollbacks]).toEqual([1, 0]);
 
-    await first.stop();
+    await pod.end(first);
     const second = await pod.sidecar();
     await expect.poll(() => second.evidence('tls')).toEqual(['admin 9443 old', 'app 8443 new']);
     await pod.end(admin);
@@ -82,7 +82,7 @@ needsNamespaces()('in a pod', () => {
     const ports = [{ port: 8443, dir: pod.dirOf('tls') }, ...others];
     const main = await pod.program('app', { title: 'main', reloads: true, ports });
     const sidecar = await pod.sidecar();
-    const states = async () => (await sidecar.status()).listeners.map(({ port, state }) => `${port} ${state}`);
+    const states = async () => (await sidecar.listeners()).map(({ port, state }) => `${port} ${state}`);
 
     await expect.poll(() => main.connections(7000)).toBe(1);
     const leaf = issue();
@@ -108,7 +108,7 @@ needsNamespaces()('in a pod', () => {
     pod.sources.roots.set({ 'ca.crt': oldRoot.cert + newRoot.cert });
     await sidecar.behind({ Verified: 'OldCasAccepted' }, 'roots');
     expect(await sidecar.evidence('roots', 'ca-list')).toEqual(['app 8443 new', 'store 2379 old']);
-    expect((await sidecar.status()).listeners).toMatchObject([
+    expect(await sidecar.listeners()).toMatchObject([
       { port: 2379, acceptableCas: ['CN=old root'] },
       { port: 8443, acceptableCas: ['CN=old root', 'CN=new root'] },
     ]);

@@ -27,7 +27,7 @@ needsNamespaces()('in a pod', () => {
       expect(sidecar.lines.filter(({ level, reason }) => level !== 'debug' && reason)).toEqual([]);
       await renew(pod, sidecar, 'tls', leafFor('web.test'));
       expect(await sidecar.evidence('tls')).toEqual(['web 8443 new']);
-      expect((await sidecar.status()).listeners).toMatchObject([{ port: 8443, protocol: 'proxy' }]);
+      expect(await sidecar.listeners()).toMatchObject([{ port: 8443, protocol: 'proxy' }]);
     });
 
     it('keeps a renewal that puts a name first which it rejects', async () => {
@@ -37,7 +37,7 @@ needsNamespaces()('in a pod', () => {
       );
       const sidecar = await pod.sidecar();
       await renew(pod, sidecar, 'tls', leafFor('new.test', 'web.test'));
-      await sidecar.stop();
+      await pod.end(sidecar);
       const restarted = await pod.sidecar();
       await renew(pod, restarted, 'tls', leafFor('newer.test', 'new.test', 'web.test'));
       expect([await restarted.evidence('tls'), (await restarted.bundle('tls')).rollbacks]).toEqual([
@@ -78,8 +78,8 @@ needsNamespaces()('in a pod', () => {
       const sidecar = await pod.sidecar();
       await sidecar.settled('roots');
       pod.sources.roots.set({ 'ca.crt': ca.cert + newCa('next').cert });
-      await expect.poll(() => sidecar.about('roots', 'ca.crt')).toEqual(['new']);
-      expect(await sidecar.evidence('roots', 'reload')).toEqual(['web new']);
+      await expect.poll(() => sidecar.evidence('roots', 'reload')).toEqual(['web new']);
+      expect(await sidecar.about('roots', 'ca.crt')).toEqual(['new']);
 
       const { code, stdout } = await pod.once('check', { args: ['--json'] });
       const { findings } = JSON.parse(stdout);
@@ -101,7 +101,7 @@ needsNamespaces()('in a pod', () => {
       const leaf = leafFor('web.test');
       const pod = await podWith({ tls: tlsFields(leaf, ca) }, settings);
       const dir = pod.dirOf('tls');
-      await pod.nginx(`server { listen 8443 ssl; ${pairIn(dir)} ssl_client_certificate ${dir}/ca.crt; }`);
+      await pod.nginx(`server { listen 8443 ssl; ${pairIn(dir)} ssl_verify_client optional; ssl_client_certificate ${dir}/ca.crt; }`);
       const sidecar = await pod.sidecar();
       await sidecar.settled('tls');
       pod.sources.tls.set(tlsFields(leaf));

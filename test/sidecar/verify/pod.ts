@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { until } from '../../support/processes.ts';
 import { scene } from '../../support/scene.ts';
-import { localPod } from '../../support/servers/local-pod.ts';
+import { BACKEND_PORT, localPod } from '../../support/servers/local-pod.ts';
 import { tool } from '../../support/tools.ts';
 
 const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1' };
@@ -62,10 +62,10 @@ export async function podWith(bundles, settings = {}) {
       });
     },
 
-    /** Stopping the process that entered the pod would leave the program running. */
-    async end(program) {
-      program.child.stdin.end();
-      await program.exited;
+    /** The program is the child of the process that entered the pod. */
+    async end({ pid, exited }) {
+      process.kill(parseInt(fs.readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8')), 'SIGTERM');
+      await exited;
     },
 
     async nginx(servers) {
@@ -95,6 +95,8 @@ export async function podWith(bundles, settings = {}) {
 
 function withEvidence(sidecar) {
   return Object.assign(sidecar, {
+    /** Without the port that the test's own way into the pod has. */
+    listeners: async () => (await sidecar.status()).listeners.filter(({ port }) => port !== BACKEND_PORT),
     /** A bundle's evidence of one kind, as sorted lines of the container, the port and the result. */
     async evidence(name, kind = 'handshake') {
       const entries = (await sidecar.bundle(name)).evidence.filter((entry) => entry.kind === kind);

@@ -37,6 +37,5 @@ process.on('SIGHUP', () => {
   if (reloads) for (const { server, port } of servers) server.setSecureContext?.(filesOf(port));
   say({ signal: true });
 });
-process.stdin.resume().on('end', () => process.exit());
 if (title) process.title = title;
 say({ ready: true });

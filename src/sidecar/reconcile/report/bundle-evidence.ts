@@ -1,7 +1,6 @@
 // A bundle's evidence, as its status gives it: what its listeners showed, and what became of its notifications.
 import type { FileKind } from '../../../apps/known-servers.ts';
 import type { Evidence } from '../../../api/status-schema.ts';
-import { addressesToVerify } from '../../../config/spec.ts';
 import { outcomeOf, signalledPid } from '../../notify/notifier.ts';
 import type { VerifyDependencies } from '../../verify/dependencies.ts';
 import { isVerified } from '../../verify/pod-verifier.ts';
@@ -59,7 +58,7 @@ function listenerEvidence(host: Host, current: Revision): readonly Evidence[] {
   if (mode !== 'run' || !isVerified(spec)) return [];
   const { verification } = application;
   const { evidence = [], generation } = verification?.value ?? {};
-  const hasSamePorts = addressesToVerify(spec) !== 'auto' || generation === host.verifier.listeners.generation;
+  const hasSamePorts = spec.verifyAddress !== 'auto' || generation === host.verifier.listeners.generation;
   if (hasSamePorts && isCurrent(verification, now, 'refresh')) return evidence;
   const asking = { result: 'pending', detail: 'the listeners are being asked' } as const;
   return [
