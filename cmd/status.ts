@@ -1,10 +1,11 @@
 import type { Warning } from '../src/api/conditions.ts';
-import { gather, parseTable } from '../src/config/given.ts';
+import type { ListenerStatus, Status } from '../src/api/status-schema.ts';
+import { gather } from '../src/config/environment.ts';
+import { parseTable } from '../src/config/given.ts';
 import { PROCESS_SETTINGS } from '../src/config/settings.ts';
 import { Fault, within } from '../src/lib/errors.ts';
 import { expiryCell, renderTable, wantsColour, type Cell } from '../src/lib/text-table.ts';
-import { showAppSettings } from '../src/sidecar/inspect/app-settings.ts';
-import { reportBundles, type BundleReport } from '../src/sidecar/inspect/bundle-reports.ts';
+import { reportBundles, showAppSettings, type BundleReport } from '../src/sidecar/inspect/bundle-reports.ts';
 import { sidecarStatus } from '../src/sidecar/inspect/sidecar-client.ts';
 import { realDisk } from '../src/sidecar/volume/disk.ts';
 import type { Flags } from './start.ts';
@@ -33,8 +34,30 @@ function progressRows(bundles: readonly BundleReport[], problems: readonly Warni
   ];
 }
 
-function render(bundles: readonly BundleReport[], problems: readonly Warning[], now: number): string {
-  const progress = progressRows(bundles, problems);
+const RESULT_COLOURS = { new: 'green', pending: 'yellow', unknown: 'yellow', old: 'red' } as const;
+
+const evidenceRows = (bundles: readonly BundleReport[]): Cell[][] =>
+  bundles.flatMap(({ name, evidence = [] }) =>
+    evidence.map(({ kind, result, files, detail }) => [
+      name,
+      kind,
+      { text: result, colour: RESULT_COLOURS[result] },
+      files.join(' '),
+      detail,
+    ]),
+  );
+
+const listenerRows = (listeners: readonly ListenerStatus[]): Cell[][] =>
+  listeners.map(({ address, container = '', state, protocol = 'tls' }) => [
+    address,
+    container,
+    protocol === 'tls' ? state : `${state}, after the ${protocol} preamble`,
+  ]);
+
+function render(bundles: readonly BundleReport[], sidecar: Status | undefined, now: number): string {
+  const progress = progressRows(bundles, sidecar?.problems ?? []);
+  const evidence = evidenceRows(bundles);
+  const listeners = listenerRows(sidecar?.listeners ?? []);
   const pendingText = (pending: boolean | null): string =>
     pending === null ? 'unknown' : pending ? 'pending' : 'none due';
   const folders = bundles.map(({ name, writtenAt, pending, files, damaged }) => [
@@ -64,6 +87,8 @@ function render(bundles: readonly BundleReport[], problems: readonly Warning[], 
       renderTable(['BUNDLE', 'KIND', 'SUBJECT', 'ISSUER', 'EXPIRES', 'NAMES'], certificates, colour),
     sources.length > 0 && renderTable(['BUNDLE', 'SOURCE', 'VERSION'], sources, colour),
     apps.length > 0 && renderTable(['BUNDLE', 'APPLICATION'], apps, colour),
+    listeners.length > 0 && renderTable(['LISTENER', 'CONTAINER', 'STATE'], listeners, colour),
+    evidence.length > 0 && renderTable(['BUNDLE', 'EVIDENCE', 'RESULT', 'FILES', 'DETAIL'], evidence, colour),
     progress.length > 0 && renderTable(['BUNDLE', 'CONDITION', 'STATUS', 'REASON', 'MESSAGE'], progress, colour),
   ]
     .filter(Boolean)
@@ -79,10 +104,12 @@ export async function main(flags: Flags): Promise<number> {
   } catch (error) {
     throw within(`cannot read ${dir}; run this in certferry's own container`, error);
   }
-  const problems = sidecar?.problems;
+  const { problems, listeners } = sidecar ?? {};
   if (bundles.length > 0 || problems?.length)
     process.stdout.write(
-      flags.json ? `${JSON.stringify({ bundles, problems }, null, 2)}\n` : render(bundles, problems ?? [], Date.now()),
+      flags.json
+        ? `${JSON.stringify({ bundles, listeners, problems }, null, 2)}\n`
+        : render(bundles, sidecar, Date.now()),
     );
   if (!bundles.some(({ writtenAt, files }) => writtenAt ?? files.length > 0))
     throw new Fault('failed', `${dir} holds no files from certferry. Run certferry check to see why`);

@@ -6,7 +6,7 @@ export const STATUS_SCHEMA = 1;
 export type Stage = 'waiting' | 'written' | 'notified' | 'verified';
 
 export interface CertificateStatus {
-  /** `served` is the leaf that the application presents, while that is not the file's. */
+  /** `served` is a leaf that a listener presents in place of the file's. */
   readonly kind: 'leaf' | 'chain' | 'ca' | 'served';
   readonly subject: string;
   readonly issuer: string;
@@ -68,7 +68,7 @@ export interface ListenerStatus extends ListenerOwner {
   readonly state: 'pending' | 'tls' | 'plain' | 'silent' | 'closed';
   /** For TLS: what comes before the handshake, such as `postgres` or `proxy`. It is `tls` if nothing does. */
   readonly protocol?: string;
-  /** The subjects of the CAs whose clients it accepts, if it says. */
+  /** The subjects of the CAs whose clients it accepts, if it says. It is asked once a file of CAs has changed. */
   readonly acceptableCas?: readonly string[];
 }
 
@@ -87,7 +87,7 @@ export interface BundleStatus {
   /** Taken, and the files reflect the newest values that were read. */
   readonly settled: boolean;
   readonly error: string | null;
-  /** Those of the steps that its settings call for. Sidecars of version 0.1 give neither these nor warnings. */
+  /** Those of the steps that its settings call for. */
   readonly conditions?: readonly Condition[];
   readonly warnings?: readonly Warning[];
   /** A set that is kept out of the volume, by a failed trial or a gate. */
@@ -104,9 +104,9 @@ export interface BundleStatus {
   readonly writtenAt: string | null;
   readonly files: readonly string[];
   readonly certificates: readonly CertificateStatus[];
-  /** What each file holds. Absent while there are no files, and from sidecars of version 0.1. */
+  /** What each file holds. Absent while there are no files. */
   readonly inventory?: Inventory;
-  /** What shows that the files are in use, or that they are not. Sidecars before version 0.4 do not give it. */
+  /** What shows that the files are in use, or that they are not. Older sidecars do not give it. */
   readonly evidence?: readonly Evidence[];
   readonly sources: readonly (SourceStatus & { readonly appliedVersion: string | null })[];
   readonly swaps: number;
@@ -120,7 +120,7 @@ export interface BundleStatus {
 
 export interface Status {
   readonly schema: typeof STATUS_SCHEMA;
-  /** Of certferry. Sidecars of version 0.1 do not give it. */
+  /** Of certferry. */
   readonly version?: string;
   readonly ready: boolean;
   /** The pod that answers, as far as POD_NAME, POD_NAMESPACE and POD_UID tell. */
@@ -157,9 +157,11 @@ export interface FileStatus {
   readonly name: string;
   /** Of every certificate that was found in it. */
   readonly fingerprints: readonly string[];
-  /** certferry made it from the bundle's leaf and key, and it holds nothing else. */
+  /** It holds one of the bundle's leaves or its key, in whatever form, and no list of CAs. */
   readonly isIdentity?: boolean;
   readonly opaque?: Opacity;
+  /** For a locked store: it shows no private key, so it is a truststore and holds no leaf to serve. */
+  readonly hasNoKey?: boolean;
   /**
    * When its content last changed, or a later time if that is not known. If the clock was set back, this time is not:
    * no container that started before the change has a later start.
@@ -167,7 +169,7 @@ export interface FileStatus {
   readonly changedAt: string;
 }
 
-/** A leaf in a file that is copied unchecked. */
+/** A leaf inside some other file, such as a kubeconfig. */
 export interface CopiedLeaf {
   readonly file: string;
   /** Whether the bundle has its private key. */

@@ -4,7 +4,7 @@ import { pending, type StepResult, type Warning } from '../api/conditions.ts';
 import { STATUS_SCHEMA, type LazyStatus, type ListenerStatus } from '../api/status-schema.ts';
 import type { DiscoveryOptions } from '../config/discovery-options.ts';
 import type { Options } from '../config/options.ts';
-import { type BundleSettings, type BundleSpec } from '../config/spec.ts';
+import type { BundleSettings, BundleSpec } from '../config/spec.ts';
 import { every, onClockJump, type Cancel } from '../lib/clock.ts';
 import { BundleListWatcher } from './bundle-list.ts';
 import type { Discovery } from './discovery/discovery.ts';
@@ -13,16 +13,14 @@ import type { Dependencies, Mode, ReconcileContext } from './reconcile/dependenc
 import { Reconciler } from './reconcile/loop.ts';
 import { SourceRegistry } from './sources/registry.ts';
 import { PodBundles } from './verify/pod-bundles.ts';
-import { autoOutsidePod } from './verify/pod-listeners.ts';
+import { PortWatcher, autoOutsidePod } from './verify/pod-listeners.ts';
 import { PodVerifier, isVerified } from './verify/pod-verifier.ts';
 import { Sweeper, allBundlesHaveFiles, someBundleHasFiles } from './volume/bundle-folders.ts';
 import { clockReader } from './volume/change-times.ts';
 import { WorkQueue } from './work-queue.ts';
 
-// Longer than every deadline and back-off within a round, added up.
+/** Longer than every deadline and back-off within one attempt to read a source, added up. */
 const ROUND_ALLOWANCE = 10 * 60_000;
-const FIRST_SCAN_PAUSE = 1000;
-const LONGEST_SCAN_PAUSE = 30_000;
 
 export interface AgentHooks {
   readonly mode: Mode;
@@ -42,17 +40,15 @@ export class Agent {
   readonly #hooks: AgentHooks;
   readonly #list: BundleListWatcher;
   readonly #sweeper: Sweeper;
+  readonly #portWatcher: PortWatcher;
   #discovery?: Discovery;
   #timers: Cancel[] = [];
-  #cancelScan?: Cancel;
-  /** That of the listeners when the bundles were last told of a change in them. */
-  #listenersGeneration = 0;
-  #configured = false;
+  #isConfigured = false;
   #foundFiles = false;
   #wasReady = false;
-  #resuming?: boolean;
-  #refreshDue = false;
-  #stopped = false;
+  #wasFoundResuming?: boolean;
+  #isRefreshDue = false;
+  #isStopped = false;
 
   constructor(options: Options, dependencies: Dependencies, hooks: AgentHooks) {
     this.#options = options;
@@ -78,6 +74,7 @@ export class Agent {
       onProgress: () => hooks.onProgress?.(),
     };
     this.#sweeper = new Sweeper(options.dir, dependencies);
+    this.#portWatcher = new PortWatcher(verifier.listeners, dependencies.clock, () => this.#onPortsChanged());
     this.#list = new BundleListWatcher(dependencies, {
       onBundles: (specs) => this.#apply(specs),
       onState: () => this.#observeSources(),
@@ -105,17 +102,16 @@ export class Agent {
 
   /** Everything stops at once. The promise is for gates that have something to give back. */
   stop(): Promise<unknown> {
-    this.#stopped = true;
+    this.#isStopped = true;
     for (const cancel of this.#timers) cancel();
-    this.#cancelScan?.();
-    for (const part of [this.#list, this.#sweeper, this.#discovery]) part?.stop();
+    for (const part of [this.#list, this.#sweeper, this.#portWatcher, this.#discovery]) part?.stop();
     return Promise.all([...this.#named.values()].map((reconciler) => reconciler.stop()));
   }
 
   /** A refresh will follow. Until it is answered, no bundle is settled. */
   expectRefresh(): void {
-    if (this.#refreshDue) return;
-    this.#refreshDue = true;
+    if (this.#isRefreshDue) return;
+    this.#isRefreshDue = true;
     this.#observeSources();
   }
 
@@ -124,13 +120,13 @@ export class Agent {
     for (const watcher of this.#sources.watchers) watcher.refresh();
     this.#discovery?.refresh();
     for (const reconciler of this.#all) reconciler.recheck('refresh');
-    this.#refreshDue = false;
+    this.#isRefreshDue = false;
     this.#observeSources();
   }
 
   /** Nothing until the bundles are known. */
   get reconcilers(): Reconciler[] | undefined {
-    return this.#configured ? this.#all : undefined;
+    return this.#isConfigured ? this.#all : undefined;
   }
 
   /** Nothing without SELECTOR, or until the named bundles are known. */
@@ -153,7 +149,7 @@ export class Agent {
   }
 
   get ready(): boolean {
-    if (!this.#configured) return this.#isResuming;
+    if (!this.#isConfigured) return this.#isResuming;
     // A sidecar that restarts over its files during an outage must not take its pod out of service.
     if (!this.#foundFiles && this.awaitsDiscovery) return false;
     // From the end, since bundles fill in order and each look at a filled one is a system call.
@@ -195,7 +191,7 @@ export class Agent {
   }
 
   get #settingsState(): StepResult | undefined {
-    return this.#list.state ?? (this.#refreshDue ? pending('Refreshing') : undefined);
+    return this.#list.state ?? (this.#isRefreshDue ? pending('Refreshing') : undefined);
   }
 
   /** A sidecar that restarts over its files must not take its pod out of service for want of a usable config. */
@@ -203,11 +199,11 @@ export class Agent {
     const { mode, dependencies } = this.#context;
     const { dir, discovery } = this.#options;
     const mayBeDiscovered = (name: string): boolean => discovery !== undefined && name.includes('_');
-    return (this.#resuming ??= mode === 'run' && allBundlesHaveFiles(dependencies.disk, dir, mayBeDiscovered));
+    return (this.#wasFoundResuming ??= mode === 'run' && allBundlesHaveFiles(dependencies.disk, dir, mayBeDiscovered));
   }
 
   #resync(): void {
-    this.#resuming = undefined;
+    this.#wasFoundResuming = undefined;
     for (const reconciler of this.#all) reconciler.recheck('resync');
   }
 
@@ -222,33 +218,15 @@ export class Agent {
     return [...[...this.#named.values()].map(({ spec }) => spec), ...(discovery ? [discovery.defaults] : [])];
   }
 
-  get #findsListeners(): boolean {
-    return this.#context.mode === 'run' && this.#settings.some((one) => one.verifyAddress === 'auto');
-  }
-
-  /** The application starts after the sidecar, so ports are looked for often at first. */
-  #scanAfter(pause: number): void {
-    const { verifier, dependencies } = this.#context;
-    this.#cancelScan?.();
-    this.#cancelScan = dependencies.clock.after(pause, () => {
-      if (!this.#findsListeners) return;
-      verifier.listeners.scan();
-      const hasChanged = verifier.listeners.generation !== this.#listenersGeneration;
-      this.#listenersGeneration = verifier.listeners.generation;
-      this.#scanAfter(Math.min(Math.max(2 * pause, FIRST_SCAN_PAUSE), LONGEST_SCAN_PAUSE));
-      if (hasChanged) for (const one of this.#all) if (isVerified(one.spec)) one.recheck('resync');
-    });
-  }
-
   /** A status never leaves out a port that is open. Until a new one has been asked, the evidence is pending. */
   #listenersNow(): ListenerStatus[] | undefined {
-    const { listeners } = this.#context.verifier;
-    if (this.#findsListeners && !this.#stopped) {
-      listeners.scan();
-      if (listeners.generation !== this.#listenersGeneration) this.#scanAfter(0);
-    }
-    const verified = this.#settings.filter((one) => one.verifyAddress.length > 0);
-    return verified.length > 0 ? listeners.status(verified) : undefined;
+    this.#portWatcher.scanNow();
+    const verified = this.#settings.filter(isVerified);
+    return verified.length > 0 ? this.#context.verifier.listeners.status(verified) : undefined;
+  }
+
+  #onPortsChanged(): void {
+    for (const reconciler of this.#all) if (reconciler.spec.verifyAddress === 'auto') reconciler.recheck('resync');
   }
 
   /** A bundle has finished some work, or is gone. The others are planned again if its leaves or CAs have changed. */
@@ -272,15 +250,31 @@ export class Agent {
   #apply(specs: readonly BundleSpec[]): void {
     const { mode } = this.#context;
     const hasFolders = this.#options.bundles.kind !== 'fixed';
-    const isFirst = !this.#configured;
+    const isFirst = !this.#isConfigured;
     const defaults = this.#options.discovery?.defaults ?? [];
     const wrongAuto = mode === 'run' ? autoOutsidePod([specs, defaults].flat(), this.#context.dependencies) : undefined;
     if (wrongAuto && isFirst) return this.#hooks.onWrongSettings(wrongAuto);
+    this.#updateReconcilers(specs);
+    this.#isConfigured = true;
+
+    if (mode === 'run' && this.#settings.some(({ verifyAddress }) => verifyAddress === 'auto'))
+      this.#portWatcher.start();
+    else this.#portWatcher.stop();
+
+    const { discovery } = this.#options;
+    const wanted = new Set(this.#named.keys());
+    if (this.#discovery) this.#discovery.reserve(wanted);
+    else if (discovery && isFirst) void this.#discover(discovery);
+    else if (!discovery && hasFolders && mode !== 'follow') this.#sweeper.keepOnly(wanted);
+    this.#context.onProgress();
+  }
+
+  #updateReconcilers(specs: readonly BundleSpec[]): void {
     const wasAlone = this.#named.size === 1 ? [...this.#named.keys()] : [];
     for (const spec of specs) {
       const reconciler = this.#named.get(spec.name);
       // A required bundle that an earlier process did not write was added since.
-      const isAdded = this.#configured || (spec.required && this.#wasReady);
+      const isAdded = this.#isConfigured || (spec.required && this.#wasReady);
       if (!reconciler) this.#add(spec, isAdded);
       else if (!isDeepStrictEqual(spec, reconciler.spec)) reconciler.configure(spec);
     }
@@ -293,25 +287,18 @@ export class Agent {
     }
     // A bundle that was alone has not been read for the others.
     for (const name of wasAlone) this.#shareFilesOf(name);
-    this.#configured = true;
-    if (this.#findsListeners) this.#scanAfter(FIRST_SCAN_PAUSE);
-    const { discovery } = this.#options;
-    if (this.#discovery) this.#discovery.reserve(wanted);
-    else if (discovery && isFirst) void this.#discover(discovery);
-    else if (!discovery && hasFolders && mode !== 'follow') this.#sweeper.keepOnly(wanted);
-    this.#context.onProgress();
   }
 
   /** It starts after the config, which decides whose a folder is, and from then on it does the sweeping. */
   async #discover(options: DiscoveryOptions): Promise<void> {
     const { Discovery } = await import('./discovery/discovery.ts');
-    if (this.#stopped) return;
+    if (this.#isStopped) return;
     const { dir, resyncInterval } = this.#options;
     const host = {
       context: this.#context,
       sweeper: this.#context.mode === 'follow' ? undefined : this.#sweeper,
       foundFiles: this.#foundFiles,
-      isRefreshDue: () => this.#refreshDue,
+      isRefreshDue: () => this.#isRefreshDue,
     };
     this.#discovery = new Discovery({ ...options, dir, resyncInterval }, host, new Set(this.#named.keys()));
   }

@@ -2,15 +2,16 @@
 import { join } from 'node:path';
 import type { BundleStatus, CertificateStatus, Status } from '../../api/status-schema.ts';
 import { SOLE_BUNDLE } from '../../config/options.ts';
+import { flagOf } from '../../config/settings.ts';
 import { isoTime } from '../../lib/clock.ts';
-import { describeVolume } from '../reconcile/report/volume-certificates.ts';
+import { certificatesOf } from '../reconcile/report/volume-certificates.ts';
 import { bundlesIn } from '../volume/bundle-folders.ts';
 import type { Disk } from '../volume/disk.ts';
 import { Volume } from '../volume/volume.ts';
 
 /** The fields from `BundleStatus` are there only while a sidecar runs. */
 export interface BundleReport extends Partial<
-  Pick<BundleStatus, 'settled' | 'conditions' | 'warnings' | 'appSettings'>
+  Pick<BundleStatus, 'settled' | 'conditions' | 'warnings' | 'evidence' | 'appSettings'>
 > {
   readonly name: string;
   readonly dir: string;
@@ -47,13 +48,24 @@ export function reportBundles(disk: Disk, root: string, now: number, sidecar: St
       files: current?.files ?? [],
       damaged: volume.damaged,
       // Only the sidecar knows the names that RENAME gave, if the state file is lost.
-      certificates: status?.certificates ?? describeVolume(volume),
+      certificates: status?.certificates ?? certificatesOf(volume).statuses,
       sources: Object.entries(current?.versions ?? {}).map(([reference, appliedVersion]) => ({
         reference,
         appliedVersion,
       })),
-      ...(status && { settled: status.settled, conditions: status.conditions, warnings: status.warnings }),
+      ...(status && {
+        settled: status.settled,
+        conditions: status.conditions,
+        warnings: status.warnings,
+        evidence: status.evidence,
+      }),
       ...(status?.appSettings && { appSettings: status.appSettings }),
     };
   });
 }
+
+/** What APP came to, in one line. */
+export const showAppSettings = (settings: Readonly<Record<string, string>>): string =>
+  Object.entries(settings)
+    .map(([key, value]) => `${flagOf(key).slice(2)}=${value}`)
+    .join(', ');

@@ -19,9 +19,8 @@ import { autoOutsidePod } from '../verify/pod-listeners.ts';
 import { PodVerifier, isVerified, type NamedBundle } from '../verify/pod-verifier.ts';
 import { describeSighting, problemsIn } from '../verify/verification.ts';
 import { Volume } from '../volume/volume.ts';
-import { showAppSettings } from './app-settings.ts';
-import { checkFolder, lacksVolume } from './folder.ts';
-import { checkKeyAccess } from './key-access.ts';
+import { showAppSettings } from './bundle-reports.ts';
+import { checkFolder, checkKeyAccess, lacksVolume } from './key-access.ts';
 
 export interface BundleFinding extends Finding {
   /** Null for what concerns the whole process. */
@@ -94,7 +93,7 @@ class Checker {
       this.#try('publish', (signal) => this.#targets(spec, signal)),
       this.#try('canary', (signal) => this.#lease(spec, signal)),
       this.#surroundings(spec),
-      this.#try('key', () => Promise.resolve(checkKeyAccess(spec))),
+      this.#try('key', () => Promise.resolve(checkKeyAccess(spec, this.#contentsIn(spec).leaves()))),
       this.#try('verify', () => this.#served(spec)),
     ]);
     return parts.flat();

@@ -1,12 +1,38 @@
-// Whether the application's user may read the key in the volume.
-import { statSync, type Stats } from 'node:fs';
-import { join } from 'node:path';
+// Whether certferry may write to the volume, and whether the application's user may read the keys in it.
+import { accessSync, constants, existsSync, statSync, type Stats } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { PIPES } from '../../apps/companion-script.ts';
 import { rowOf } from '../../apps/known-servers.ts';
+import { PROCESS_SETTINGS } from '../../config/settings.ts';
 import type { BundleSpec } from '../../config/spec.ts';
-import { KEY_FILE, type Finding } from '../../lib/data.ts';
+import type { Finding } from '../../lib/data.ts';
+import type { Leaf } from '../bundle/plan-types.ts';
 import { findTarget } from '../notify/target.ts';
 import { readProc, readProcessTable } from '../notify/proc.ts';
+import type { Disk } from '../volume/disk.ts';
+import { stickyWarning, volumeFault } from '../volume/layout.ts';
+
+const folderFinding = (result: Finding['result'], detail: string): Finding[] => [{ result, check: 'folder', detail }];
+
+/** A pipeline that tries a certificate has no volume: DIR is the default, and nothing is mounted there. */
+export function lacksVolume(root: string, isInPod: boolean): boolean {
+  return !isInPod && root === PROCESS_SETTINGS.dir.default && !existsSync(dirname(root));
+}
+
+export function checkFolder({ dir }: BundleSpec, disk: Disk): Finding[] {
+  let existing = dir;
+  while (!existsSync(existing)) existing = dirname(existing);
+  if (!statSync(existing).isDirectory()) return folderFinding('fail', `${existing} is not a folder. Set DIR to one`);
+  try {
+    accessSync(existing, constants.W_OK | constants.X_OK);
+  } catch (error) {
+    return folderFinding('fail', volumeFault(existing, error).message);
+  }
+  const warning = stickyWarning(disk, dir);
+  return warning
+    ? folderFinding('warn', warning)
+    : folderFinding('ok', `${dir} can be ${existing === dir ? 'written' : 'created'}`);
+}
 
 export interface Reader {
   readonly user: number;
@@ -80,10 +106,14 @@ export function judgeKey(name: string, file: File, reader: Reader | undefined, m
 }
 
 /** Nothing before the first files, or if no setting says what the application is. */
-export function checkKeyAccess(spec: BundleSpec): Finding[] {
-  const name = spec.rename.get(KEY_FILE) ?? KEY_FILE;
-  const file = statOf(join(spec.dir, name));
-  if (!file || (spec.app ?? spec.process ?? spec.pidFile ?? spec.reloadPipes) === undefined) return [];
-  const reader = userOfProcess(spec) ?? userOfCompanion(spec, file);
-  return [judgeKey(name, file, reader, rowOf(spec.app)?.privateKey === true)];
+export function checkKeyAccess(spec: BundleSpec, leaves: readonly Leaf[]): Finding[] {
+  if ((spec.app ?? spec.process ?? spec.pidFile ?? spec.reloadPipes) === undefined) return [];
+  // A leaf with no key as PEM is in a keystore.
+  const keyFiles = new Set(leaves.flatMap(({ keyFile, certFile, files }) => keyFile ?? (certFile ? [] : files)));
+  return [...keyFiles].flatMap((name) => {
+    const file = statOf(join(spec.dir, name));
+    if (!file) return [];
+    const reader = userOfProcess(spec) ?? userOfCompanion(spec, file);
+    return judgeKey(name, file, reader, rowOf(spec.app)?.privateKey === true);
+  });
 }

@@ -3,6 +3,7 @@
 import type { Warning } from '../../api/conditions.ts';
 import type { ListenerStatus } from '../../api/status-schema.ts';
 import { showAddress, type BundleSettings, type VerifyAddress } from '../../config/spec.ts';
+import type { Cancel, Clock } from '../../lib/clock.ts';
 import { wrongSetting, type Fault } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import { Listener, type ListenerDependencies } from './listener.ts';
@@ -10,6 +11,9 @@ import type { ListeningSocket } from './sockets.ts';
 
 /** A port that closes is remembered, so that it is not explored without end. Some programs open new ones for ever. */
 const MOST_REMEMBERED = 10 * LIMITS.listeners.most;
+
+const FIRST_SCAN_PAUSE = 1000;
+const LONGEST_SCAN_PAUSE = 30_000;
 
 const TOO_MANY: Warning = {
   reason: 'ListenersUnknown',
@@ -134,5 +138,48 @@ export class PodListeners {
       this.#given.get(key) ?? new Listener({ hosts: [host], port, protocol, isRequired }, this.#dependencies);
     this.#given.set(key, listener);
     return listener;
+  }
+}
+
+/** Notices ports that open or close. The application starts after the sidecar, so it looks often at first. */
+export class PortWatcher {
+  readonly #listeners: PodListeners;
+  readonly #clock: Clock;
+  readonly #onChange: () => void;
+  #cancel?: Cancel;
+  /** That of the listeners when `onChange` was last called. */
+  #generation = 0;
+
+  constructor(listeners: PodListeners, clock: Clock, onChange: () => void) {
+    this.#listeners = listeners;
+    this.#clock = clock;
+    this.#onChange = onChange;
+  }
+
+  start(): void {
+    this.#scanAfter(FIRST_SCAN_PAUSE);
+  }
+
+  stop(): void {
+    this.#cancel?.();
+    this.#cancel = undefined;
+  }
+
+  /** It does nothing unless it has been started, and calls `onChange` only later. */
+  scanNow(): void {
+    if (!this.#cancel) return;
+    this.#listeners.scan();
+    if (this.#listeners.generation !== this.#generation) this.#scanAfter(0);
+  }
+
+  #scanAfter(pause: number): void {
+    this.#cancel?.();
+    this.#cancel = this.#clock.after(pause, () => {
+      this.#scanAfter(Math.min(Math.max(2 * pause, FIRST_SCAN_PAUSE), LONGEST_SCAN_PAUSE));
+      this.#listeners.scan();
+      if (this.#listeners.generation === this.#generation) return;
+      this.#generation = this.#listeners.generation;
+      this.#onChange();
+    });
   }
 }

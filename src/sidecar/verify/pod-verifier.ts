@@ -1,5 +1,5 @@
 // All that the bundles of one pod share when they verify: its listeners, and each other's leaves and CAs.
-import type { BundleSpec } from '../../config/spec.ts';
+import type { BundleSettings, BundleSpec } from '../../config/spec.ts';
 import type { Leaf, SetContents } from '../bundle/plan-types.ts';
 import type { Disk } from '../volume/disk.ts';
 import { History, caVersionOf } from './history.ts';
@@ -22,7 +22,7 @@ interface BundleRecord {
   seenOnWire?: SeenOnWire;
 }
 
-export const isVerified = (spec: BundleSpec): boolean => spec.verifyAddress.length > 0;
+export const isVerified = (spec: BundleSettings): boolean => spec.verifyAddress.length > 0;
 
 export class PodVerifier {
   readonly listeners: PodListeners;

@@ -46,8 +46,6 @@ export function kindsOfFiles(contents: SetContents): Map<string, FileKind[]> {
 }
 
 const namesOf = (files: readonly ChangedFile[]): string[] => files.map(({ name }) => name);
-const changedSinceStart = (files: readonly ChangedFile[]): ChangedFile[] =>
-  files.filter(({ isFromBeforeStart }) => !isFromBeforeStart);
 
 const REFUSED = 'refused the reload, and goes on with the files that it had. Its log says why';
 const NOT_TOLD = 'has yet to be told to reload';
@@ -67,8 +65,7 @@ function ofApplication(
   const port = kind === 'http' && spec.reloadUrl !== undefined ? portOfHook(spec.reloadUrl) : undefined;
   const about = { kind: kind === 'http' ? 'hook' : kind, files: namesOf(files), container, port } as const;
   if (outcome === undefined) return { ...about, result: 'pending', detail: `the application ${NOT_TOLD}` };
-  if (outcome === 'refused')
-    return { ...about, files: namesOf(changedSinceStart(files)), result: 'old', detail: `the application ${REFUSED}` };
+  if (outcome === 'refused') return { ...about, result: 'old', detail: `the application ${REFUSED}` };
   if (outcome === 'confirmed' && kind === 'http' && port === undefined)
     return { ...about, result: 'unknown', detail: 'the hook is not known to be in this pod. Call it at 127.0.0.1' };
   if (outcome === 'confirmed')
@@ -97,12 +94,12 @@ function ofKnownServer(
   });
   const isCovered = ({ kinds }: ChangedFile): boolean => kinds.every((kind) => row.covers.includes(kind));
   const covered = files.filter(isCovered);
-  const uncovered = changedSinceStart(files.filter((file) => !isCovered(file)));
+  const uncovered = files.filter((file) => !isCovered(file) && !file.isFromBeforeStart);
   const leftOut = entry('old', uncovered, `reads ${namesOf(uncovered).join(', ')} only when it starts. Restart it`);
 
   const has = (outcome: ReloadOutcome | undefined): boolean => reloads.some((reload) => reload.outcome === outcome);
   if (row.confirmedBy === 'each connection') return [leftOut, entry('new', covered, 'reads them for each connection')];
-  if (has('refused')) return [leftOut, entry('old', changedSinceStart(covered), REFUSED)];
+  if (has('refused')) return [leftOut, entry('old', covered, REFUSED)];
   if (has('confirmed')) return [leftOut, entry('new', covered, 'confirmed its reload')];
 
   const { since = -Infinity, ...owner } = wire ?? {};
@@ -130,5 +127,12 @@ export function reloadEvidence(
     row && spec.app
       ? ofKnownServer(row, spec.app, reloads, files, wire)
       : reloads.map((reload) => ofApplication(reload, files, spec));
-  return evidence.filter((entry) => entry.files.length > 0);
+  // Nothing is in doubt about a file that the application started with.
+  const changed = namesOf(files.filter(({ isFromBeforeStart }) => !isFromBeforeStart));
+  return evidence
+    .map((entry) => ({
+      ...entry,
+      files: entry.files.filter((file) => entry.result === 'new' || changed.includes(file)),
+    }))
+    .filter((entry) => entry.files.length > 0);
 }

@@ -101,7 +101,9 @@ needsNamespaces()('in a pod', () => {
       const leaf = leafFor('web.test');
       const pod = await podWith({ tls: tlsFields(leaf, ca) }, settings);
       const dir = pod.dirOf('tls');
-      await pod.nginx(`server { listen 8443 ssl; ${pairIn(dir)} ssl_verify_client optional; ssl_client_certificate ${dir}/ca.crt; }`);
+      await pod.nginx(
+        `server { listen 8443 ssl; ${pairIn(dir)} ssl_verify_client optional; ssl_client_certificate ${dir}/ca.crt; }`,
+      );
       const sidecar = await pod.sidecar();
       await sidecar.settled('tls');
       pod.sources.tls.set(tlsFields(leaf));

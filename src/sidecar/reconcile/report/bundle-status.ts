@@ -7,7 +7,7 @@ import type { Host } from '../effects/host.ts';
 import { choose } from '../holds.ts';
 import { failureIn, isSettled, isTaken, stageOf } from '../settled.ts';
 import { evidenceOf } from './bundle-evidence.ts';
-import { describeVolume } from './volume-certificates.ts';
+import { certificatesOf } from './volume-certificates.ts';
 import { inventoryOf } from './volume-inventory.ts';
 
 /** `volume` is absent unless it has usable files now, which the loop may have yet to learn. */
@@ -18,7 +18,7 @@ export function statusOf(host: Host, volume: Volume | undefined, time: Time, _ap
   const current = volume?.current;
   const served = state.application.verification?.value.served ?? [];
   const { hold } = choose(state, time);
-  const certificates = volume ? describeVolume(volume) : [];
+  const certificates = volume && certificatesOf(volume);
   return {
     name: state.spec.name,
     required: state.spec.required,
@@ -37,8 +37,8 @@ export function statusOf(host: Host, volume: Volume | undefined, time: Time, _ap
     }),
     writtenAt: current ? isoTime(current.writtenAt) : null,
     files: current?.files ?? [],
-    certificates: [...certificates, ...served],
-    inventory: volume && inventoryOf(volume, state.spec, host.watchers(), certificates),
+    certificates: [...(certificates?.statuses ?? []), ...served],
+    inventory: volume && certificates && inventoryOf(volume, state.spec, host.watchers(), certificates),
     evidence: volume ? evidenceOf(host, volume) : [],
     sources: host.watchers().map((watcher) => ({
       ...watcher.status(),
