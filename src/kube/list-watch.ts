@@ -40,7 +40,7 @@ const isRoutineEnd = (error: unknown): boolean => hasStatus(error, 410) || codeO
 export class ListWatch {
   readonly #context: ListWatchContext;
   readonly #backoff: Backoff;
-  #inStep = false;
+  #wasHealthy = false;
 
   constructor(context: ListWatchContext) {
     this.#context = context;
@@ -51,22 +51,22 @@ export class ListWatch {
   async round(subject: Watchable, interrupt: AbortSignal): Promise<void> {
     const { clock, random, resyncInterval } = this.#context;
     // Pods that connect together would otherwise list together for ever.
-    const interval = resyncInterval * (this.#inStep ? 1 : 1 - random() / 2);
+    const interval = resyncInterval * (this.#wasHealthy ? 1 : 1 - random() / 2);
     let verb: Verb = 'list';
     let retryAfter = 0;
-    this.#inStep = false;
+    this.#wasHealthy = false;
     try {
       const version = await subject.list();
       verb = 'watch';
       if (version === undefined) subject.working();
-      else this.#inStep = await this.#watch(subject, version, interval, interrupt);
+      else this.#wasHealthy = await this.#watch(subject, version, interval, interrupt);
     } catch (error) {
       if (error instanceof ApiError) retryAfter = error.retryAfter;
       if (verb === 'list' || !isRoutineEnd(error)) subject.failed(verb, error);
     } finally {
       subject.paused();
     }
-    if (!this.#inStep) await sleep(clock, retryAfter + this.#backoff.next(), interrupt);
+    if (!this.#wasHealthy) await sleep(clock, retryAfter + this.#backoff.next(), interrupt);
   }
 
   /** True if this end closed the watch, false if the server did. */

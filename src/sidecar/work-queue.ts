@@ -1,3 +1,4 @@
+// Decides which bundle works on its volume next.
 import { sleep, type Clock } from '../lib/clock.ts';
 
 const SLICE = 10;

@@ -1,5 +1,6 @@
 // SELECTOR: a bundle for each Secret that matches.
 import { pending, type Warning } from '../../api/conditions.ts';
+import type { BundleSettings } from '../../config/spec.ts';
 import { every, type Cancel } from '../../lib/clock.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { ReconcileContext } from '../reconcile/dependencies.ts';
@@ -8,7 +9,8 @@ import { isWritten, type Step } from '../reconcile/settled.ts';
 import type { Sources } from '../sources/registry.ts';
 import type { SourceWatcher } from '../sources/watcher.ts';
 import type { Sweeper } from '../volume/bundle-folders.ts';
-import type { WorkQueue } from '../work-queue.ts';
+import type { TeamQueue, WorkQueue } from '../work-queue.ts';
+import { namespaceOf } from './bundle-names.ts';
 import { Quota, problemsOf } from './quota.ts';
 import { RemovalNotification } from './removal-notification.ts';
 import {
@@ -19,7 +21,6 @@ import {
   type DiscoverySettings,
   type Scope,
 } from './scope.ts';
-import { TeamQueues } from './team-queues.ts';
 
 export interface DiscoveryHost {
   readonly context: ReconcileContext & { readonly workQueue: WorkQueue };
@@ -30,9 +31,9 @@ export interface DiscoveryHost {
   readonly isRefreshDue: () => boolean;
 }
 
-const JUDGING_CHECK = 250;
+const START_CHECK_INTERVAL = 250;
 
-/** It has files, or lacks them for a reason that may be its team's doing. */
+/** Whether a bundle has files, or lacks them for a reason that may be its team's doing. */
 const wasTried = (steps: readonly Step[]): boolean =>
   isWritten(steps) ||
   steps.some(
@@ -55,7 +56,7 @@ export class Discovery {
   readonly #untried = new Set<Reconciler>();
   readonly #recorded = new Map<Scope, Warning | undefined>();
   readonly #teams: TeamQueues;
-  #cancelJudgingCheck?: Cancel;
+  #cancelStartCheck?: Cancel;
   #reserved: ReadonlySet<string> = new Set();
   #hasAnswered = false;
 
@@ -144,7 +145,7 @@ export class Discovery {
   }
 
   stop(): void {
-    this.#cancelJudgingCheck?.();
+    this.#cancelStartCheck?.();
     for (const part of [...this.#scopes, this.#removal, ...this.reconcilers.values()]) void part.stop();
   }
 
@@ -222,12 +223,59 @@ export class Discovery {
     if (allowed.length === 0 || !allowed.every(({ hasListed }) => hasListed)) return;
     this.#hasAnswered = true;
     // A slow Secret ends the wait with no event of its own.
-    this.#cancelJudgingCheck = every(this.#context.dependencies.clock, JUDGING_CHECK, () => {
-      if (this.hasStarted) this.#cancelJudgingCheck?.();
+    this.#cancelStartCheck = every(this.#context.dependencies.clock, START_CHECK_INTERVAL, () => {
+      if (this.hasStarted) this.#cancelStartCheck?.();
       this.#context.onProgress();
     });
     const forbidden = this.#scopes.filter(isForbidden);
     for (const reconciler of this.#untried)
       if (forbidden.some(({ secrets }) => secrets.has(reconciler.name))) this.#untried.delete(reconciler);
+  }
+}
+
+/** The CPU time that all namespaces together may take of a pod's start, beyond what as many sound Secrets would. */
+const EXTRA_CPU_TIME = 2500;
+const CPU_PER_SECRET = 4;
+const CPU_PER_SECRET_WITH_COSTLY_SETTINGS = 250;
+
+/** No team is to blame for the keystores and the shared CAs that the pod's own settings add to every bundle. */
+function allowanceFor({ formats, passphraseFrom, ca, cert, expectIssuer }: BundleSettings): number {
+  const isCostly = formats.includes('pkcs12') || passphraseFrom || [...ca, ...cert, ...expectIssuer].length > 0;
+  return isCostly ? CPU_PER_SECRET_WITH_COSTLY_SETTINGS : CPU_PER_SECRET;
+}
+
+/**
+ * Each namespace's share of the work queue, and when a pod's start stops waiting for it. It counts CPU time, because with
+ * plain turns a namespace of slow Secrets keeps a pod from starting for a minute. Its methods take the names of bundles.
+ */
+class TeamQueues {
+  readonly #workQueue: WorkQueue;
+  readonly #allowance: number;
+  readonly #byNamespace = new Map<string, TeamQueue>();
+
+  constructor(workQueue: WorkQueue, defaults: BundleSettings) {
+    this.#workQueue = workQueue;
+    this.#allowance = allowanceFor(defaults);
+  }
+
+  queueOf(name: string): TeamQueue {
+    const namespace = namespaceOf(name);
+    const queue = this.#byNamespace.get(namespace) ?? this.#workQueue.forNewTeam(this.#allowance);
+    this.#byNamespace.set(namespace, queue);
+    return queue;
+  }
+
+  /** No namespace counts for more than this one's own excess, so a sound one is waited for beside any slow ones. */
+  isTooSlow(name: string): boolean {
+    const own = this.queueOf(name).excessTime();
+    if (own === 0) return false;
+    const shares = [...this.#byNamespace.values()].map((team) => Math.min(team.excessTime(), own));
+    return shares.reduce((sum, share) => sum + share) >= EXTRA_CPU_TIME;
+  }
+
+  /** With `*`, namespaces may come and go for as long as the pod lives. */
+  keepOnly(names: Iterable<string>): void {
+    const kept = new Set([...names].map(namespaceOf));
+    for (const namespace of this.#byNamespace.keys()) if (!kept.has(namespace)) this.#byNamespace.delete(namespace);
   }
 }

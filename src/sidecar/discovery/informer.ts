@@ -1,3 +1,4 @@
+// Lists and watches the Secrets that SELECTOR matches in one namespace, or in all.
 import type { Warning } from '../../api/conditions.ts';
 import { checkAccess } from '../../kube/access.ts';
 import type { Connection } from '../../kube/connection.ts';

@@ -1,4 +1,4 @@
-// Keeps one team from using up the sidecar's memory or the volume.
+// Keeps one team from using up the sidecar's memory or the volume, and names the Secrets that get no bundle.
 import type { Warning } from '../../api/conditions.ts';
 import { LIMITS, type Limit } from '../../lib/limits.ts';
 import { LONGEST_NAME, namespaceOf, secretOf } from './bundle-names.ts';

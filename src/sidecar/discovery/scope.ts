@@ -1,3 +1,4 @@
+// The Secrets that one list and watch has found, as sources for their bundles. The agent and `check` both use this.
 import { join } from 'node:path';
 import type { Warning } from '../../api/conditions.ts';
 import type { SourceStatus } from '../../api/status-schema.ts';

@@ -13,7 +13,7 @@ const GATES: readonly GateEntry[] = [
     condition: 'Published',
     runsInInit: true,
     settings: ({ publishCa, publishDelay, caOverlap }) => publishCa.length > 0 && [publishCa, publishDelay, caOverlap],
-    load: () => import('./publish-ca/publish-ca-gate.ts'),
+    load: () => import('./publish-ca/publisher.ts'),
   },
   {
     condition: 'Cleared',

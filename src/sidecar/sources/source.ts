@@ -1,3 +1,4 @@
+// What every kind of source implements. To add one, load it in open-source.ts.
 import type { Reason } from '../../api/reasons/reason-table.ts';
 import type { ProcessSettings } from '../../config/spec.ts';
 import { yieldToEventLoop } from '../../lib/clock.ts';

@@ -1,11 +1,10 @@
 // One replica of a webhook: the real agent and publisher, with its disk, source and application simulated.
 import { X509Certificate } from 'node:crypto';
-import { Agent } from '../../../src/sidecar/agent.ts';
 import { sleep } from '../../../src/lib/clock.ts';
 import { Fault } from '../../../src/lib/errors.ts';
+import { Agent } from '../../../src/sidecar/agent.ts';
+import { openGate, startPublisher } from '../../../src/sidecar/gates/publish-ca/publisher.ts';
 import { SENT } from '../../../src/sidecar/notify/notifier.ts';
-import { openGate } from '../../../src/sidecar/gates/publish-ca/publish-ca-gate.ts';
-import { startPublisher } from '../../../src/sidecar/gates/publish-ca/publisher.ts';
 import { tlsFields } from '../../support/certs.ts';
 import { diskError, interruptible, memoryDisk } from '../../support/memory-disk.ts';
 import { present } from '../../support/specs.ts';

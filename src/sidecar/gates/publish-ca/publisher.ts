@@ -1,3 +1,6 @@
+// PUBLISH_CA: a leaf waits until its CA is in every target. A target is an object with a caBundle, such as a webhook
+// configuration. Each has a TargetKeeper, which watches it and patches in what merge.ts computes.
+import type { X509Certificate } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { CaTarget } from '../../../config/spec.ts';
 import { checkObjectAccess } from '../../../kube/access.ts';
@@ -5,6 +8,9 @@ import type { ObjectApi } from '../../../kube/object.ts';
 import { hasStatus } from '../../../kube/request.ts';
 import type { Finding } from '../../../lib/data.ts';
 import type { Environment, Runtime } from '../../../lib/runtime.ts';
+import { certificatesFromPem } from '../../../pki/certificate.ts';
+import { issuersOf } from '../../reconcile/volume-contents.ts';
+import type { Gate, GateContext } from '../gate.ts';
 import { neededCas, publicationOf, type CaNeeds, type Publication } from './published-condition.ts';
 import { heldCas } from './target-contents.ts';
 import { TargetKeeper } from './target-keeper.ts';
@@ -113,4 +119,18 @@ async function checkTarget(target: CaTarget, environment: Environment, signal: A
     api.close?.();
   }
   return findings;
+}
+
+export function openGate({ spec, dependencies, wake }: GateContext, open = openPublisher): Gate {
+  const publisher = open(spec, dependencies, wake);
+  let inUse: { readonly pem: string; readonly issuers: X509Certificate[] } | undefined;
+  return {
+    admit({ candidate, present, ledger }) {
+      const pem = issuersOf(ledger.current, present).join('\n');
+      if (pem !== inUse?.pem) inUse = { pem, issuers: certificatesFromPem(pem) };
+      return publisher.publish({ wanted: candidate?.trust, inUse: inUse.issuers });
+    },
+    refresh: () => publisher.refresh(),
+    stop: () => publisher.stop(),
+  };
 }

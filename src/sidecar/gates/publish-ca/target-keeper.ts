@@ -12,7 +12,7 @@ import type { TargetReport } from './published-condition.ts';
 import { casIn, isHeld, patchFor, sameBundles, type Contents } from './target-contents.ts';
 import { labelOf, requestFailure, type TargetObject } from './target-kinds.ts';
 import { TargetView, stateOf } from './target-view.ts';
-import { Contest, type Timing } from './timing.ts';
+import { ResetBackoff, type Timing } from './timing.ts';
 
 /** How long the watch may take to show a patch, this replica's or the one that beat it, before the target is listed. */
 const WATCH_LAG = 1000;
@@ -28,7 +28,7 @@ export class TargetKeeper {
   readonly #onChange: () => void;
   readonly #view: TargetView;
   readonly #watcher: ObjectWatcher;
-  readonly #contest: Contest;
+  readonly #resets: ResetBackoff;
   readonly #backoff: Backoff;
   #needed: readonly X509Certificate[] = [];
   #readFailure: Fault | undefined;
@@ -50,7 +50,7 @@ export class TargetKeeper {
     this.#timing = timing;
     this.#onChange = onChange;
     this.#view = new TargetView(target, runtime.clock);
-    this.#contest = new Contest(runtime, timing);
+    this.#resets = new ResetBackoff(runtime, timing);
     this.#backoff = new Backoff(250, timing.longestRetry, runtime.random);
     const context = { ...runtime, resyncInterval: timing.resync };
     this.#watcher = new ObjectWatcher(api, this.#observer(), context, timing.deadline);
@@ -69,7 +69,7 @@ export class TargetKeeper {
       readFailure: this.#readFailure,
       patchFailure: this.#patchFailure,
       isRefreshing: this.#watcher.refreshing,
-      isContested: this.#runtime.clock.elapsed() < this.#contest.endsAt,
+      isContested: this.#runtime.clock.elapsed() < this.#resets.endsAt,
     };
   }
 
@@ -112,7 +112,7 @@ export class TargetKeeper {
     if (before.is === 'present' && view.state.is === 'present') {
       const isLost = ({ fingerprint256: ca }: X509Certificate): boolean => heldSince.has(ca) && !view.heldSince.has(ca);
       if (this.#needed.some(isLost) || (before.contents.leases && !view.state.contents.leases))
-        this.#contest.noteUndoing();
+        this.#resets.noteReset();
     }
     if (view.state.is === 'absent' && before.is !== 'absent')
       this.#runtime.log.warn({ target: labelOf(this.#target) }, 'a target of PUBLISH_CA does not exist yet');
@@ -141,7 +141,7 @@ export class TargetKeeper {
     }
 
     const trustedAt = [...this.#view.heldSince.values()].map((since) => since + this.#timing.publishDelay);
-    const times = [patchAt, this.#relistAt ?? Infinity, this.#contest.endsAt, ...trustedAt];
+    const times = [patchAt, this.#relistAt ?? Infinity, this.#resets.endsAt, ...trustedAt];
     const wakeAt = Math.min(...times.filter((time) => time > now));
     this.#cancelWake?.();
     if (wakeAt < Infinity) this.#cancelWake = this.#runtime.clock.after(wakeAt - now, () => this.#step());
@@ -167,7 +167,7 @@ export class TargetKeeper {
       return Infinity;
     }
     const wantedAt = due === 'add' ? now : (this.#upkeepAt ??= now + this.#runtime.random() * UPKEEP_SPREAD);
-    return Math.max(wantedAt, this.#retryAt, this.#contest.resumesAt);
+    return Math.max(wantedAt, this.#retryAt, this.#resets.resumesAt);
   }
 
   async #patch(object: TargetObject, from: Contents, to: Merge): Promise<void> {

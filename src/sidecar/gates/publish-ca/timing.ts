@@ -18,8 +18,8 @@ export interface Timing {
   readonly longestRetry: number;
   /** How long after an outage every replica has had its turn: a request that hung, the pause after it, and to spare. */
   readonly grace: number;
-  /** How long a target must be left alone for a fight over it to be over. */
-  readonly calm: number;
+  /** How long a target must be left alone before its resets no longer count. */
+  readonly quietPeriod: number;
 }
 
 export function timingOf({ publishDelay, caOverlap }: PublisherSettings, resync: number): Timing {
@@ -32,7 +32,7 @@ export function timingOf({ publishDelay, caOverlap }: PublisherSettings, resync:
     deadline,
     longestRetry: longestRetry(resync),
     grace: deadline + longestRetry(resync) + resync,
-    calm: Math.min(5 * resync, 60_000),
+    quietPeriod: Math.min(5 * resync, 60_000),
   };
 }
 
@@ -40,26 +40,26 @@ export function timingOf({ publishDelay, caOverlap }: PublisherSettings, resync:
 const REPAIRED_AT_ONCE = 3;
 
 /** Notices another controller undoing the same target again and again. Every replica sees that, so all back off. */
-export class Contest {
+export class ResetBackoff {
   readonly #runtime: Runtime;
-  readonly #calm: number;
+  readonly #quietPeriod: number;
   readonly #backoff: Backoff;
-  #undone = 0;
+  #resetCount = 0;
   #resumesAt = -Infinity;
 
-  constructor(runtime: Runtime, { calm, longestRetry }: Timing) {
+  constructor(runtime: Runtime, { quietPeriod, longestRetry }: Timing) {
     this.#runtime = runtime;
-    this.#calm = calm;
+    this.#quietPeriod = quietPeriod;
     this.#backoff = new Backoff(1000, longestRetry, runtime.random);
   }
 
-  noteUndoing(): void {
+  noteReset(): void {
     const now = this.#runtime.clock.elapsed();
-    if (now >= this.#resumesAt + this.#calm) {
-      this.#undone = 0;
+    if (now >= this.#resumesAt + this.#quietPeriod) {
+      this.#resetCount = 0;
       this.#backoff.reset();
     }
-    this.#resumesAt = now + (++this.#undone > REPAIRED_AT_ONCE ? this.#backoff.next() : 0);
+    this.#resumesAt = now + (++this.#resetCount > REPAIRED_AT_ONCE ? this.#backoff.next() : 0);
   }
 
   /** No patch is to be sent before this. */
@@ -67,8 +67,8 @@ export class Contest {
     return this.#resumesAt;
   }
 
-  /** When the fight counts as over, if nothing more is undone. */
+  /** When the conflict counts as over, if nothing more is undone. */
   get endsAt(): number {
-    return this.#undone > REPAIRED_AT_ONCE ? this.#resumesAt + this.#calm : -Infinity;
+    return this.#resetCount > REPAIRED_AT_ONCE ? this.#resumesAt + this.#quietPeriod : -Infinity;
   }
 }
