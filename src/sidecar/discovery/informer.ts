@@ -131,8 +131,6 @@ export function describeNamespace(namespace: string | undefined): string {
       : "in the pod's namespace";
 }
 
-// Lists the Secrets that a label selector matches.
-
 const PAGE_SIZE = 100;
 
 export interface SecretQuery {

@@ -71,8 +71,6 @@ export class Quota {
   }
 }
 
-// The Secrets that match and have no bundle.
-
 // The status must stay small, whatever teams create. The log names every one.
 const NAMES_SHOWN = 20;
 const PROBLEMS_SHOWN = 50;

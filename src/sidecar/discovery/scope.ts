@@ -213,8 +213,6 @@ export class DiscoveredSecret implements WatchedSource {
   }
 }
 
-// What the agent and `check` both need to turn discovered Secrets into bundles.
-
 export type DiscoverySettings = DiscoveryOptions & Pick<Options, 'dir' | 'resyncInterval'>;
 
 const NO_TEMPLATES: BundleSpec['templates'] = new Map();
