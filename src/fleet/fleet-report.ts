@@ -13,7 +13,7 @@ const RECENT = 30_000;
 const NEEDS_A_PERSON = ['UseUnproven', 'OldValueInUse', 'ListenerNotReloaded', 'MountStale', 'SidecarTooOld'];
 
 /** Its `bundles` and `answers` are empty unless the query keeps them. */
-export interface PodReport extends PodVerdict {
+export interface PodReport extends Omit<PodVerdict, 'needs'> {
   /** The name of the kubeconfig's context. */
   readonly cluster: string;
   readonly pod: Pod;
@@ -46,9 +46,15 @@ export function reportOn(
   verdict: PodVerdict,
   keepsBundles: boolean,
 ): PodReport {
-  const { bundles } = verdict;
+  const { behind, answer, isHopeless, isPassedOver, warnings, bundles, wasHeard, exemptFrom } = verdict;
   return {
-    ...verdict,
+    behind,
+    answer,
+    isHopeless,
+    isPassedOver,
+    warnings,
+    wasHeard,
+    exemptFrom,
     cluster,
     pod,
     bundles: keepsBundles ? bundles : [],

@@ -11,7 +11,8 @@ import { readBody, readReply, succeeded, type Reply } from '../../lib/net/http.t
 // As many as client-go makes. It would wait for any length of time, which --timeout could not cut short.
 const MOST_RETRIES = 10;
 const LONGEST_RETRYING = 60_000;
-const PAGE_SIZE = 500;
+// A page is in memory as bytes, text and objects at once, and no pod is asked until the first has arrived.
+const PAGE_SIZE = 200;
 const PAGE_BYTES = 16 * 1024 * 1024;
 const PAGE_DEADLINE = 30_000;
 

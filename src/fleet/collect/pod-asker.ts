@@ -157,10 +157,11 @@ export class PodAsker {
   }
 
   async #observe(listed: ListedPod): Promise<Observation> {
-    const { pod } = listed;
+    const { pod, listedAt, contextNamespace, sharedPorts } = listed;
     const replies: SidecarReply[] = [];
     for (const sidecar of this.#sidecarsToAsk(pod)) replies.push(await this.#askSidecar(pod, sidecar));
-    return { ...listed, replies, forced: this.#context.forced.get(pod.uid), presentObjects: this.#presentObjects };
+    const forced = this.#context.forced.get(pod.uid);
+    return { pod, listedAt, contextNamespace, sharedPorts, replies, forced, presentObjects: this.#presentObjects };
   }
 
   async #askSidecar(pod: Pod, sidecar: Sidecar): Promise<SidecarReply> {

@@ -1,4 +1,5 @@
 // The two ways to a sidecar's port: the API server's pod proxy, and a port-forward where the proxy does not get through.
+import { isDeepStrictEqual } from 'node:util';
 import { readStatusPages } from '../../api/status-pages.ts';
 import {
   STATUS_SCHEMA,
@@ -117,7 +118,7 @@ export async function callSidecar(
     throw isTooLarge(error) ? unreadable(address.port) : error;
   });
   try {
-    return { ...(JSON.parse(body.toString()) as object) };
+    return Object(JSON.parse(body.toString())) as object;
   } catch {
     throw unreadable(address.port);
   }
@@ -175,21 +176,20 @@ export class StatusReader {
   async #readPage(api: SidecarApi, address: PodPort, next: string): Promise<Status> {
     const status = (await callSidecar(api, address, 'status', { continue: next })) as Status;
     if (!isStatus(status)) throw unreadable(address.port);
-    return { ...status, bundles: status.bundles.map((bundle) => this.#shareCertificates(bundle)) };
+    for (const { certificates, inventory } of status.bundles) {
+      this.#share(certificates as CertificateStatus[]);
+      if (inventory) this.#share(inventory.cas as CertificateStatus[]);
+    }
+    return status;
   }
 
-  /** Thousands of pods and bundles hold the same roots, which are most of a status. */
-  #shareCertificates(bundle: BundleStatus): BundleStatus {
-    const share = (certificate: CertificateStatus): CertificateStatus => {
-      const key = JSON.stringify(certificate);
-      if (!this.#certificates.has(key)) this.#certificates.set(key, certificate);
-      return this.#certificates.get(key) ?? certificate;
-    };
-    const { certificates, inventory } = bundle;
-    return {
-      ...bundle,
-      certificates: certificates.map(share),
-      ...(inventory && { inventory: { ...inventory, cas: inventory.cas.map(share) } }),
-    };
+  /** Thousands of pods and bundles hold the same roots, which are most of a status. So each is kept only once. */
+  #share(certificates: CertificateStatus[]): void {
+    for (const [index, certificate] of certificates.entries()) {
+      const key = `${certificate.kind} ${certificate.fingerprint} ${certificate.file}`;
+      const known = this.#certificates.get(key);
+      if (known && isDeepStrictEqual(known, certificate)) certificates[index] = known;
+      else this.#certificates.set(key, certificate);
+    }
   }
 }

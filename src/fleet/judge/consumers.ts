@@ -186,7 +186,7 @@ export function answerInUse(choice: FileChoice, seen: SeenBundle): Answer[] {
   const candidates = [...new Set(consumers.map(({ container }) => container))];
   const facts = (seen.bundle.evidence ?? [])
     .filter(({ files }) => changes.some(({ file }) => files.includes(file)))
-    .map((evidence): Fact => ({ ...evidence, owner: ownerOf(evidence, candidates, seen) }));
+    .map((evidence): Fact => ({ owner: ownerOf(evidence, candidates, seen), ...evidence }));
   const ofListeners = facts.flatMap((fact) => {
     const message = fact.owner ? `${nameContainer(fact.owner)}: ${fact.detail}` : fact.detail;
     if (fact.result === 'pending')

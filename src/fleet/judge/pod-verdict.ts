@@ -99,16 +99,33 @@ function nothingToJudge({ flag, subject }: Question, { pod }: Observation): Find
 const noSuchBundle = ({ bundle }: Criteria): Finding =>
   finding('NoSuchBundle', bundle === undefined ? 'it has no bundle' : `it has no bundle ${quote(bundle)}`);
 
+/** The fields are named, since spreading objects took a tenth of the time for a large fleet. */
+function bundlesIn({ pod, listedAt, contextNamespace, replies, presentObjects, forced }: Observation): SeenBundle[] {
+  return replies.flatMap(({ sidecar, status, refresh }) =>
+    status
+      ? status.bundles.map((bundle) => ({
+          pod,
+          listedAt,
+          contextNamespace,
+          replies,
+          presentObjects,
+          forced,
+          sidecar,
+          status,
+          refresh,
+          bundle,
+        }))
+      : [],
+  );
+}
+
 function judgeStatuses(seen: Observation, criteria: Criteria): PodVerdict {
   const { questions } = criteria;
-  const all = seen.replies.flatMap(({ status, ...reply }): SeenBundle[] =>
-    status ? status.bundles.map((bundle) => ({ ...seen, ...reply, status, bundle })) : [],
-  );
+  const all = bundlesIn(seen);
   const judged = all.filter((one) => isJudged(one, criteria));
-  const verdicts = judged.map((one) => {
-    const { objection, ...rest } = judgeBundle(one, criteria);
-    return { ...rest, one, objection: objection && { ...objection, finding: aboutBundle(one, objection.finding) } };
-  });
+  const verdicts = judged.map((one) => ({ one, verdict: judgeBundle(one, criteria) }));
+  const objectionIn = ({ one, verdict: { objection } }: (typeof verdicts)[number]): Objection | undefined =>
+    objection && { ...objection, finding: aboutBundle(one, objection.finding) };
   const problems = listProblemsOf(seen, judged, criteria);
   const awaitsConfig = seen.replies.some(({ status }) => status?.config && status.bundles.length === 0);
   const lacksBundle = judged.length === 0 && (!asksOnlyUses(criteria) || awaitsConfig);
@@ -120,8 +137,8 @@ function judgeStatuses(seen: Observation, criteria: Criteria): PodVerdict {
     return found ? no(aboutBundle(one, found)) : [];
   });
   // A config that has yet to be applied may replace the rejected set.
-  const rejected = problems.own.length > 0 ? undefined : verdicts.find(({ isHopeless }) => isHopeless);
-  const hopeless = unforceable[0] ?? rejected?.objection;
+  const rejected = problems.own.length > 0 ? undefined : verdicts.find(({ verdict }) => verdict.isHopeless);
+  const hopeless = unforceable[0] ?? (rejected && objectionIn(rejected));
   const ofPod = [
     ...problems.own,
     ...questions.flatMap((question) => question.unmetByPod?.(all, seen) ?? []),
@@ -131,16 +148,21 @@ function judgeStatuses(seen: Observation, criteria: Criteria): PodVerdict {
     hopeless ??
     (ofPod[0] && unknown(ofPod[0])) ??
     worstOf([
-      ...verdicts.flatMap((verdict) => verdict.objection ?? []),
+      ...verdicts.flatMap((entry) => objectionIn(entry) ?? []),
       ...idle.filter((one) => !exemptFrom.includes(one)).map((one) => unknown(nothingToJudge(one, seen))),
     ]);
 
   const skipped = choosesBundles(criteria) ? [] : all.filter((one) => one.bundle.error && !judged.includes(one));
-  const answers = verdicts.flatMap(({ one, answers: own }) =>
-    own.map((answered) => ({ container: one.sidecar.container, bundle: one.bundle.name, ...answered })),
+  const answers = verdicts.flatMap(({ one, verdict }) =>
+    verdict.answers.map(({ question, answer }) => ({
+      container: one.sidecar.container,
+      bundle: one.bundle.name,
+      question,
+      answer,
+    })),
   );
   const warnings = [
-    ...verdicts.flatMap(({ one, warnings: own }) => own.map((warning) => aboutBundle(one, warning))),
+    ...verdicts.flatMap(({ one, verdict }) => verdict.warnings.map((warning) => aboutBundle(one, warning))),
     ...skipped.map((one) => aboutBundle(one, finding('BundleSkipped', `it has no files: ${one.bundle.error}`))),
     ...problems.others,
   ];
@@ -156,7 +178,7 @@ function judgeStatuses(seen: Observation, criteria: Criteria): PodVerdict {
     bundles: judged.map(({ bundle }) => bundle),
     wasHeard: !problems.hidesFiles && judged.every(({ bundle }) => reportsEnough(bundle)),
     exemptFrom,
-    needs: verdicts.flatMap(({ needs }) => needs),
+    needs: verdicts.flatMap(({ verdict }) => verdict.needs),
   };
 }
 
