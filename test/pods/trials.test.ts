@@ -70,7 +70,7 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
   const probe = { readinessProbe: { httpGet: { port: 8443, scheme: 'HTTPS' }, periodSeconds: 1 } };
   const workloads = [
     nginx('web', annotations),
-    nginx('restarted', { ...annotations, 'certferry/signal': 'SIGTERM' }),
+    nginx('restarted', { ...annotations, 'certferry/signal': 'SIGTERM', 'certferry/splay': '0s' }),
     nginx('rolled', { 'certferry/volume': 'tls', 'certferry/rollout': 'self', 'certferry/trial': `${TRIAL}s` }, probe),
   ];
   await deploy(...workloads, nginxConfig);
@@ -87,14 +87,14 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
   const waited = await fleet('-l', 'app=web', '--wait', '--timeout', '1h', '--serves', file('weak.pem', weak.cert));
   expect([waited.code, waited.all]).toEqual([
     1,
-    expect.stringMatching(/failed its trial[^]*presents another certificate/),
+    expect.stringMatching(/failed its trial[^]*refused the files/),
   ]);
   await expect.poll(() => reasonsOf(web)).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
   expect([await leafOf(web), client.lines.map(({ serial }) => serial)]).toEqual([good.cert, [good.serial]]);
 
   await cluster.exec(web, 'nginx', 'sh', '-c', 'kill $(cat /tmp/nginx.pid)').catch(() => {});
   await expect.poll(async () => restartsOf(await cluster.get('pod', web.metadata.name)).at(-1)).toBe(1);
-  expect(await fleet('-l', 'app=web', '--refresh', '--serves', file('good.pem', good.cert))).toMatchObject({ code: 1 });
+  expect(await fleet('-l', 'app=web', '--wait', '--serves', file('good.pem', good.cert))).toMatchObject({ code: 1 });
   await expect.poll(() => reasonsOf(web)).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
 
   await expect.poll(() => reasonsOf(restarted)).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
