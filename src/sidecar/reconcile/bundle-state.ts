@@ -1,6 +1,6 @@
 // All that is known of one bundle, as a value. `apply-event.ts` gives the next one, and only `loop.ts` keeps it.
 import { pending, type StepResult, type Warning } from '../../api/conditions.ts';
-import { addressesToVerify, type BundleSpec } from '../../config/spec.ts';
+import type { BundleSpec } from '../../config/spec.ts';
 import type { Readings } from '../bundle/inputs.ts';
 import type { AcceptedPlan } from '../bundle/plan-types.ts';
 import type { GateDecision, GateEntry } from '../gates/gate.ts';
@@ -192,10 +192,8 @@ export const initialState = (given: Pick<BundleState, 'spec' | 'mode' | 'arrival
   application: NEW_APPLICATION,
 });
 
-export function hasListenersToVerify({ spec }: BundleState): boolean {
-  const addresses = addressesToVerify(spec);
-  return addresses === 'auto' || addresses.length > 0;
-}
+export const hasListenersToVerify = ({ spec }: BundleState): boolean =>
+  spec.verifyAddress === 'auto' || spec.verifyAddress.length > 0;
 
 export const presentSet = ({ planned, ledger }: BundleState): WantedSet | undefined =>
   planned.find(({ digest }) => digest === ledger.current?.digest);

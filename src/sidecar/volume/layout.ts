@@ -13,6 +13,9 @@ export const STATE_FOLDER = '..state';
 export const FOLDER_MODE = 0o755;
 export const ASIDE = '..aside-';
 
+/** The folder's path is resolved and the names are checked, so this spares each swap the normalising of `join`. */
+export const pathIn = (folder: string, ...names: string[]): string => `${folder}/${names.join('/')}`;
+
 /** Where a bundle's folder is while it is made or removed. In its own place it always has its state folder. */
 export const asidePath = (dir: string): string => join(dirname(dir), `${ASIDE}${basename(dir)}`);
 
@@ -20,7 +23,7 @@ export function makeFolders(disk: Disk, dir: string): void {
   const place = disk.modeOf(dir) === undefined ? asidePath(dir) : dir;
   if (place !== dir) disk.remove(place);
   disk.makeFolder(place, FOLDER_MODE);
-  disk.makeFolder(join(place, STATE_FOLDER), 0o700);
+  disk.makeFolder(pathIn(place, STATE_FOLDER), 0o700);
   if (place !== dir) disk.rename(place, dir);
 }
 
@@ -37,7 +40,7 @@ export function ownLinks(disk: Disk, dir: string, except?: ReadonlySet<string>):
   return disk
     .list(dir)
     .filter(
-      (name) => !name.startsWith('..') && !except?.has(name) && disk.targetOf(join(dir, name)) === linkTarget(name),
+      (name) => !name.startsWith('..') && !except?.has(name) && disk.targetOf(pathIn(dir, name)) === linkTarget(name),
     );
 }
 
@@ -47,14 +50,14 @@ export function pointTo(disk: Disk, dir: string, generation: string): void {
 
 /** Makes a name a link by one rename, whatever link or file it was. */
 export function replaceLink(disk: Disk, dir: string, name: string, target: string): void {
-  disk.remove(join(dir, NEXT_LINK));
-  disk.link(target, join(dir, NEXT_LINK));
+  disk.remove(pathIn(dir, NEXT_LINK));
+  disk.link(target, pathIn(dir, NEXT_LINK));
   try {
-    disk.rename(join(dir, NEXT_LINK), join(dir, name));
+    disk.rename(pathIn(dir, NEXT_LINK), pathIn(dir, name));
   } catch (error) {
     if (codeOf(error) !== 'EISDIR') throw error;
-    disk.remove(join(dir, name));
-    disk.rename(join(dir, NEXT_LINK), join(dir, name));
+    disk.remove(pathIn(dir, name));
+    disk.rename(pathIn(dir, NEXT_LINK), pathIn(dir, name));
   }
 }
 
@@ -85,10 +88,10 @@ export function stickyWarning(disk: Disk, dir: string): string | undefined {
 // The links by which an application finds the files.
 
 const isLinked = (disk: Disk, dir: string, name: string): boolean =>
-  disk.targetOf(join(dir, name)) === linkTarget(name);
+  disk.targetOf(pathIn(dir, name)) === linkTarget(name);
 
 export const pointsTo = (disk: Disk, dir: string, { name }: Revision): boolean =>
-  disk.targetOf(join(dir, DATA_LINK)) === name;
+  disk.targetOf(pathIn(dir, DATA_LINK)) === name;
 
 export function hasAllLinks(disk: Disk, dir: string, generation: Revision): boolean {
   return pointsTo(disk, dir, generation) && generation.files.every((name) => isLinked(disk, dir, name));
@@ -98,7 +101,7 @@ export function hasAllLinks(disk: Disk, dir: string, generation: Revision): bool
 export function addLinks(disk: Disk, dir: string, names: readonly string[], own: readonly string[]): void {
   for (const name of names) {
     // In this order, since asking a missing link for its target costs an exception.
-    if (disk.modeOf(join(dir, name)) === undefined) disk.link(linkTarget(name), join(dir, name));
+    if (disk.modeOf(pathIn(dir, name)) === undefined) disk.link(linkTarget(name), pathIn(dir, name));
     else if (isLinked(disk, dir, name)) continue;
     else if (own.includes(name)) replaceLink(disk, dir, name, linkTarget(name));
     else {
@@ -109,5 +112,5 @@ export function addLinks(disk: Disk, dir: string, names: readonly string[], own:
 }
 
 export function dropOtherLinks(disk: Disk, dir: string, names: readonly string[]): void {
-  for (const name of ownLinks(disk, dir, new Set(names))) disk.remove(join(dir, name));
+  for (const name of ownLinks(disk, dir, new Set(names))) disk.remove(pathIn(dir, name));
 }

@@ -1,10 +1,9 @@
 // Reads and writes `..state/state.json`. Every start reads it, so its shape is checked without loading a library.
 import { createHmac, randomBytes } from 'node:crypto';
-import { join } from 'node:path';
 import { fileNameProblem, type OutputFile } from '../../lib/data.ts';
 import { codeOf } from '../../lib/errors.ts';
 import type { Disk } from './disk.ts';
-import { STATE_FOLDER, isGeneration } from './layout.ts';
+import { STATE_FOLDER, isGeneration, pathIn } from './layout.ts';
 import { PENDING_NOTIFICATIONS, SYMPTOMS, type Comparison, type Revision } from './ledger.ts';
 
 export const STATE_FORMAT = 1;
@@ -16,7 +15,7 @@ export interface State {
   readonly generations: readonly Revision[];
 }
 
-export const statePath = (dir: string): string => join(dir, STATE_FOLDER, 'state.json');
+export const statePath = (dir: string): string => pathIn(dir, STATE_FOLDER, 'state.json');
 export const stagedStatePath = (dir: string): string => `${statePath(dir)}.tmp`;
 
 export const newState = (): State => ({ format: STATE_FORMAT, key: randomBytes(32).toString('hex'), generations: [] });
@@ -79,7 +78,7 @@ export function saveState(disk: Disk, dir: string, state: State): void {
   disk.remove(stagedStatePath(dir));
   disk.write(stagedStatePath(dir), Buffer.from(JSON.stringify(state)), 0o600);
   disk.rename(stagedStatePath(dir), statePath(dir));
-  disk.syncFolder(join(dir, STATE_FOLDER));
+  disk.syncFolder(pathIn(dir, STATE_FOLDER));
 }
 
 /** A file as it is planned. A keystore differs each time that it is made, and so counts by its password. */

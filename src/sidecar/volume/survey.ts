@@ -1,10 +1,9 @@
 // Works out what a folder holds, and changes nothing.
-import { join } from 'node:path';
 import { KEY_FILE, type OutputFile } from '../../lib/data.ts';
 import { isBug } from '../../lib/errors.ts';
 import type { PodIdentity } from '../../lib/pod-identity.ts';
 import type { Disk } from './disk.ts';
-import { DATA_LINK, isGeneration } from './layout.ts';
+import { DATA_LINK, isGeneration, pathIn } from './layout.ts';
 import type { Revision } from './ledger.ts';
 import { checksumOf, checksumsOf, digestOf, loadState, newState, type Loaded, type State } from './state-file.ts';
 
@@ -19,7 +18,7 @@ export type FileNames = Pick<Revision, 'certFile' | 'caFile'>;
 /** A file of a generation, unless it is missing or cannot be read. */
 export function readFile(disk: Disk, folder: string, name: string): OutputFile | undefined {
   try {
-    return { name, bytes: disk.read(join(folder, name)), mode: disk.modeOf(join(folder, name)) ?? 0 };
+    return { name, bytes: disk.read(pathIn(folder, name)), mode: disk.modeOf(pathIn(folder, name)) ?? 0 };
   } catch (error) {
     if (isBug(error)) throw error;
     return undefined;
@@ -27,7 +26,7 @@ export function readFile(disk: Disk, folder: string, name: string): OutputFile |
 }
 
 export const readFiles = (disk: Disk, dir: string, { name, files }: Revision): OutputFile[] =>
-  files.flatMap((file) => readFile(disk, join(dir, name), file) ?? []);
+  files.flatMap((file) => readFile(disk, pathIn(dir, name), file) ?? []);
 
 export function isIntact(state: State, { checksums }: Revision, { name, bytes }: OutputFile): boolean {
   return checksums?.[name] === checksumOf(state, bytes);
@@ -46,7 +45,7 @@ function describeUnrecorded(
   state: State,
 ): Pick<Revision, 'digest' | 'checksums' | 'files' | 'owed' | 'told'> {
   const files = disk.list(folder).map((name) => {
-    const path = join(folder, name);
+    const path = pathIn(folder, name);
     return { name, mode: disk.modeOf(path) ?? 0, bytes: disk.read(path) };
   });
   const names = files.map(({ name }) => name);
@@ -63,9 +62,9 @@ export function survey(disk: Disk, dir: string, now: number, names: FileNames): 
   if (disk.modeOf(dir) === undefined) return { state: newState(), condition: 'missing' };
   const loaded = loadState(disk, dir);
   const { generations } = loaded.state;
-  const exists = (name: string): boolean => isGeneration(name) && disk.modeOf(join(dir, name)) !== undefined;
+  const exists = (name: string): boolean => isGeneration(name) && disk.modeOf(pathIn(dir, name)) !== undefined;
 
-  const name = disk.targetOf(join(dir, DATA_LINK));
+  const name = disk.targetOf(pathIn(dir, DATA_LINK));
   const opened = (record?: Revision): Survey => ({
     ...loaded,
     current: record && fromOlderRecord(loaded.state, record, () => readFiles(disk, dir, record)),
@@ -74,7 +73,7 @@ export function survey(disk: Disk, dir: string, now: number, names: FileNames): 
   if (record) return opened(record);
   // A generation is recorded only once it is complete, so one without a link can safely be given its link.
   if (name === undefined || !exists(name)) return opened(generations.findLast((one) => exists(one.name)));
-  const found = describeUnrecorded(disk, join(dir, name), loaded.state);
+  const found = describeUnrecorded(disk, pathIn(dir, name), loaded.state);
   return { ...loaded, current: { name, ...found, ...names, writtenAt: now, versions: {}, retiring: {} } };
 }
 

@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { CA_FILE, CERT_FILE, type OutputFile } from '../../lib/data.ts';
 import { changeTimesAfter, type ClockReading } from './change-times.ts';
 import type { Disk } from './disk.ts';
@@ -14,6 +13,7 @@ import {
   newGeneration,
   pointTo,
   pointsTo,
+  pathIn,
 } from './layout.ts';
 import { PROVEN_FILES_LOST, ledgerOf, type Ledger, type Revision } from './ledger.ts';
 import {
@@ -108,7 +108,7 @@ export class Volume {
   read(name: string): Buffer | undefined {
     const current = this.#current;
     if (!current?.files.includes(name)) return undefined;
-    const file = readFile(this.#disk, join(this.#dir, current.name), name);
+    const file = readFile(this.#disk, pathIn(this.#dir, current.name), name);
     return file && isIntact(this.#state, current, file) ? file.bytes : undefined;
   }
 
@@ -150,12 +150,12 @@ export class Volume {
     makeFolders(disk, dir);
     if (isNew) return;
     disk.remove(stagedStatePath(dir));
-    disk.remove(join(dir, NEXT_LINK));
+    disk.remove(pathIn(dir, NEXT_LINK));
     if (this.#found.condition === 'newer') {
       const aside = `${statePath(dir)}.format-${this.#found.format}`;
       if (loadState(disk, dir).condition === 'newer') disk.rename(statePath(dir), aside);
     }
-    if (!current) disk.remove(join(dir, DATA_LINK));
+    if (!current) disk.remove(pathIn(dir, DATA_LINK));
     else if (this.#damaged.length === 0 && !hasAllLinks(disk, dir, current)) {
       beforeRelinking?.();
       addLinks(disk, dir, current.files, current.files);
@@ -193,9 +193,9 @@ export class Volume {
     };
     try {
       makeFolders(disk, dir);
-      disk.makeFolder(join(dir, next.name), FOLDER_MODE);
-      for (const { name, bytes, mode } of files) disk.write(join(dir, next.name, name), bytes, mode);
-      disk.syncFolder(join(dir, next.name));
+      disk.makeFolder(pathIn(dir, next.name), FOLDER_MODE);
+      for (const { name, bytes, mode } of files) disk.write(pathIn(dir, next.name, name), bytes, mode);
+      disk.syncFolder(pathIn(dir, next.name));
       this.#save(this.#current, next);
       addLinks(disk, dir, next.files, this.#current?.files ?? []);
       pointTo(disk, dir, next.name);
@@ -211,7 +211,7 @@ export class Volume {
     dropOtherLinks(this.#disk, this.#dir, this.#current?.files ?? []);
     this.#disk.syncFolder(this.#dir);
     // A watch on tls.crt follows the links to the old file, and would hear nothing until that is removed.
-    for (const name of previous?.files ?? []) this.#disk.touch(join(this.#dir, previous?.name ?? '', name));
+    for (const name of previous?.files ?? []) this.#disk.touch(pathIn(this.#dir, previous?.name ?? '', name));
   }
 
   /** Amends the record of the current files. The change holds in memory even if it cannot be saved. */
@@ -224,11 +224,11 @@ export class Volume {
   /** Removes a generation, unless it is the current or the proven one. */
   discard(generation: string): void {
     const inUse = [this.#current?.name, this.#current?.proven?.name, this.#savedProven];
-    if (!inUse.includes(generation)) this.#disk.remove(join(this.#dir, generation));
+    if (!inUse.includes(generation)) this.#disk.remove(pathIn(this.#dir, generation));
   }
 
   #discardUnused(): void {
-    const linked = this.#disk.targetOf(join(this.#dir, DATA_LINK));
+    const linked = this.#disk.targetOf(pathIn(this.#dir, DATA_LINK));
     for (const name of this.#disk.list(this.#dir)) if (isGeneration(name) && name !== linked) this.discard(name);
   }
 

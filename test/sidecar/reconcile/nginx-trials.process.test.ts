@@ -106,7 +106,10 @@ needs('nginx')('a trial under nginx', () =>
       await renew({ key });
       await sidecar.behind(ROLLED_BACK);
       expect([stage.files(), await served()]).toEqual([fields, leaf.serial]);
-      expect(sidecar.logged(/serves the new leaf/)).toEqual([]);
+      expect(sidecar.logged(/serves the/).at(-1)).toMatchObject({
+        msg: 'the application serves the proven leaf',
+        seen: expect.stringContaining(leaf.serial),
+      });
     });
 
     it.each([

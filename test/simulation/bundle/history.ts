@@ -68,7 +68,7 @@ class History {
     const { judge } = this;
     this.specs = names.map((name) => this.random.pick(this.variants[name]));
     for (const name of this.names) if (!names.includes(name)) judge.dropped.add(name);
-    judge.mayRepeat ||= this.specs.some((spec) => spec.verifyAddress);
+    judge.mayRepeat ||= this.specs.some((spec) => spec.verifyAddress.length > 0);
     // A delivery that is under way when its settings change is made again.
     judge.excuse(names.length);
     this.pod.configure(this.specs);

@@ -154,7 +154,7 @@ export class Judge {
     const { process, rollout, verifyAddress } = this.#specOf(name);
     if (process === MISSPELT) return 'its PROCESS is misspelt';
     if (process && !app) return 'the application is not running';
-    const canTell = process ? verifyAddress || !app.wentBack : rollout && app && !this.startedBlind;
+    const canTell = process ? verifyAddress.length > 0 || !app.wentBack : rollout && app && !this.startedBlind;
     return canTell && !isDeepStrictEqual(app.files[name], files(name))
       ? 'the application has not loaded its files'
       : undefined;

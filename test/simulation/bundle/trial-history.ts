@@ -23,8 +23,8 @@ class TrialHistory {
   #proven;
   /** That set, and those on which the application has run in good health since. */
   #worked = new Set();
-  /** Bad luck since the newest set was stored. */
-  #accidents = 0;
+  /** For each set, how often it has met with bad luck since it was stored. */
+  #accidents = new Map();
   #said;
   #calmFrom = 0;
   /** The set that was last taken back, while nothing has happened that would let it in again. */
@@ -73,7 +73,7 @@ class TrialHistory {
     if (said === 'RolledBack' && this.#said !== said && this.#said !== 'NoFiles' && this.tried) {
       this.rollbacks++;
       this.#require(
-        !pod.works(this.tried) || this.tried !== this.stored || this.#accidents > 1,
+        !pod.works(this.tried) || this.tried !== this.stored || this.#accidents.get(this.tried) > 1,
         'one accident left a good set rejected',
       );
       if (this.tried === this.stored && this.tried !== present && !this.isForced) this.#rejected = this.tried;
@@ -90,16 +90,21 @@ class TrialHistory {
   }
 
   #store(name) {
-    if (SETS[name] !== this.stored && SETS[name] !== this.tried) this.#accidents = Number(!this.pod.isHealthy);
+    if (SETS[name] !== this.stored && SETS[name] !== this.tried)
+      this.#accidents.set(SETS[name], Number(!this.pod.isHealthy));
     if (SETS[name] !== this.stored) this.#rejected = undefined;
     this.stored = SETS[name];
     this.pod.store(name);
     this.#disturb();
   }
 
+  #countAccident(weight = 1) {
+    for (const [set, count] of this.#accidents) this.#accidents.set(set, count + weight);
+  }
+
   #toggle(fault) {
     this.pod.toggle(fault);
-    if (fault === 'down' && this.pod.hasOutage) this.#accidents++;
+    if (fault === 'down' && this.pod.hasOutage) this.#countAccident();
   }
 
   #killApplication() {
@@ -107,7 +112,7 @@ class TrialHistory {
     if (!pod.running) return;
     pod.endApp();
     // Nothing can tell that from a set that ends the application as it reloads.
-    this.#accidents += pod.clock.elapsed() - pod.lastSignalAt <= 2000 && this.style !== 'restart' ? 2 : 1;
+    this.#countAccident(pod.clock.elapsed() - pod.lastSignalAt <= 2000 && this.style !== 'restart' ? 2 : 1);
   }
 
   #evict() {
@@ -130,10 +135,10 @@ class TrialHistory {
       fault: () => this.#toggle(random.pick(['disk', 'down', 'gate', 'gate', 'tls'])),
       mend: () => [...pod.faults].forEach((fault) => pod.toggle(fault)),
       goodChange: () => this.#store(random.pick(['old', 'new'])),
-      blip: () => ((pod.blipUntil = pod.clock.elapsed() + 2000 + random.below(2000)), this.#accidents++),
+      blip: () => ((pod.blipUntil = pod.clock.elapsed() + 2000 + random.below(2000)), this.#countAccident()),
       killApplication: () => this.#killApplication(),
       evict: () => random() < 0.3 && this.#evict(),
-      revoke: () => this.#proven && pod.revoked.add(this.#proven) && this.#accidents++,
+      revoke: () => this.#proven && pod.revoked.add(this.#proven) && this.#countAccident(),
       refresh: () => pod.agent?.refresh(),
       force: () => {
         const { held } = pod.bundle?.status() ?? {};

@@ -81,10 +81,10 @@ export class Observer {
 
   /** Holds a set whose leaf cannot work where the present one does. That needs no setting, and so is no gate. */
   #holdFor(newest: WantedSet | undefined, volume: Volume, otherCas: OtherCas): Clearance | undefined {
-    const { spec, now } = this.#host.state();
+    const { spec, now, disk } = this.#host.state();
     const { current, proven } = volume.ledger;
     const isChange = newest && current && newest.digest !== current.digest && newest.digest !== proven?.digest;
-    if (!isChange || !newest.leaf || !volume.hasFiles) return undefined;
+    if (!isChange || !newest.leaf || !disk.hasFiles) return undefined;
     // A held set is observed every second, and the answer takes parsing.
     const question = [newest.digest, current.digest, otherCas.digest, now.spec, now.resync].join();
     if (this.#leafHold?.question === question) return this.#leafHold.answer;
