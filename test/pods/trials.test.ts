@@ -85,10 +85,7 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
 
   await cluster.putSecret('web-tls', tlsFields(weak));
   const waited = await fleet('-l', 'app=web', '--wait', '--timeout', '1h', '--serves', file('weak.pem', weak.cert));
-  expect([waited.code, waited.all]).toEqual([
-    1,
-    expect.stringMatching(/failed its trial[^]*refused the files/),
-  ]);
+  expect([waited.code, waited.all]).toEqual([1, expect.stringMatching(/failed its trial[^]*refused the files/)]);
   await expect.poll(() => reasonsOf(web)).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
   expect([await leafOf(web), client.lines.map(({ serial }) => serial)]).toEqual([good.cert, [good.serial]]);
 

@@ -215,6 +215,6 @@ export class Reconciler {
   }
 
   status(): BundleStatus {
-    return statusOf(this.#host, this.#writer.volumeWithFiles, this.#time, this.#application);
+    return statusOf(this.#host, this.#writer.volumeWithFiles, this.#time);
   }
 }
