@@ -1,7 +1,7 @@
 // Reads settings from variables and flags.
 import { quote, wrongSetting } from '../lib/errors.ts';
 import type { Environment } from '../lib/runtime.ts';
-import type { Input } from './kinds.ts';
+import type { Given, GivenValue, Spelling } from './given.ts';
 import { KEYS_BY_VARIABLE, SETTINGS, flagOf, variableOf } from './settings.ts';
 import { editDistance, nearest } from './suggest.ts';
 
@@ -37,7 +37,7 @@ function refuseUnknown(variable: string, setting: string): never {
 }
 
 /** Ignoring a variable that was meant as a setting could let a wrong leaf pass, or read with the wrong role. */
-function checkOtherVariable(variable: string, given: ReadonlyMap<string, unknown>): void {
+function checkOtherVariable(variable: string, given: Given): void {
   const [, prefix = '', rest = ''] = /^\s*(cert[_-]?[a-z]+|[a-z]+)[_-](.*)$/is.exec(variable) ?? [];
   const slips = editDistance(prefix.slice(0, 16).toLowerCase(), 'certferry');
   if (slips === 0 || (slips <= 2 && nearest(rest, Object.keys(SETTINGS)))) refuseUnknown(variable, rest);
@@ -49,11 +49,8 @@ function checkOtherVariable(variable: string, given: ReadonlyMap<string, unknown
 }
 
 /** Gathers the variables and, over them, the flags. */
-export function gather(
-  environment: Environment,
-  flags: Readonly<Record<string, unknown>>,
-): Map<string, { input: Input; place: string }> {
-  const given = new Map<string, { input: Input; place: string }>();
+export function gather(environment: Environment, flags: Readonly<Record<string, unknown>>): Given {
+  const given = new Map<string, GivenValue>();
   const others: string[] = [];
   for (const [variable, input = ''] of Object.entries(environment)) {
     const key = KEYS_BY_VARIABLE.get(variable);
@@ -68,4 +65,4 @@ export function gather(
   return given;
 }
 
-export const VARIABLE_SPELLING = { nameOf: variableOf, place: 'settings' };
+export const VARIABLE_SPELLING: Spelling = { nameOf: variableOf, place: 'settings' };

@@ -117,5 +117,3 @@ export function withPodName(given: Given, environment: Environment, bundle?: str
   }
   return all;
 }
-
-export { gather } from './environment.ts';
