@@ -8,7 +8,9 @@ import { podScene } from '../support/pod-scene.ts';
 
 it("follows the README's quick start to a verified rotation, and sees the output that it shows", async () => {
   const scene = await podScene();
-  const page = await followInjectorPage(scene, 'README.md');
+  // --uses asks every sidecar that may read the Secret, and other tests break theirs on purpose.
+  const adapt = (text) => text.replace('fleet --uses', 'fleet -l app=web --uses');
+  const page = await followInjectorPage(scene, 'README.md', { adapt });
   const example = fs.readFileSync(join(ROOT, 'docs/examples/web.yaml'), 'utf8');
   saveExample(page);
 
@@ -20,7 +22,7 @@ it("follows the README's quick start to a verified rotation, and sees the output
 
   const shapeOf = (text) =>
     text
-      .replace(/web-\S+-\S+/, 'POD')
+      .replace(/^\S+ +web-\S+-\S+/m, 'POD')
       .replace(/\b[\dA-F]{16,}\b/, 'SERIAL')
       .replace(/\d{4}-.*Z/, 'TIME')
       .replace(/ +/g, ' ');
