@@ -74,7 +74,7 @@ export function likelyPasswords(fields: Fields): Buffer[] {
 }
 
 /** A config file or a JSON key that quotes PEM is no certificate file: its markers are indented, or follow other text. */
-const onlyQuotesPem = (bytes: Buffer): boolean =>
+export const onlyQuotesPem = (bytes: Buffer): boolean =>
   looksLikePem(bytes) && !/^\s*-----(BEGIN|END)|[\r\n]-----(BEGIN|END)/.test(bytes.toString());
 
 /** It never throws on what the file holds. */

@@ -2,8 +2,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { TAG, elementAt, inside, numberIn, type Element } from './der.ts';
 
-export { inside };
-
 /** The DER of each OID. */
 const IDS = {
   keyUsage: '551d0f',

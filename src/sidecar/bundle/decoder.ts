@@ -3,7 +3,7 @@ import type { BundleSettings, Reference } from '../../config/spec.ts';
 import { CA_FILE } from '../../lib/data.ts';
 import { within } from '../../lib/errors.ts';
 import { Budget } from '../../lib/limits.ts';
-import { decodeFile, type DecodedFile } from '../../pki/contents.ts';
+import { decodeFile, onlyQuotesPem, type DecodedFile } from '../../pki/contents.ts';
 import { readMaterial } from '../../pki/decode.ts';
 import { STRAY_BASE64, noMaterial, type Material } from '../../pki/material.ts';
 import { looksLikePem } from '../../pki/pem.ts';
@@ -47,15 +47,25 @@ function instead(found: readonly Examined[]): string {
   return unread ? `. There is ${unread}` : '';
 }
 
-const remembered = new WeakMap<Buffer, Promise<Material>>();
 const MOST_REMEMBERED = 16;
+const byReading = new WeakMap<Buffer, Material>();
+/** Most renewals bring the same ca.crt again. One is kept for all bundles, since parsed certificates are large. */
+let lastCaFile: { readonly bytes: Buffer; readonly material: Material } | undefined;
+
+const isWorthKeeping = ({ certificates, keys, keystore, lock }: Material): boolean =>
+  certificates.length > 0 && certificates.length <= MOST_REMEMBERED && keys.length === 0 && !keystore && !lock;
 
 /** Keeps a few plain certificates parsed for as long as their reading lives, for a source that outlasts many leaves. */
 export function remember({ field, material }: Examined): void {
-  const { certificates, keys, keystore, lock } = material;
-  if (certificates.length > 0 && certificates.length <= MOST_REMEMBERED && keys.length === 0 && !keystore && !lock)
-    remembered.set(field.bytes, Promise.resolve(material));
+  if (isWorthKeeping(material)) byReading.set(field.bytes, material);
 }
+
+function rememberCaFile(name: string, bytes: Buffer, material: Material): void {
+  if (name === CA_FILE && isWorthKeeping(material)) lastCaFile = { bytes, material };
+}
+
+const recall = (bytes: Buffer): Material | undefined =>
+  byReading.get(bytes) ?? (lastCaFile?.bytes.equals(bytes) ? lastCaFile.material : undefined);
 
 export class FieldDecoder {
   /** The fields that count as checked: whatever the set leaves out of them deserves a word. */
@@ -65,7 +75,7 @@ export class FieldDecoder {
   readonly #passphrases: Buffer[] = [];
   readonly #budget = new Budget();
   // CERT and KEY often look at one field, and opening a PKCS#12 file twice would be slow.
-  readonly #decoded = new Map<Buffer, Promise<Material>>();
+  readonly #decoded = new Map<Buffer, Material>();
 
   constructor(spec: BundleSettings, readings: Readings) {
     this.#readings = readings;
@@ -86,14 +96,12 @@ export class FieldDecoder {
 
   /** Base64 is recognised by the decoder, so `?base64` needs no handling here. */
   async #examine(field: Field): Promise<Examined> {
-    let material = this.#decoded.get(field.bytes) ?? remembered.get(field.bytes);
-    if (!material)
-      this.#decoded.set(
-        field.bytes,
-        (material = readMaterial(field.bytes, { passphrases: this.#passphrases, budget: this.#budget })),
-      );
+    const { name, bytes } = field;
     try {
-      const found = await material;
+      const options = { passphrases: this.#passphrases, budget: this.#budget };
+      const found = this.#decoded.get(bytes) ?? recall(bytes) ?? (await readMaterial(bytes, options));
+      this.#decoded.set(bytes, found);
+      rememberCaFile(name, bytes, found);
       // A locked field, such as a keystore beside the PEM files, matters only if nothing else will do.
       return found.lock
         ? { field, material: noMaterial(), lock: within(placeOf(field), found.lock) }
@@ -105,9 +113,12 @@ export class FieldDecoder {
 
   /** What a field holds that is written as it is. `likelyPasswords` are tried too, and nothing in it is refused. */
   async lookAt(name: string, bytes: Buffer, likelyPasswords: readonly Buffer[]): Promise<DecodedFile> {
-    const known = await this.#decoded.get(bytes)?.catch(() => undefined);
+    const known = this.#decoded.get(bytes) ?? (onlyQuotesPem(bytes) ? undefined : recall(bytes));
     if (known && !known.lock) return { name, material: known, isPem: looksLikePem(bytes) };
-    return decodeFile(name, bytes, { passphrases: [...this.#passphrases, ...likelyPasswords], budget: this.#budget });
+    const passphrases = [...this.#passphrases, ...likelyPasswords];
+    const file = await decodeFile(name, bytes, { passphrases, budget: this.#budget });
+    rememberCaFile(name, bytes, file.material);
+    return file;
   }
 
   /** Notes fields whose content is rewritten. A block that only lacks its markers would be lost, so it is refused. */

@@ -36,6 +36,8 @@ export interface SetContents {
   leaves(): readonly Leaf[];
   /** The chain of the first leaf. */
   chain(): readonly X509Certificate[];
+  /** Known without parsing: when the set was planned, each leaf could serve and led to the pod's CAs, if it had any. */
+  readonly hasOnlyWorkableLeaves?: boolean;
   /** The files that are lists of CAs. */
   readonly caFiles: readonly string[];
   /** The CAs in all of those files. One that is among `parsed` is not parsed again. */

@@ -14,6 +14,7 @@ import { anchorsOf, learnSignatures } from '../../pki/chain.ts';
 import type { CaList, FoundLeaf } from '../../pki/contents.ts';
 import { encodeKey, storedForms } from '../../pki/key.ts';
 import { holdsKey } from '../../pki/pairing.ts';
+import { usageProblem } from '../../pki/usage.ts';
 import { noteOverlapEnds } from './cas.ts';
 import { checkSet, type CheckedSet, type Planning } from './checked-set.ts';
 import { FieldDecoder } from './decoder.ts';
@@ -68,9 +69,13 @@ async function withPodCas(
 ): Promise<FoundLeaf & JudgedLeaf> {
   const { certificate, chain } = leaf;
   await learnSignatures(certificate, chain.slice(1), own);
-  const cas = anchorsOf(chain, own).length > 0 ? own : [...own, ...otherCas.read()];
+  if (anchorsOf(chain, own).length > 0) return { ...leaf, cas: own, isAnchored: true };
+  const cas = [...own, ...otherCas.read()];
   return { ...leaf, cas, isAnchored: anchorsOf(chain, cas).length > 0 };
 }
+
+const isWorkable = ({ chain, cas, isAnchored }: JudgedLeaf): boolean =>
+  (isAnchored || cas.length === 0) && !usageProblem(chain, 'server');
 
 /** What truststore.p12 holds and PUBLISH_CA publishes: ca.crt stands alone, and without it every list of CAs counts. */
 const mainCasOf = ({ contents }: CheckedSet): readonly X509Certificate[] =>
@@ -157,7 +162,10 @@ async function accept(planning: Planning, otherCas: OtherCas): Promise<AcceptedP
   const [sources, profile] = [recordSources(spec, readings, gathered.fields), profileOf(chains)];
   const regressions = regressionsOf(spec, readings, planning, { leaves, profile, copies, sources });
   const provenance: Provenance = {
-    contents: recordContents(leaves, named.caLists, readerOf(files)),
+    contents: {
+      ...recordContents(leaves, named.caLists, readerOf(files)),
+      hasOnlyWorkableLeaves: leaves.every(isWorkable),
+    },
     sources,
     cas: settled.records,
     caOrder: settled.cas.map(idOf),

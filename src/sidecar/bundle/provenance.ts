@@ -51,6 +51,7 @@ export interface ContentsRecord {
   readonly cas: readonly { readonly file: string; readonly ids: readonly string[] }[];
   /** As base64: those of the certificates that none of these files holds as PEM. */
   readonly embedded: readonly string[];
+  readonly hasOnlyWorkableLeaves?: boolean;
 }
 
 export interface Provenance {

@@ -159,6 +159,7 @@ export function setContentsOf(set: StoredSet): SetContents {
     read,
     leaves,
     chain: () => leaves()[0]?.chain ?? [],
+    hasOnlyWorkableLeaves: record().hasOnlyWorkableLeaves,
     caFiles: record().cas.map(({ file }) => file),
     cas: (parsed) => casOf(record().cas, parsed),
     casIn: (wanted, parsed) =>

@@ -7,7 +7,7 @@ import { anchorsOf } from '../../pki/chain.ts';
 import { usageProblem } from '../../pki/usage.ts';
 import type { Leaf, OtherCas, SetContents } from './plan-types.ts';
 
-type Certificates = Pick<SetContents, 'leaves' | 'cas'>;
+type Certificates = Pick<SetContents, 'leaves' | 'cas' | 'hasOnlyWorkableLeaves'>;
 
 export interface PodFacts {
   readonly otherCas: Pick<OtherCas, 'read'>;
@@ -48,6 +48,8 @@ function notTrusted({ certificate, chain }: Leaf): Warning {
 
 /** A change to the CAs alone is never held: removing a CA must not wait for anything. */
 export function whyUnworkable(present: Certificates, candidate: Certificates, pod: PodFacts): Warning | undefined {
+  // The usual renewal parses and verifies nothing here.
+  if (candidate.hasOnlyWorkableLeaves) return undefined;
   const [earlier, leaves] = [present.leaves(), candidate.leaves()];
   const podCas = (set: Certificates): X509Certificate[] => [...set.cas(), ...pod.otherCas.read()];
   for (const leaf of leaves) {

@@ -69,13 +69,14 @@ describe('with a volume for the leaf and one for the roots', () => {
 });
 
 describe('a leaf that cannot work where the last one did', () => {
-  async function contentsOf(a) {
+  async function contentsOf(a, { otherCas } = {}) {
     const volume = new PlannedVolume({ source, adopted: 'true' });
+    volume.otherCas = otherCas;
     await volume.plan({ a });
     return volume.contents;
   }
   const held = async (before, after, facts) =>
-    whyUnworkable(await contentsOf(before), await contentsOf(after), {
+    whyUnworkable(await contentsOf(before, facts), await contentsOf(after, facts), {
       otherCas: casOf(),
       isServed: () => true,
       expectsIssuer: false,
@@ -125,6 +126,12 @@ describe('a leaf that cannot work where the last one did', () => {
     ['only the CAs change', tlsFields(leaf, root), tlsFields(leaf, next)],
   ])('is not held if %s', async (_, before, after, facts) => {
     expect(await held(before, after, facts)).toBeUndefined();
+  });
+
+  it('is judged without reading either set for the usual renewal', async () => {
+    const unread = { leaves: expect.unreachable, cas: expect.unreachable };
+    const candidate = { ...(await contentsOf(tlsFields(leaf, root))), ...unread };
+    expect(whyUnworkable(unread, candidate, {})).toBeUndefined();
   });
 
   it('is refused with RSA-512 anywhere in its chain, and gets its trial with RSA-1024', async () => {
