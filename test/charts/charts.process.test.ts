@@ -71,7 +71,7 @@ needs('helm')('the charts', () => {
     });
     expect([grants(chart), names(chart.pod.volumes), chart.pod.shareProcessNamespace]).toEqual([
       [],
-      ['config', 'tmp', 'certferry'],
+      ['config', 'tmp', 'certferry', 'certferry-force'],
       undefined,
     ]);
     expect(chart.all('ServiceAccount')[0].metadata.annotations).toEqual({ 'eks.amazonaws.com/role-arn': irsaRoleArn });

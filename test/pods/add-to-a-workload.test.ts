@@ -1,9 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
+import { filterManifests } from '../../src/inject/manifests/filter.ts';
 import { issue, tlsFields } from '../support/certs.ts';
-import { restartsOf } from '../support/cluster.ts';
-import { namesOf } from '../support/injection.ts';
+import { clusterNamespace, restartsOf } from '../support/cluster.ts';
+import { IMAGE, deploymentOf, namesOf, webPod } from '../support/injection.ts';
 import { accessOf } from '../support/injector.ts';
 import { saveExample } from '../support/pod-injector.ts';
 import { followInCluster, podScene } from '../support/pod-scene.ts';
@@ -70,3 +71,27 @@ it('follows "Add certferry without the injector", first with no Role and then wi
   expect(await may('site', 'watch', 'secret/web-tls')).toBe(true);
   expect(page.unused()).toEqual([]);
 }, 300_000);
+
+it.each(['false', 'true'])(
+  'leaves what a canary has kept alone in kubectl apply --server-side=%s',
+  async (serverSide) => {
+    const cluster = await clusterNamespace();
+    onTestFinished(() => cluster.remove());
+    function apply(release) {
+      const pod = webPod({ volume: 'tls', app: 'nginx', canary: 'web' }, { serviceAccountName: 'web' });
+      const { spec, ...rest } = deploymentOf(pod, { labels: { release } });
+      const input = JSON.stringify({ ...rest, spec: { ...spec, replicas: 0 } });
+      const { text } = filterManifests([{ text: input }], { image: IMAGE, grant: false });
+      return cluster.kubectl(['apply', `--server-side=${serverSide}`, '-f', '-'], text);
+    }
+    await apply('a');
+    const data = { 'default.json': btoa('kept') };
+    await cluster.kubectl(['patch', 'secret', 'certferry-web', '-p', JSON.stringify({ data })]);
+    await apply('b');
+    expect(await cluster.get('secret', 'certferry-web')).toMatchObject({
+      type: 'Opaque',
+      data,
+      metadata: { labels: { release: 'b' } },
+    });
+  },
+);

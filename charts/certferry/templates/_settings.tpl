@@ -36,6 +36,11 @@ application gets that folder at this path. A mount of its own there could hide w
 {{- end }}
 {{- end }}
 
+{{/* Takes the settings. The bundles of a config file or a selector may gain a leaf later, and a pod cannot change. */}}
+{{- define "certferry.mayHaveLeaf" -}}
+{{ if or .source .cert .config .selector }}true{{ end }}
+{{- end }}
+
 {{/* The settings that become variables. A null unsets one that the parent chart gives. */}}
 {{- define "certferry.settings" -}}
 {{- $settings := dict }}
@@ -47,7 +52,7 @@ application gets that folder at this path. A mount of its own there could hide w
 {{- $_ := set $settings "config" (printf "configmap://%s-certferry#config.yaml" (include "certferry.name" .)) }}
 {{- end }}
 {{- /* As injection does. What an init container wrote is never reloaded, so it has nothing to verify. */}}
-{{- if and (not (hasKey $settings "verifyAddress")) (or $settings.source $settings.cert $settings.config $settings.selector) }}
+{{- if and (not (hasKey $settings "verifyAddress")) (include "certferry.mayHaveLeaf" $settings) }}
 {{- if ne .Values.certferry.mode "init" }}{{ $_ := set $settings "verifyAddress" "auto" }}
 {{- else if $settings.app }}{{ $_ := set $settings "verifyAddress" "off" }}
 {{- end }}
@@ -96,14 +101,10 @@ application gets that folder at this path. A mount of its own there could hide w
 
 {{/* Whether a trial or a gate may keep a set out of the volume, so that `fleet --force` must reach the sidecar. */}}
 {{- define "certferry.mayHold" -}}
-{{- $settings := .Values.certferry.settings | default dict }}
+{{- $settings := include "certferry.settings" . | fromJson }}
 {{- if and (ne .Values.certferry.mode "init") (not $settings.forceFile) }}
-{{- /* A config file may gain a trial later, and a pod cannot gain a volume. */}}
-{{- if or $settings.config (include "certferry.hasBundles" .) }}true{{ end }}
-{{- range include "certferry.bundles" . | fromJsonArray }}
-{{- $hasTrial := ternary (regexMatch "[1-9]" (toString .trial)) (not (empty .app)) (hasKey . "trial") }}
-{{- if or $hasTrial .tryUpstream .canary }}true{{ end }}
-{{- end }}
+{{- $hasTrial := ternary (regexMatch "[1-9]" (toString $settings.trial)) (not (empty (and $settings.app $settings.healthUrl))) (hasKey $settings "trial") }}
+{{- if or (include "certferry.mayHaveLeaf" $settings) $hasTrial $settings.tryUpstream }}true{{ end }}
 {{- end }}
 {{- end }}
 

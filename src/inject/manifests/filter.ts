@@ -89,6 +89,7 @@ export function filterManifests(inputs: readonly Input[], options: FilterOptions
     const change = { text: document.text, before: value, after: result.value, added: result.roles };
     return withPlace(place, () => writeDocuments(change, written));
   });
-  if (!found) warnings.push('no pod has a certferry/ annotation that asks for injection, so nothing was injected');
+  if (parsed.every(({ value }) => value === undefined)) warnings.push('the input holds no manifests');
+  else if (!found) warnings.push('no pod has a certferry/ annotation that asks for injection, so nothing was injected');
   return { text: joinDocuments(parts), warnings };
 }

@@ -86,10 +86,20 @@ function findInvisible(text: string): { line: number; cause: string } | undefine
   return undefined;
 }
 
-/** The first line, from 0, that opens or closes a block of code in Markdown. No YAML starts a line so. */
-function findFence(text: string): { line: number; cause: string } | undefined {
-  const line = text.split('\n').findIndex((content) => /^(```|~~~)/.test(content));
-  return line < 0 ? undefined : { line, cause: 'it is a Markdown fence; keep only the YAML between the fences' };
+/** Lines that come along when manifests are copied from elsewhere. */
+const FOREIGN_LINES: readonly (readonly [RegExp, string])[] = [
+  [/^(```|~~~)/, 'it is a Markdown fence; keep only the YAML between the fences'],
+  [/^\s*\/\/ /, 'JSON and YAML have no "//" comments; remove it'],
+];
+
+/** The first such line, from 0, and what to do about it. */
+function findForeignLine(text: string, failedAt: number): { line: number; cause: string } | undefined {
+  for (const [line, content] of text.split('\n').entries()) {
+    const cause = FOREIGN_LINES.find(([pattern]) => pattern.test(content))?.[1];
+    // An indented line may be part of a block of text, unless the parser stopped right at it.
+    if (cause && (/^\S/.test(content) || Math.abs(line - failedAt) <= 1)) return { line, cause };
+  }
+  return undefined;
 }
 
 /** PowerShell's `>` writes UTF-16. */
@@ -144,13 +154,9 @@ function parseDocument({ text, line }: Document): unknown {
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     const cause = SYNTAX_HINTS.find(([pattern]) => pattern.test(error.reason))?.[1];
-    throw invalid(
-      findFence(text) ??
-        invisible ?? {
-          line: (error.mark as YAMLException['mark'] | undefined)?.line ?? 0,
-          cause: cause ?? 'check the indentation, and quote a value that holds ": "',
-        },
-    );
+    const line = (error.mark as YAMLException['mark'] | undefined)?.line ?? 0;
+    const general = { line, cause: cause ?? 'check the indentation, and quote a value that holds ": "' };
+    throw invalid(findForeignLine(text, line) ?? invisible ?? general);
   }
 }
 

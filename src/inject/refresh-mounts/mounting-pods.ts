@@ -8,10 +8,11 @@ import { MOUNTS_VERSION_ANNOTATION } from '../../api/annotations.ts';
 import { recordOf } from '../../api/injected-pod.ts';
 import { isUnder } from '../../api/pod-description.ts';
 import type { KubeObject } from '../../kube/watch.ts';
+import { ADOPTED_FOLDER } from '../plan/adoption.ts';
 import { TOKEN_PATH, containersOf } from '../pod-spec.ts';
 
 /** The sidecar reads no source from these mounts. */
-const UNREAD_FOLDERS = [TOKEN_PATH, '/var/run/certferry-adopted'];
+const UNREAD_FOLDERS = [TOKEN_PATH, ADOPTED_FOLDER];
 
 export type SourceResource = 'secrets' | 'configmaps';
 

@@ -1,5 +1,5 @@
 // The sidecar's metrics. Each follows from the status, so the two cannot disagree.
-import type { BundleStatus, LazyStatus } from '../../api/status-schema.ts';
+import type { BundleStatus, CertificateStatus, LazyStatus } from '../../api/status-schema.ts';
 import { formatHeading, formatMetric, formatSample, type Metric, type Sample } from '../../lib/server/metrics.ts';
 import type { ReplyScheduler } from './long-replies.ts';
 
@@ -15,15 +15,14 @@ const seconds = (time: string): number => Date.parse(time) / 1000;
 const onePerReason = (findings: readonly { reason: string }[]): Sample[] =>
   [...new Set(findings.map(({ reason }) => reason))].map((reason) => [{ reason }, 1]);
 
-/** One series for each kind, since one for each certificate of a root store would swamp Prometheus. */
-function earliestExpiries(bundle: BundleStatus): Sample[] {
-  const certificates = bundle.certificates.filter(({ file }) => file === undefined);
-  return [...new Set(certificates.map(({ kind }) => kind))].map((kind) => [
-    { kind },
-    Math.min(
-      ...certificates.filter((certificate) => certificate.kind === kind).map(({ notAfter }) => seconds(notAfter)),
-    ),
-  ]);
+/** The first to expire of each kind, since a series for each certificate of a root store would swamp Prometheus. */
+function firstToExpire({ certificates }: BundleStatus): CertificateStatus[] {
+  const byKind = new Map<string, CertificateStatus>();
+  for (const certificate of certificates.filter(({ file }) => file === undefined)) {
+    const first = byKind.get(certificate.kind);
+    if (!first || seconds(certificate.notAfter) < seconds(first.notAfter)) byKind.set(certificate.kind, certificate);
+  }
+  return [...byKind.values()];
 }
 
 /** Facts about several files may share their labels, and a series must not repeat. */
@@ -37,14 +36,14 @@ const BUNDLE_METRICS: readonly BundleMetric[] = [
     name: 'certificate_expiration_timestamp_seconds',
     type: 'gauge',
     help: 'When the first certificate of this kind expires.',
-    samples: earliestExpiries,
+    samples: (bundle) => firstToExpire(bundle).map(({ kind, notAfter }) => [{ kind }, seconds(notAfter)]),
   },
   {
     name: 'certificate_not_before_timestamp_seconds',
     type: 'gauge',
-    help: 'When the leaf, or another that the application serves, became valid.',
-    samples: ({ certificates }) =>
-      certificates
+    help: 'When that certificate became valid, if it is a leaf.',
+    samples: (bundle) =>
+      firstToExpire(bundle)
         .filter(({ kind }) => kind === 'leaf' || kind === 'served')
         .map(({ kind, notBefore }) => [{ kind }, seconds(notBefore)]),
   },

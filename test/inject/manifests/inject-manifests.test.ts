@@ -67,7 +67,7 @@ it('changes only the pod where an alias shares its annotations or mounts', async
   const { objects } = await filter(`
 apiVersion: apps/v1
 kind: Deployment
-metadata: { name: web, annotations: &shared { certferry/source: 'secret://a', certferry/containers: a } }
+metadata: { name: web, annotations: &shared { certferry/source: 'secret://a', certferry/containers: a, certferry/access: watch } }
 spec:
   template:
     metadata: { annotations: *shared }
@@ -86,7 +86,7 @@ describe('Roles', () => {
 
   it('read only named objects of the namespace, and what is wider is named', async () => {
     const { objects, warnings } = await filter(wide, { namespace: 'shop' });
-    expect(grantedBy(objects)).toEqual(['shop: get,list,watch /secrets own']);
+    expect(grantedBy(objects)).toEqual(['shop: create,patch /events *', 'shop: get,list,watch /secrets own']);
     expect(warnings).toEqual([
       expect.stringMatching(/^Deployment "web": not granted: .* configmaps roots in the namespace pki.*--grant/),
       expect.stringMatching(/all secrets in the cluster, needed for certferry\/selector/),
@@ -100,6 +100,7 @@ describe('Roles', () => {
       [
         'cluster: list,watch /secrets *',
         'pki: get,list,watch /configmaps roots',
+        'shop: create,patch /events *',
         'shop: get,list,watch /secrets own',
         'shop: get,patch apps/deployments web',
       ],
@@ -134,6 +135,34 @@ describe('Roles', () => {
       expect(new Set(objects.flatMap(({ subjects }) => namesOf(subjects)))).toEqual(new Set(['web']));
     },
   );
+
+  it('come with an empty Lease and Secret for a canary, once, and never allow creating a Secret', async () => {
+    const canary = webPod({ volume: 'tls', app: 'nginx', canary: 'web' }, { serviceAccountName: 'web' });
+    const items = ['a', 'b'].map((name) => deploymentOf(canary, { name, namespace: 'shop' }));
+    const { objects, warnings } = await filter({ kind: 'List', items });
+    expect([objects.filter(({ kind }) => !/Role|List/.test(kind)), warnings]).toEqual([
+      [
+        { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: 'web', namespace: 'shop' } },
+        { apiVersion: 'v1', kind: 'Secret', type: 'Opaque', metadata: { name: 'certferry-web', namespace: 'shop' } },
+      ],
+      [],
+    ]);
+    expect([...new Set(grantedBy(objects))]).toEqual([
+      'shop: create,patch /events *',
+      'shop: get,list,watch /secrets web-tls',
+      'shop: get,list,watch,patch,create coordination.k8s.io/leases web',
+      'shop: get,patch /secrets certferry-web',
+    ]);
+  });
+
+  it('are not made for Events alone, nor is their lack a warning', async () => {
+    const pod = webPod({ source: 'secret://pki/tls' }, { serviceAccountName: 'web' });
+    const { objects, warnings } = await filter(deploymentOf(pod), { namespace: 'shop' });
+    expect([kinds(objects), warnings]).toEqual([
+      ['Deployment'],
+      [expect.stringMatching(/not granted: .* secrets tls/)],
+    ]);
+  });
 
   it('are bound to the default account if the pod asks for watch access', async () => {
     const { objects, warnings } = await filter(deploymentOf(webPod({ volume: 'tls', access: 'watch' })));
@@ -190,6 +219,9 @@ it('passes a lookalike through if the pod turns injection off, and warns that no
   const text = web.replace('certferry/volume: tls', 'certferry/inject: "false"').replace('y/process', 'y.io/owner');
   expect(await filter(text)).toMatchObject({ text, warnings: [expect.stringMatching(/nothing was injected/)] });
 });
+
+it('says that an input of only comments holds no manifests', async () =>
+  expect((await filter('# Nothing.\n')).warnings).toEqual(['the input holds no manifests']));
 
 describe('a workload that is rewritten', () => {
   const commented = `# Owned by the shop team.
@@ -271,6 +303,7 @@ it.each([
   ['an alias', 'password: *hunter2', /quote a value that starts with "\*"/],
   ['a tag', 'password: !hunter2', /quote a value that starts with "!"/],
   ['a Markdown fence', `\`\`\`yaml\n${web}\`\`\``, /at line 3: it is a Markdown fence/],
+  ['a comment in JSON', '{\n  // hunter2\n  "kind": "Secret",\n  "data": {}\n}', /at line 4: JSON and YAML have no/],
   ['text', 'hunter2', /not a Kubernetes object/],
   ['aliases without end', `a0: &a0 hunter2\n${laughs.join('\n')}`, /aliases make it too large/],
   ['an alias inside itself', 'a: &a [*a]', /aliases make it too large/],
