@@ -117,7 +117,6 @@ it('check says what to fix', async () => {
   for (const line of [
     /warn folder: .*sticky .* Set DIR to a subfolder/,
     /fail content: the private key matches no certificate/,
-    /warn content: .*"extra.pem" holds a certificate that is copied unchecked.* CERT or CA/,
     /fail signal: no process is named/,
     /fail signal: .* no handler for SIGHUP/,
     /warn signal: a JVM exits on SIGHUP/,

@@ -105,7 +105,7 @@ export class PodListeners {
     const isNew = ([address, group]: [string, ListeningSocket[]]): boolean =>
       !group.some(({ inode }) => this.#ports.get(address)?.inodes.includes(inode));
     const opened = new Map([...open].filter(isNew));
-    const containers = network.containersOf([...opened.values()].flat().map(({ inode }) => inode));
+    const containers = network.containersOf([...opened.values()].flat());
 
     this.#open = [...open].map(([address, group]) => {
       const port = this.#portAt(address, group[0] as ListeningSocket, sockets);

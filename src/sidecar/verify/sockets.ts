@@ -18,7 +18,7 @@ export interface PodNetwork {
   /** Without certferry's own and a mesh's. */
   sockets(): ListeningSocket[];
   /** The container of each socket, by its inode, as far as this process may see. */
-  containersOf(inodes: readonly string[]): Map<string, string>;
+  containersOf(sockets: readonly ListeningSocket[]): Map<string, string>;
   containerOfProcess(pid: number): string | undefined;
 }
 
@@ -105,15 +105,41 @@ export function containerInMounts(mountinfo: string): string | undefined {
 const containerOfProcess = (pid: number | string): string | undefined =>
   containerInMounts(readProc(`${pid}/mountinfo`) ?? '');
 
-function containersOf(inodes: readonly string[]): Map<string, string> {
-  const containers = new Map<string, string>();
-  // The oldest first: a server's master holds its listening sockets, and its workers hold thousands of others too.
+interface PodProcess {
+  readonly pid: string;
+  readonly container: string;
+  readonly uid: number;
+}
+
+/** There are none unless the pod shares its processes. */
+function processesOfOtherContainers(): PodProcess[] {
+  const own = containerOfProcess('self');
   const pids = listProc('').filter((name) => /^\d+$/.test(name));
-  for (const pid of pids.sort((one, other) => Number(one) - Number(other))) {
-    if (containers.size === inodes.length) break;
+  return pids.flatMap((pid) => {
     const container = containerOfProcess(pid);
-    if (container === undefined) continue;
-    for (const inode of socketInodesOf(pid)) if (inodes.includes(inode)) containers.set(inode, container);
+    if (container === undefined || container === own) return [];
+    // The last of the four IDs is the one that a new socket gets.
+    return { pid, container, uid: Number(/^Uid:.*\s(\d+)$/m.exec(readProc(`${pid}/status`) ?? '')?.[1]) };
+  });
+}
+
+/**
+ * A socket belongs to the only container that runs as its user. Root's may not, since a server can open its ports and
+ * then change user. Otherwise it belongs to the process that holds it, which shows only to the same user and group.
+ */
+function containersOf(sockets: readonly ListeningSocket[]): Map<string, string> {
+  const containers = new Map<string, string>();
+  const processes = sockets.length > 0 ? processesOfOtherContainers() : [];
+  for (const { uid, inode } of sockets) {
+    const [only, ...more] = new Set(processes.filter((one) => one.uid === uid).map(({ container }) => container));
+    if (uid !== 0 && only !== undefined && more.length === 0) containers.set(inode, only);
+  }
+  // The oldest first: a server's master holds its listening sockets, and its workers hold thousands of others too.
+  for (const { pid, container } of processes.sort((one, other) => Number(one.pid) - Number(other.pid))) {
+    const unclaimed = sockets.filter(({ inode }) => !containers.has(inode));
+    if (unclaimed.length === 0) break;
+    const held = socketInodesOf(pid);
+    for (const { inode } of unclaimed) if (held.includes(inode)) containers.set(inode, container);
   }
   return containers;
 }

@@ -28,8 +28,8 @@ interface AtListener {
 
 export interface LeafSighting extends Sighting, AtListener {
   readonly leaf: Leaf;
-  /** Whether the application's reload should change it. `assumed` is for a listener whose owner does not show. */
-  readonly belongsToApplication: 'yes' | 'assumed' | 'no';
+  /** Whether the application's reload should change it. Where its owner does not show, that is told from its port. */
+  readonly belongsToApplication: 'yes' | 'likely' | 'unlikely' | 'no';
 }
 
 export interface CaSighting extends AtListener {
@@ -266,7 +266,7 @@ export class Surveyor {
     const isUsual = ({ address, state }: Listener): boolean =>
       state === 'tls' && ports.some((one) => one === address.port);
     if (isUsual(listener) || (listener.isRequired && all.length === 1)) return 'yes';
-    return all.some(isUsual) ? 'no' : 'assumed';
+    return all.some(isUsual) ? 'unlikely' : 'likely';
   }
 
   /** No listener presents a leaf of this bundle. That is how it is for a client's leaf, unless a server should have it. */

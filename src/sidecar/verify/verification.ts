@@ -58,10 +58,11 @@ interface Problem extends Warning {
   readonly messageAbout?: (leaf: string) => string;
 }
 
-/** One listener of the application that presents a leaf shows that the application could load it. */
+/** One listener that presents a leaf, and may be the application's, shows that the application could load it. */
 function isNotTaken(sighting: LeafSighting, { leaves }: Survey): boolean {
   const same = leaves.filter((other) => other.leaf === sighting.leaf && other.belongsToApplication !== 'no');
-  return same.includes(sighting) && same.every(({ result }) => result !== 'new');
+  const isApplications = sighting.belongsToApplication === 'yes' || sighting.belongsToApplication === 'likely';
+  return isApplications && same.every(({ result }) => result !== 'new');
 }
 
 function leafProblem(sighting: LeafSighting, survey: Survey, spec: BundleSpec): Problem | undefined {

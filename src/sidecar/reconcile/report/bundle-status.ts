@@ -11,7 +11,7 @@ import { certificatesOf } from './volume-certificates.ts';
 import { inventoryOf } from './volume-inventory.ts';
 
 /** `volume` is absent unless it has usable files now, which the loop may have yet to learn. */
-export function statusOf(host: Host, volume: Volume | undefined, time: Time, _application?: unknown): BundleStatus {
+export function statusOf(host: Host, volume: Volume | undefined, time: Time): BundleStatus {
   const known = host.state();
   const state = volume ? known : { ...known, disk: { ...known.disk, hasFiles: false } };
   const steps = conditions(state, time);
