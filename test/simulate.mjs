@@ -1,4 +1,5 @@
-// Runs many seeded histories on every core: node test/simulate.mjs COUNT [FIRST_SEED]. Half are of bundles with trials.
+// Runs many seeded histories on every core: node test/simulate.mjs COUNT [FIRST_SEED] [bundles|trials].
+// Without a kind, half are of each.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
@@ -6,9 +7,11 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 
+const KINDS = ['bundles', 'trials'];
 const [count, first] = [Number(process.argv[2]), Number(process.argv[3] ?? 1)];
-if (!Number.isInteger(count) || !Number.isInteger(first))
-  throw new Error('Usage: node test/simulate.mjs COUNT [FIRST_SEED]');
+const kinds = process.argv[4] ? [process.argv[4]] : KINDS;
+if (!Number.isInteger(count) || !Number.isInteger(first) || !KINDS.includes(kinds[0]))
+  throw new Error('Usage: node test/simulate.mjs COUNT [FIRST_SEED] [bundles|trials]');
 
 // Bundled, since the test runner's module system takes a good part of a history's time.
 const folder = mkdtempSync(join(tmpdir(), 'certferry-'));
@@ -27,11 +30,14 @@ await build({
 const cores = availableParallelism();
 const totals = { passed: 0, failed: 0 };
 const workers = Array.from({ length: cores }, (_, index) =>
-  fork(outfile, [first + index, first + Math.ceil(count / 2), cores].map(String)).on('message', ({ failure }) => {
-    totals[failure ? 'failed' : 'passed']++;
-    if (failure) console.log(failure);
-    if ((totals.passed + totals.failed) % 1000 === 0) console.log(totals);
-  }),
+  fork(outfile, [first + index, first + Math.ceil(count / kinds.length), cores, ...kinds].map(String)).on(
+    'message',
+    ({ failure }) => {
+      totals[failure ? 'failed' : 'passed']++;
+      if (failure) console.log(failure);
+      if ((totals.passed + totals.failed) % 1000 === 0) console.log(totals);
+    },
+  ),
 );
 const codes = await Promise.all(workers.map(async (worker) => (await once(worker, 'close'))[0]));
 rmSync(folder, { recursive: true });
