@@ -45,6 +45,7 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
       der: [{ 'server.der': issue({ issuer: old }).der }],
       // The key file of an adopted volume is written as it is stored.
       beside: [{ 'tls.key': own.key + issue({ issuer: old }).cert, 'tls.crt': own.cert }, { adopted: 'true' }],
+      'locked-key': [{ store: pkcs12(issue({ issuer: old }), 'a passphrase') }],
       locked: [{ store: pkcs12(next, 'a passphrase', '-nokeys') }],
       opened: [{ store: pkcs12(next, 'a passphrase', '-nokeys') }, { passphraseFrom }],
     };
@@ -53,7 +54,7 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     const distrusts = await report('--distrusts', file('old.crt', old.cert));
     expect(byPod(distrusts, 'reasonCode')).toEqual({
       ...{ p12: 'CaStillTrusted', p7b: 'CaStillTrusted', jks: 'CaStillTrusted' },
-      ...{ der: null, beside: null, locked: 'CertificatesUnseen', opened: null },
+      ...{ der: null, beside: null, locked: 'CertificatesUnseen', 'locked-key': 'CertificatesUnseen', opened: null },
     });
     expect(warningsOf(distrusts)).toMatchObject({ opened: [] });
     expect(byPod(distrusts, 'answers')).toMatchObject({
@@ -68,7 +69,9 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     expect(byPod(issued, 'reasonCode')).toMatchObject({
       der: 'IssuerUnknown',
       beside: 'IssuerUnknown',
-      locked: 'CertificatesUnseen',
+      // A store with no key holds no leaf.
+      locked: null,
+      'locked-key': 'CertificatesUnseen',
       p12: null,
     });
     expect(byPod(issued, 'reason').der).toContain('server.der');

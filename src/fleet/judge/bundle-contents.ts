@@ -22,9 +22,15 @@ export const filesOf = ({ inventory }: BundleStatus): readonly FileStatus[] => i
 export const filesWith = (bundle: BundleStatus, fingerprint: string): string[] =>
   filesOf(bundle).flatMap(({ name, fingerprints }) => (fingerprints.includes(fingerprint) ? [name] : []));
 
+type Sought = 'any' | 'a leaf';
+
+/** A store with no key is a truststore, even if it cannot be opened. */
+const filesThatMayHold = (sought: Sought, bundle: BundleStatus): FileStatus[] =>
+  filesOf(bundle).filter(({ hasNoKey }) => sought === 'any' || !hasNoKey);
+
 /** Files that do hold certificates, which are not known. */
-export const closedFiles = (bundle: BundleStatus): FileStatus[] =>
-  filesOf(bundle).filter(({ opaque }) => opaque !== undefined && opaque !== 'unrecognised');
+export const closedFiles = (bundle: BundleStatus, sought: Sought = 'any'): FileStatus[] =>
+  filesThatMayHold(sought, bundle).filter(({ opaque }) => opaque !== undefined && opaque !== 'unrecognised');
 
 const OPACITIES: Readonly<Record<Opacity, string>> = {
   opening: 'is still being inspected',
@@ -34,8 +40,8 @@ const OPACITIES: Readonly<Record<Opacity, string>> = {
 };
 
 /** What stands in the way of any answer about the bundle's certificates. */
-export function opaqueFileAnswers(bundle: BundleStatus): Answer[] {
-  return filesOf(bundle).flatMap(({ name, opaque }) => {
+export function opaqueFileAnswers(bundle: BundleStatus, sought: Sought = 'any'): Answer[] {
+  return filesThatMayHold(sought, bundle).flatMap(({ name, opaque }) => {
     if (!opaque) return [];
     const cause = Object.hasOwn(OPACITIES, opaque) ? OPACITIES[opaque] : OPACITIES.unreadable;
     const unseen = finding('CertificatesUnseen', `${quote(name)} ${cause}`);

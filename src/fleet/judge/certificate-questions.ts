@@ -40,12 +40,13 @@ function aboutLeaves(
   choose: (seen: SeenBundle) => Leaf[],
   answer: (leaf: Leaf, seen: SeenBundle) => Answer,
 ): Question {
-  const concerns = (seen: SeenBundle): boolean => choose(seen).length > 0 || closedFiles(seen.bundle).length > 0;
+  const concerns = (seen: SeenBundle): boolean =>
+    choose(seen).length > 0 || closedFiles(seen.bundle, 'a leaf').length > 0;
   return {
     flag,
     subject: 'a leaf',
     concerns,
-    ask: (seen) => [...choose(seen).map((leaf) => answer(leaf, seen)), ...opaqueFileAnswers(seen.bundle)],
+    ask: (seen) => [...choose(seen).map((leaf) => answer(leaf, seen)), ...opaqueFileAnswers(seen.bundle, 'a leaf')],
     filesInQuestion: (seen) =>
       choose(seen).flatMap(({ chain: [leaf] }) => filesWith(seen.bundle, leaf?.fingerprint ?? '')),
     speaksFor: speaksForSoleSource(concerns),

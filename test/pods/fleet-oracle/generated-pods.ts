@@ -33,16 +33,16 @@ const recipe = fc.record({
   access: fc.constantFrom('watch', 'mount'),
   change: fc.constantFrom('leaf', 'leaf', 'CAs', 'both'),
   asksBy: fc.constantFrom('label', 'uses'),
-  /** The sidecar then has the programs' group too, without which Linux hides their sockets from it. */
-  namesGroup: fc.boolean(),
+  separateUsers: fc.boolean(),
 });
 
 /** Each container with its ports. `identities` are the leaves that it loads, and the ports on which it serves them. */
-function containersOf({ main: first, neighbours, secondLeaf }) {
+function containersOf({ main: first, neighbours, secondLeaf, separateUsers }) {
   return [{ ...first, serves: true }, ...neighbours].map((container, index) => ({
     ...container,
     name: index === 0 ? 'server' : `neighbour-${index}`,
     isNginx: container.told === 'app',
+    user: separateUsers ? 1000 + index : 1000,
     plainPort: 8080 + index,
     identities: [
       { folder: '/tls', port: container.serves ? 8443 + index : undefined },
@@ -66,12 +66,11 @@ export function describePod({ name, containers, secondLeaf, casApart, access, ch
   return `${name} [${parts.join('; ')}] second leaf: ${secondLeaf}, ${cas}, ${access}, change: ${change}, by ${asksBy}`;
 }
 
-const sharesProcesses = ({ main: { told } }) => told === 'app' || told === 'signal';
+const isSignalled = ({ main: { told } }) => told === 'app' || told === 'signal';
 
 /** Whether every program takes the change, and shows that in a way that can be traced to its container. */
 export function mustPass(pod) {
-  const isTraceable = ({ declaresPorts }) =>
-    declaresPorts || (sharesProcesses(pod) && pod.namesGroup) || pod.containers.length === 1;
+  const isTraceable = ({ declaresPorts }) => declaresPorts || pod.separateUsers || pod.containers.length === 1;
   return pod.containers.every(
     (container) => ['reloads', 'watches'].includes(container.behaviour) && container.serves && isTraceable(container),
   );
@@ -92,7 +91,7 @@ function nginxContainer({ identities, plainPort, behaviour }, caFile) {
   return { image: required('TEST_NGINX_IMAGE'), command: ['/bin/sh', '-c', script] };
 }
 
-function containerSpec(container, { casApart, namesGroup }) {
+function containerSpec(container, { casApart }) {
   const { name, isNginx, identities, plainPort, behaviour, declaresPorts } = container;
   const caFile = casApart ? '/roots/ca.crt' : '/tls/ca.crt';
   const plan = { title: name, caFile, identities, plainPort, behaviour };
@@ -104,7 +103,7 @@ function containerSpec(container, { casApart, namesGroup }) {
       ? nginxContainer(container, caFile)
       : nodeContainer('fleet-oracle/program.mjs', { PLAN: JSON.stringify(plan) })),
     imagePullPolicy: 'IfNotPresent',
-    securityContext: { ...RESTRICTED, runAsGroup: namesGroup ? 1000 : undefined },
+    securityContext: { ...RESTRICTED, runAsUser: container.user },
     ports: declaresPorts ? ports.map((containerPort) => ({ containerPort })) : undefined,
     readinessProbe: { tcpSocket: { port: ports[0] }, periodSeconds: 2 },
     volumeMounts: volumes.map((volume) => ({ name: volume, mountPath: `/${volume}` })),
@@ -123,6 +122,7 @@ export function manifestOf(pod) {
   const { name, secondLeaf, casApart, access } = pod;
   const volumes = ['tls', ...(secondLeaf === 'none' ? [] : ['second']), ...(casApart ? ['roots'] : [])];
   const annotations = { 'certferry/volume': volumes.join(), 'certferry/access': access, ...NOTIFIERS[pod.main.told] };
+  if (isSignalled(pod) && pod.separateUsers) annotations['certferry/run-as-user'] = '1000';
   return {
     apiVersion: 'v1',
     kind: 'Pod',
@@ -130,7 +130,8 @@ export function manifestOf(pod) {
     spec: {
       serviceAccountName: 'oracle',
       terminationGracePeriodSeconds: 0,
-      shareProcessNamespace: sharesProcesses(pod) || undefined,
+      // Containers of one user share their processes only by consent.
+      shareProcessNamespace: (isSignalled(pod) && !pod.separateUsers) || undefined,
       containers: pod.containers.map((container) => containerSpec(container, pod)),
       volumes: volumes.map((volume) => ({ name: volume, secret: { secretName: `${name}-${volume}` } })),
     },
