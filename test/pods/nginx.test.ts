@@ -1,8 +1,10 @@
 import { expect, it } from 'vitest';
+import { parseAllDocuments } from 'yaml';
 import { issue, newCa, tlsFields } from '../support/certs.ts';
-import { required, restartsOf } from '../support/cluster.ts';
+import { RESTRICTED, required, restartsOf } from '../support/cluster.ts';
 import { docBlock } from '../support/docs.ts';
 import { awsAccount } from '../support/moto.ts';
+import { exampleManifest, installInjector } from '../support/pod-injector.ts';
 import { followInCluster, podScene, startClient } from '../support/pod-scene.ts';
 
 const ca = newCa();
@@ -106,4 +108,40 @@ it("follows the library chart's page", async () => {
   expect([variables.includes('CERTFERRY_CERT'), variables.includes('CERTFERRY_SOURCE')]).toEqual([true, false]);
   // The image under test was built before, and the pod specs have tests of their own.
   expect(page.unused()).toEqual(['Build the image', 'Without Helm', 'In a chart that you cannot edit']);
+});
+
+it('tells its own port from that of a second container, which nothing reloads, and keeps the renewal', async () => {
+  const scene = await podScene();
+  const { cluster } = scene;
+  await installInjector(scene);
+  await cluster.putSecret('web-tls', tlsFields(issue({ issuer: ca })));
+  // nginx has an unusual port, and the other container has the one on which nginx is expected.
+  const [deployment, config] = parseAllDocuments(exampleManifest().replaceAll('8443', '9443')).map((one) => one.toJS());
+  const readsOnce = `const [cert, key] = ['crt', 'key'].map((end) => fs.readFileSync('/etc/tls/tls.' + end));
+    tls.createServer({ cert, key }, (socket) => socket.on('error', () => {}).end()).listen(8443)`;
+  deployment.spec.template.spec.terminationGracePeriodSeconds = 0;
+  deployment.spec.template.spec.containers.push({
+    name: 'admin',
+    image: required('TEST_IMAGE'),
+    command: ['/nodejs/bin/node', '-e', readsOnce],
+    securityContext: RESTRICTED,
+    volumeMounts: [{ name: 'tls', mountPath: '/etc/tls', readOnly: true }],
+  });
+  for (const object of [config, deployment]) await cluster.apply(object);
+  const [web] = await cluster.ready('app=web');
+  async function summary() {
+    const route = `/api/v1/namespaces/${cluster.name}/pods/${web.metadata.name}:9753/proxy/status`;
+    const [{ evidence, conditions, swaps }] = JSON.parse(await cluster.kubectl(['get', '--raw', route])).bundles;
+    const handshakes = evidence.filter(({ kind }) => kind === 'handshake');
+    return [
+      ...handshakes.map(({ container, port, result }) => `${container} ${port} ${result}`),
+      ...conditions.slice(-2).map(({ reason }) => reason),
+      swaps,
+    ];
+  }
+  await expect.poll(summary).toEqual(['admin 8443 new', 'nginx 9443 new', 'LeafServed', 'SetProven', 1]);
+
+  await cluster.putSecret('web-tls', tlsFields(issue({ issuer: ca })));
+  await scene.fleet('-l', 'app=web', '--refresh');
+  await expect.poll(summary).toEqual(['admin 8443 old', 'nginx 9443 new', 'ListenerNotReloaded', 'SetProven', 2]);
 });
