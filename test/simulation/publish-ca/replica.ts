@@ -72,6 +72,7 @@ export class Replica {
     const clock = {
       now: () => shared.now() + this.#skew,
       elapsed: shared.elapsed,
+      cpuTime: shared.cpuTime,
       after: (delay, callback) => shared.after(delay, () => isAlive() && callback()),
     };
     const runtime = { clock, random, log: recordingLog() };
