@@ -50,6 +50,8 @@ export interface Application {
   readonly images?: string;
   /** The signal that reloads it. A server with neither a signal nor a client reads its files again by itself. */
   readonly signal?: NodeJS.Signals;
+  /** It handles that signal only while it serves TLS, and otherwise ends on it. */
+  readonly signalNeedsTls?: true;
   /** A script for its own client. Where a row has both, a pod with a companion uses this and any other the signal. */
   readonly client?: Client;
   /** The files that a reload takes. Any other needs a restart. */
@@ -320,8 +322,7 @@ export const APPLICATIONS = {
     imageUser: STAYS_ROOT,
     ports: HTTPS,
     tested: '3.7',
-    since: '3.0',
-    note: 'Name the files in the config of its file provider.',
+    note: 'Name the files in the config of its file provider. Without that provider, or before version 3, the signal restarts it.',
   },
   prometheus: {
     process: 'prometheus',
@@ -339,6 +340,7 @@ export const APPLICATIONS = {
     process: 'minio',
     // Its own timer can miss a change to a linked file.
     signal: 'SIGHUP',
+    signalNeedsTls: true,
     covers: ['leaf'],
     confirmedBy: 'wire',
     reloadSeconds: 2,

@@ -44,3 +44,17 @@ describeServer('nginx', () => {
     await expect.poll(async () => (await sidecar.bundle()).notifications).toMatchObject([{ succeeded: 1 }]);
   });
 });
+
+describeServer('minio', () => {
+  it('is not signalled while it serves no TLS, since the signal would end it', async () => {
+    const scene = await serverScene('minio', { 'ca.crt': ca.cert });
+    scene.start(await scene.argumentsToStart());
+    await expect.poll(() => scene.process().stderr + scene.process().stdout).toContain('API: http://');
+    const sidecar = await scene.sidecar();
+    await sidecar.settled();
+    scene.setFields({ 'ca.crt': ca.cert + newCa('added').cert });
+    await expect.poll(() => reloadResult(sidecar)).toBe('old');
+    await expect.poll(async () => (await sidecar.bundle()).stage).not.toBe('written');
+    expect([(await sidecar.bundle()).notifications[0].succeeded, scene.process().running]).toEqual([0, true]);
+  });
+});

@@ -12,7 +12,7 @@ export interface Change {
 }
 
 export interface Delivery {
-  /** False if the application started with the new files, and so needed no notification. */
+  /** False if a notification was of no use, as to an application that started with the new files. */
   readonly sent: boolean;
   /** What `confirm` needs to know of this delivery. It is kept in the state file. */
   readonly receipt: string;

@@ -1,10 +1,19 @@
 // PROCESS and PID_FILE: sends a signal, once the process can take it.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { rowOf } from '../../apps/known-servers.ts';
 import type { BundleSettings } from '../../config/spec.ts';
 import { RESTART_SIGNALS } from '../../config/variables.ts';
 import type { Finding } from '../../lib/data.ts';
 import { Fault, codeOf, explain } from '../../lib/errors.ts';
-import { UNNEEDED, deliveryWith, throwIfRefused, type Change, type Delivery, type Notifier } from './notifier.ts';
+import {
+  UNNEEDED,
+  deliveryWith,
+  serverAddressOf,
+  throwIfRefused,
+  type Change,
+  type Delivery,
+  type Notifier,
+} from './notifier.ts';
 import {
   handles,
   isRunning,
@@ -41,6 +50,20 @@ function warningFor({ comm }: ProcessEntry, signal: NodeJS.Signals): string | un
   if (comm === 'node' && signal === 'SIGUSR1')
     return 'Node opens its debugger on SIGUSR1 unless the application handles it. Prefer SIGHUP or SIGUSR2';
   return undefined;
+}
+
+/** /proc cannot show this for a Go program, which catches every signal. */
+async function wouldEndKnownServer(spec: BundleSettings, deadline: AbortSignal): Promise<boolean> {
+  const row = rowOf(spec.app);
+  if (!row?.signalNeedsTls || row.signal !== spec.signal) return false;
+  const { probeTls } = await import('../../lib/net/tls-handshake.ts');
+  const { HandshakeFault } = await import('../../lib/net/tls-probe.ts');
+  try {
+    await probeTls(serverAddressOf(spec), { protocol: 'tls' }, deadline);
+    return false;
+  } catch (error) {
+    return error instanceof HandshakeFault && error.reaction === 'plain';
+  }
 }
 
 export function signalNotifier(target: SignalTarget, spec: BundleSettings): Notifier {
@@ -86,6 +109,7 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     // A container that started after the swap has the files. On a tie the order is unknown, so the signal is sent.
     if (containerStartTicks(entry, table, process.pid) > swapTicks) return UNNEEDED;
     requireHandler(entry);
+    if (await wouldEndKnownServer(spec, deadline)) return UNNEEDED;
     const awaitOutcome = await watchReload(spec, entry, table, deadline);
     kill(entry, signal);
     return deliveryWith(await awaitOutcome(), receiptFor(entry));

@@ -2,6 +2,7 @@
 // backend of the proxies: each of its responses goes on for ever.
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
+import { clearInterval, setInterval } from 'node:timers';
 
 process.on('message', ({ id, port }) => {
   // Paused, so that a server's greeting is left for the test to read.

@@ -121,7 +121,7 @@ async function renewsItsLeaf(run, issuer, type, more = {}) {
 
 /** The first step of a CA's rotation: the leaf stays, and one more CA is trusted. */
 async function takesAnotherCa(run, newcomer) {
-  const { row, cas, patience } = run;
+  const { row, cas } = run;
   expect(await run.admits(newcomer)).toBe(false);
   await run.change({ trusted: [...run.files.trusted, cas.added] });
   const isCovered = row.covers.includes('cas');
@@ -142,11 +142,12 @@ async function takesARevocation(run) {
 }
 
 async function leavesItsOtherPortsOut(run, firstLeaf) {
-  for (const { port } of run.row.portsLeftOut ?? []) {
+  for (const { port, advice } of run.row.portsLeftOut ?? []) {
     const { socket, serial } = await run.scene.connect(run.client, { speak: run.server.speakOnPortLeftOut, at: port });
     socket.destroy();
     expect(serial).toBe(firstLeaf.serial);
     await expectVerdict(run, 'tls.crt', (one) => one.port === port).toBe('old');
+    expect(JSON.stringify((await run.sidecar.bundle()).evidence)).toContain(advice);
   }
 }
 

@@ -82,6 +82,11 @@ export async function serverScene(app, fields, moreSettings = {}) {
   let launched;
   onTestFailed(() => console.log(`${launched?.stdout}${launched?.stderr}`.slice(-3000)));
 
+  /** `program` is another path to the server. */
+  function start(args, program = pathOf(server.programs[0])) {
+    launched = pod.launch([program, ...args], variables, { detached: true });
+  }
+
   /** `client` has a pair to present, and the CAs to trust as `ca`. */
   const connect = (client, { speak = server.speak, at = port } = {}) =>
     speak(
@@ -98,9 +103,11 @@ export async function serverScene(app, fields, moreSettings = {}) {
     argumentsToStart: () => server.start(place),
     process: () => launched,
 
-    /** Starts the server, and waits until `client` gets in. `program` is another path to it. */
-    async launch(args, client, program = pathOf(server.programs[0])) {
-      launched = pod.launch([program, ...args], variables, { detached: true });
+    start,
+
+    /** Starts the server, and waits until `client` gets in. */
+    async launch(args, client, program) {
+      start(args, program);
       const isUp = async () => !launched.running || (await connect(client)).socket.destroy();
       await until(`${app} to answer`, isUp, { timeout: 120_000, interval: 200 });
       if (!launched.running) throw new Error(`${app} has ended`);
