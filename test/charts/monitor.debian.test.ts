@@ -125,7 +125,7 @@ describeIf(
       unreloaded: ['NotSettled', 'OldValueInUse', 'ReloadFailing'],
       forbidden: ['NotSettled', 'ReadFailing', 'SourceStale'],
       unpublished: ['CaNotPublished', 'NotSettled'],
-      deaf: ['NotSettled', 'ReloadFailing'],
+      deaf: ['NotSettled', 'OldValueInUse', 'ReloadFailing'],
       warned: ['BundleWarning'],
       overdue: ['ExpiringSoon'],
       blocked: ['FilesUnusable', 'NotSettled'],

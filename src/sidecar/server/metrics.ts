@@ -12,8 +12,14 @@ interface BundleMetric extends Metric {
 
 const seconds = (time: string): number => Date.parse(time) / 1000;
 
+/** A sample of 1 for each set of labels. Prometheus refuses a series that repeats. */
+function presence(labelSets: readonly Sample[0][]): Sample[] {
+  const distinct = new Map(labelSets.map((labels) => [JSON.stringify(labels), labels]));
+  return [...distinct.values()].map((labels) => [labels, 1]);
+}
+
 const onePerReason = (findings: readonly { reason: string }[]): Sample[] =>
-  [...new Set(findings.map(({ reason }) => reason))].map((reason) => [{ reason }, 1]);
+  presence(findings.map(({ reason }) => ({ reason })));
 
 /** The first to expire of each kind, since a series for each certificate of a root store would swamp Prometheus. */
 function firstToExpire({ certificates }: BundleStatus): CertificateStatus[] {
@@ -23,12 +29,6 @@ function firstToExpire({ certificates }: BundleStatus): CertificateStatus[] {
     if (!first || seconds(certificate.notAfter) < seconds(first.notAfter)) byKind.set(certificate.kind, certificate);
   }
   return [...byKind.values()];
-}
-
-/** Facts about several files may share their labels, and a series must not repeat. */
-function evidenceSamples({ evidence = [] }: BundleStatus): Sample[] {
-  const labels = evidence.map(({ kind, result, port }) => ({ kind, result, port: String(port ?? '') }));
-  return [...new Map(labels.map((one) => [Object.values(one).join(), one])).values()].map((one) => [one, 1]);
 }
 
 const BUNDLE_METRICS: readonly BundleMetric[] = [
@@ -106,7 +106,8 @@ const BUNDLE_METRICS: readonly BundleMetric[] = [
     name: 'bundle_evidence',
     type: 'gauge',
     help: 'Always 1. The labels give one fact about whether the files in the volume are in use.',
-    samples: evidenceSamples,
+    samples: ({ evidence = [] }) =>
+      presence(evidence.map(({ kind, result, port }) => ({ kind, result, port: String(port ?? '') }))),
   },
   {
     name: 'bundle_warning',
@@ -149,7 +150,7 @@ const LISTENER: Metric = {
 const BUILD_INFO: Metric = { name: 'build_info', type: 'gauge', help: "Always 1. The label is certferry's version." };
 
 function processMetrics({ config, problems = [], listeners = [], version }: LazyStatus): string {
-  const ports = listeners.map(({ address, state }): Sample => [{ address, state }, 1]);
+  const ports = presence(listeners.map(({ address, state }) => ({ address, state })));
   return [
     config ? formatMetric(CONFIG_OK, [[{}, Number(config.error === null)]]) : '',
     version ? formatMetric(BUILD_INFO, [[{ version }, 1]]) : '',
