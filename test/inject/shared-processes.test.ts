@@ -62,6 +62,15 @@ describe('two containers', () => {
     expect([adopted.spec.shareProcessNamespace, reach.containers, reach.texts.has(KEY)]).toEqual([true, [], false]);
   });
 
+  it('with users of their own give the sidecar that of the server, which its image shows', async () => {
+    const containers = [
+      reader('neighbour', { runAsUser: 1001 }, ['tls']),
+      reader('server', { runAsUser: 1000 }, ['tls'], { image: 'nginx' }),
+    ];
+    const { sidecar } = await injected(podOf(containers, { securityContext: { runAsNonRoot: true } }));
+    expect(sidecar.securityContext.runAsUser).toBe(1000);
+  });
+
   it("are one where the other is a mesh's proxy", async () => {
     expect((await injected(podOf([nginx({}), reader('istio-proxy', {}, [])]))).spec.shareProcessNamespace).toBe(true);
   });

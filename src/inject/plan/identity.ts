@@ -2,8 +2,8 @@
 import type { V1SecurityContext } from '@kubernetes/client-node';
 import { annotationOf } from '../../api/annotations.ts';
 import {
-  isNamedLike,
   longRunning,
+  notifiedAmong,
   officialRowOf,
   rowOfImage,
   serverAmong,
@@ -52,10 +52,10 @@ const readBits = ({ bundles }: SidecarConfig): number[] =>
     certMode & 0o044,
   ]);
 
-/** The one user of the containers that go on running with the files. One named like the process speaks for all. */
+/** The one user of the containers that go on running with the files. The one that is reloaded speaks for all. */
 function applicationUser({ bundles }: SidecarConfig, readers: readonly PodContainer[]): number | undefined {
   const running = longRunning(readers);
-  const named = running.filter((reader) => bundles.some(({ process }) => isNamedLike(reader, process)));
+  const named = bundles.flatMap((bundle) => notifiedAmong(running, bundle) ?? []);
   const candidates = [named, running, readers].find((containers) => containers.length > 0) ?? [];
   const users = new Set(candidates.map(({ user }) => user));
   return users.size === 1 ? [...users][0] : undefined;
