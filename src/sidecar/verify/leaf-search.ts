@@ -18,6 +18,8 @@ export interface WantedLeaf {
   readonly serverName?: string;
   /** Presented to a server that asks for a client's certificate. */
   readonly own?: KeyPair;
+  /** An earlier leaf that another bundle of the pod still holds is not out of date. */
+  isHeldElsewhere(answer: Answer): boolean;
   /** The CAs of the whole pod. */
   cas(): readonly X509Certificate[];
 }
@@ -87,7 +89,8 @@ export async function searchForLeaf(listener: Listener, wanted: WantedLeaf, reme
   function sightingIn(answer: Answer | undefined): Sighting | undefined {
     const fingerprint = answer?.chain?.[0]?.fingerprint256;
     if (answer?.chain && fingerprint === leaf.certificate.fingerprint256) return compareChain(answer.chain, wanted);
-    return answer && earlier.some((one) => one.fingerprint === fingerprint) ? sightingOfOther(answer) : undefined;
+    const isEarlier = answer && earlier.some((one) => one.fingerprint === fingerprint);
+    return isEarlier && !wanted.isHeldElsewhere(answer) ? sightingOfOther(answer) : undefined;
   }
 
   /** Some servers add a leaf with a new type of key beside the old one, and give each to the clients that ask for it. */

@@ -16,7 +16,7 @@ import {
 } from '../../lib/net/tls-probe.ts';
 import type { VerifyDependencies } from './dependencies.ts';
 
-/** How often in the pod's life a port may be tried and turn out not to be TLS. */
+/** How often in a row a port may be tried and turn out not to be TLS. After that it is never tried again. */
 export const MOST_FAILED_EXPLORATIONS = 4;
 /** Before a port that gave no clear answer is tried again. Each pause is four times the last. */
 const FIRST_PAUSE = 10_000;
@@ -99,6 +99,13 @@ export class Listener {
     if (this.#failedExplorations < MOST_FAILED_EXPLORATIONS) this.#state = 'pending';
   }
 
+  /** True once each time that a port which gave no clear answer is due for another try. */
+  becomesPending(): boolean {
+    const isDue = (this.#state === 'silent' || this.#state === 'plain') && this.mayBeAsked && !this.#exploring;
+    if (isDue) this.#state = 'pending';
+    return isDue;
+  }
+
   /** Nothing if the port is not TLS, and is therefore left alone. */
   async ask(request: Request, own?: KeyPair): Promise<Answer | undefined> {
     // Another bundle is finding out the protocol already.
@@ -165,7 +172,8 @@ export class Listener {
     let found = await exploreAt(hosts[0]);
     for (const host of hosts.slice(1)) if (found.state === 'closed') found = await exploreAt(host);
 
-    if (found.state === 'tls') this.#protocol = found.protocol;
+    // A server that is slow each time that it starts must not use up its tries.
+    if (found.state === 'tls') [this.#protocol, this.#failedExplorations] = [found.protocol, 0];
     if (found.state === 'tls' || found.state === 'closed') this.#state = found.state;
     else this.#leaveAlone(found.state, found.isCertain === true);
     return found;

@@ -69,7 +69,7 @@ export class PodListeners {
     this.#dependencies = dependencies;
   }
 
-  /** It goes up when a port opens or closes that may present a leaf. */
+  /** It goes up when a port that may present a leaf opens, closes or is due for another try. */
   get generation(): number {
     return this.#generation;
   }
@@ -114,7 +114,7 @@ export class PodListeners {
         const container = shared(port.inodes.map((inode) => containers.get(inode)));
         port.listener.opened({ container, uid: shared(group.map(({ uid }) => uid)) });
         if (port.listener.mayBeAsked) this.#generation++;
-      }
+      } else if (port.listener.becomesPending()) this.#generation++;
       return port.listener;
     });
   }

@@ -45,7 +45,9 @@ export class PodVerifier {
 
   /** Notes a bundle's leaves and CAs. It must see each set before the next one replaces it. */
   record(spec: BundleSpec, contents: SetContents, changedAt: (file: string) => number): void {
-    if (isVerified(spec)) this.#recordOf(spec).history.record(contents, changedAt);
+    // A listener's CAs are not those of one team among many, and a team's file may hold a thousand.
+    const own = spec.discovered ? { ...contents, caFiles: [] } : contents;
+    if (isVerified(spec)) this.#recordOf(spec).history.record(own, changedAt);
   }
 
   async survey(spec: BundleSpec, request: SurveyRequest): Promise<Survey> {

@@ -166,18 +166,15 @@ export class Surveyor {
 
   #wanted(leaves: readonly Leaf[], contents: SetContents): WantedLeaf[] {
     const { history, rest } = this.#context;
-    const isAmong = (known: KnownLeaf, present: readonly Leaf[]): boolean =>
-      present.some(({ certificate }) => certificate.fingerprint256 === known.fingerprint);
-    const replaced = history.leaves.filter((known) => !isAmong(known, leaves));
-    // A leaf that another bundle still holds is not out of date.
-    const elsewhere = replaced.length > 0 ? rest.contents().flatMap((other) => other.leaves()) : [];
-    const earlier = replaced.filter((known) => !isAmong(known, elsewhere)).reverse();
+    const present = leaves.map(({ certificate }) => certificate.fingerprint256);
+    const earlier = history.leaves.filter(({ fingerprint }) => !present.includes(fingerprint)).reverse();
     const heirOf = (known: KnownLeaf): Leaf | undefined => leaves.find((leaf) => shareFile(leaf, known)) ?? leaves[0];
     return leaves.map((leaf) => ({
       leaf,
       earlier: earlier.filter((known) => heirOf(known) === leaf),
       serverName: this.#spec.verifyServerName,
       own: keyPairOf(leaf),
+      isHeldElsewhere: (answer) => presentsOneOf(answer, this.#otherLeaves()),
       cas: () => [contents, ...rest.contents()].flatMap((one) => one.cas()),
     }));
   }
@@ -305,11 +302,12 @@ export class Surveyor {
     const { history, rest } = this.#context;
     const changed = contents.caFiles.filter((file) => this.#hasChangedCas(contents, file));
     if (changed.length === 0 || !listener.mayBeAsked) return [];
-    const [leaf] = [...contents.leaves(), ...this.#otherLeaves()];
+    const leaf = contents.leaves()[0] ?? this.#otherLeaves()[0];
     const [leafName] = leaf ? serverNamesFor(dnsNamesOf(leaf.certificate)) : [];
     const request = listener.lastRequest ?? { serverName: this.#spec.verifyServerName ?? leafName };
     const names = await listener.askAcceptableCas(request, keyPairOf(leaf));
     listener.acceptableCas = names.length > 0 ? names.map(showName) : undefined;
+    if (names.length === 0) return [];
     const listed = idsOfNames(names);
     return changed.flatMap((file) => {
       const beside = contents.caFiles.flatMap((other) => (other === file ? [] : history.versionsOf(other).slice(-1)));

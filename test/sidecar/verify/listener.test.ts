@@ -60,14 +60,19 @@ describe('a port that is not TLS', () => {
   });
 });
 
-it('finds a server that was too busy to answer at first', async () => {
-  let isBusy = true;
-  const pod = podOf([socket(8443)], () => (isBusy ? 'silent' : undefined));
-  await pod.askAll();
-  expect(pod.states()).toEqual(['silent']);
-  isBusy = false;
-  await pod.askAll();
-  expect(pod.states()).toEqual(['tls']);
+it('asks again for a server that is too busy to answer, however often it starts', async () => {
+  let isBusy;
+  const sockets = [];
+  const pod = podOf(sockets, () => (isBusy ? 'silent' : undefined));
+  for (let start = 0; start < 10; start++) {
+    [isBusy, sockets[0]] = [true, socket(8443, { inode: `start ${start}` })];
+    await pod.askAll();
+    expect(pod.states()).toEqual(['silent']);
+    const { generation } = pod.listeners;
+    isBusy = false;
+    await pod.askAll();
+    expect([pod.states(), pod.listeners.generation]).toEqual([['tls'], generation + 1]);
+  }
 });
 
 it('remembers the protocol that worked, also when the server restarts', async () => {

@@ -11,6 +11,7 @@ import {
   type ChangedFile,
   type Reload,
 } from '../../verify/reload-evidence.ts';
+import type { PodNetwork } from '../../verify/sockets.ts';
 import { FILE_NAMES, changedAt, writtenBeforeStartAt } from '../../volume/change-times.ts';
 import type { Revision } from '../../volume/ledger.ts';
 import type { Volume } from '../../volume/volume.ts';
@@ -21,14 +22,23 @@ import { contentsOf } from '../volume-contents.ts';
 
 const kindsByVolume = new WeakMap<Volume, { readonly generation: string; readonly kinds: Map<string, FileKind[]> }>();
 
+// Bundles share one signal and its receipt, and a status describes thousands of them in a row.
+let lastSignalled: { readonly receipt?: string; readonly container?: string } = {};
+
+function containerSignalled(receipt: string | undefined, network: PodNetwork | undefined): string | undefined {
+  const pid = signalledPid(receipt);
+  if (pid === undefined) return undefined;
+  if (lastSignalled.receipt !== receipt) lastSignalled = { receipt, container: network?.containerOfProcess(pid) };
+  return lastSignalled.container;
+}
+
 /** A rollout replaces the pod, and so is no reload. */
 export function reloadsOf(state: BundleState, { network }: VerifyDependencies): Reload[] {
   return (state.targets ?? []).flatMap((target) => {
     const { kind } = target;
     if (kind === 'rollout') return [];
     const receipt = receiptFrom(state, target);
-    const pid = signalledPid(receipt);
-    const container = pid === undefined ? undefined : network?.containerOfProcess(pid);
+    const container = containerSignalled(receipt, network);
     return { kind, outcome: receipt === undefined ? undefined : outcomeOf(receipt), container };
   });
 }
