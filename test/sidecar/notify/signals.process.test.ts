@@ -86,7 +86,7 @@ it('refuses to choose between unrelated processes, and takes a PID file instead'
 
 it('never signals itself', async () => {
   const { stage, change, run } = await prepared();
-  const sidecar = await run({ pidFile: stage.path('app.pid'), signal: 'SIGTERM' });
+  const sidecar = await run({ pidFile: stage.path('app.pid'), signal: 'SIGTERM', splay: '0s' });
   fs.writeFileSync(stage.path('app.pid'), `${sidecar.pid}`);
   await change();
   await expect.poll(() => sidecar.error()).toMatch(/is not running/);
@@ -136,7 +136,7 @@ it('gives bundles with one target one signal', async () => {
 it('restarts with SIGTERM once, and spares an application that started after the swap', async () => {
   const { stage, change, run } = await prepared();
   const old = await stage.app();
-  const sidecar = await run({ process: old.title, signal: 'SIGTERM' });
+  const sidecar = await run({ process: old.title, signal: 'SIGTERM', splay: '0s' });
   await change();
   expect(await old.exited).toBe('SIGTERM');
 
@@ -144,7 +144,7 @@ it('restarts with SIGTERM once, and spares an application that started after the
   await expect.poll(() => sidecar.error()).toMatch(/no process is named/);
   await sidecar.stop('SIGKILL');
   const fresh = await stage.app({ title: old.title });
-  await (await run({ process: old.title, signal: 'SIGTERM' })).caughtUp();
+  await (await run({ process: old.title, signal: 'SIGTERM', splay: '0s' })).caughtUp();
   expect([await fresh.allSignals(), fresh.running]).toEqual([0, true]);
 });
 
