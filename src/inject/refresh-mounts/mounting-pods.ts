@@ -114,7 +114,7 @@ export class MountingPods {
   }
 
   #add(object: KubeObject): MountingPod | undefined {
-    const sources = mountedSourcesOf(object as V1Pod);
+    const sources = mountedSourcesOf(object);
     if (sources.length === 0) return undefined;
     const { namespace = '', name = '', resourceVersion } = object.metadata;
     const pod: MountingPod = { namespace, name, sources, version: resourceVersion };
