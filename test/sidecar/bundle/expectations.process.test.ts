@@ -12,6 +12,20 @@ const PAGE = 'docs/tasks/refuse-a-wrong-certificate.md';
 const [root, next] = [newCa(), newCa('next')];
 const leafWith = (options) => issue({ issuer: root, names: ['web.example.com', 'web.shop.svc'], ...options });
 
+it('checks a folder of files as the reference shows, whatever their names', async () => {
+  const stage = scene();
+  const page = followPage(stage, 'docs/reference/checks.md');
+  const { cert, key } = leafWith();
+  fs.mkdirSync(page.path('certs'));
+  fs.writeFileSync(page.path('certs/server.crt'), cert);
+  fs.writeFileSync(page.path('certs/server.key'), key);
+  await page.run('What certferry checks');
+  fs.writeFileSync(page.path('certs/server.key'), leafWith().key);
+  await expect(page.run('What certferry checks')).rejects.toThrow(
+    /"server.key" matches no certificate in "server.crt"/,
+  );
+});
+
 it('keeps out what the annotations rule out, and takes a leaf as soon as its root is allowed', async () => {
   const stage = scene();
   const [good, login] = [tlsFields(leafWith()), { username: 'shop', password: secretValue() }];
@@ -25,10 +39,8 @@ it('keeps out what the annotations rule out, and takes a leaf as soon as its roo
     adapt: (text) => text.replace(/\S+:\/\/\S+/g, (one) => folders[one].reference),
   });
   const example = (index) => settingsIn(parse(page.take('Say what you expect', index)));
-  const { volume, ...expectations } = example(0);
-  expect(volume).toBe('tls');
   const sidecar = await stage.run({
-    config: stage.config({ web: { ...expectations, source: web.reference, adopted: true }, database: example(1) }),
+    config: stage.config({ web: { ...example(0), source: web.reference, adopted: true }, database: example(1) }),
   });
   await Promise.all(['web', 'database'].map(sidecar.settled));
 

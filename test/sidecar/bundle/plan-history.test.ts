@@ -1,7 +1,9 @@
 // Plans that depend on what the volume holds.
+import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { planBundle } from '../../../src/sidecar/bundle/plan.ts';
 import { EMPTY_VOLUME } from '../../../src/sidecar/bundle/plan-types.ts';
+import { readProvenance } from '../../../src/sidecar/bundle/provenance.ts';
 import { HOUR, issue, newCa, tlsFields } from '../../support/certs.ts';
 import { PlannedVolume, planned, present, reasonsOf, specOf } from '../../support/specs.ts';
 
@@ -149,6 +151,13 @@ describe('an AWS value that is not a JSON object', () => {
     const volume = await filled({ cert: 'aws-sm://web' }, { web: JSON.stringify(tlsFields(leaf)) });
     expect((await volume.plan({ web: renewed.cert + renewed.key })).files).toEqual(tlsFields(renewed));
   });
+});
+
+it('reads a stored record with every field, and one from before leaves were known by content', () => {
+  const stored = JSON.parse(readFileSync('test/fixtures/provenance.json', 'utf8'));
+  expect(readProvenance(stored)).toEqual(stored);
+  const released = { ...stored, contents: undefined, sourceModes: undefined };
+  expect(readProvenance(released)).toEqual(released);
 });
 
 it.each([null, 1, [], { sources: [null] }, { sources: [], cas: [], rename: [[]], regressions: [] }])(
