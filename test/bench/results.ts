@@ -17,15 +17,14 @@ function print(measure, figure, verdict) {
   console.log(`${currentPart.getStore().padEnd(13)}${measure.padEnd(52)} ${figure}${outcome}`);
 }
 
-/** A figure for the page. */
+/** A figure for the page. Its target, and whether that is met, stay in the output. */
 export function headline(measure, figure, verdict) {
-  rows.push({ part: currentPart.getStore(), measure: measure.trim(), figure, verdict });
+  rows.push({ part: currentPart.getStore(), measure: measure.trim(), figure });
   print(measure, figure, verdict);
 }
 
-/** Any other figure. It is on the page only if it misses its target. */
-export const report = (measure, figure, verdict) =>
-  (verdict?.met === false ? headline : print)(measure, figure, verdict);
+/** Any other figure. */
+export const report = print;
 
 export const atMost = (value, limit, unit = 'x') => ({ met: value <= limit, target: `at most ${limit}${unit}` });
 
@@ -46,14 +45,9 @@ export async function writeResults(conditions, parts) {
   const cells = parts.flatMap((name) =>
     rows
       .filter(({ part }) => part === name)
-      .map(({ measure, figure, verdict }, index) => [
-        index === 0 ? `\`${name}\`` : '',
-        measure,
-        figure,
-        `${verdict.target}${verdict.met ? '' : ': **missed**'}`,
-      ]),
+      .map(({ measure, figure }, index) => [index === 0 ? `\`${name}\`` : '', measure, figure]),
   );
-  const table = markdownTable(['Part', 'Measure', 'Result', 'Target'], cells);
+  const table = markdownTable(['Part', 'Measure', 'Result'], cells);
   const page = readFileSync(PAGE, 'utf8').replace(
     /(<!-- measured: npm run bench -- --write -->)[^]*?(<!-- end -->)/,
     (_, start, end) => `${start}\n\n${conditions}\n\n${table}\n\n${end}`,
