@@ -1,6 +1,6 @@
 // What the operator asked for, after parsing.
 
-import type { Reference } from './reference.ts';
+import { isParameterPath, type Origin, type Reference } from './reference.ts';
 import { variableSourcesOf, type VariableSettings } from './variables.ts';
 import type { Workload } from './workload.ts';
 
@@ -147,6 +147,13 @@ export const FORCE_ANNOTATION = 'certferry/force';
 /** The Secret in which the pods of a canary keep the last proven set. */
 export const keptSecretOf = (canary: string): string => `certferry-${canary}`;
 
+/** A copy must not leave its namespace, and only two kinds of AWS source can be asked for an earlier version. */
+export function canBeKept(origin: Origin, podNamespace: string | undefined): boolean {
+  if (origin.kind === 'file') return false;
+  if (origin.kind === 'aws') return origin.service !== 'aws-acm' && !isParameterPath(origin);
+  return origin.namespace === undefined || origin.namespace === podNamespace;
+}
+
 /** Each source of a bundle, once. */
 export function sourcesOf(spec: BundleSettings): Reference[] {
   const cas = [...spec.ca, ...spec.expectIssuer].filter((issuer) => issuer !== 'public');
@@ -161,8 +168,6 @@ export function sourcesOf(spec: BundleSettings): Reference[] {
   ];
   return [...new Map(all.flat().map((reference) => [reference.label, reference])).values()];
 }
-
-export const addressesToVerify = ({ verifyAddress }: BundleSettings): VerifyTargets => verifyAddress;
 
 export function hasNotifier(spec: BundleSettings): boolean {
   return (spec.process ?? spec.pidFile ?? spec.reloadUrl ?? spec.reloadCommand ?? spec.rollout) !== undefined;

@@ -9,7 +9,7 @@ import { planned } from '../support/specs.ts';
 const specOf = (flags, environment = {}) => readOptions(environment, { source: 'secret://tls', ...flags }).bundles.spec;
 
 it('has a real server under test for each row', () => {
-  const files = readdirSync('test/apps').filter((name) => name.startsWith('apps-'));
+  const files = readdirSync('test/apps').filter((name) => /^apps-|\.slow\./.test(name));
   const tested = files.flatMap((name) => readFileSync(`test/apps/${name}`, 'utf8').match(/(?<=')\w+(?=')/g));
   expect(tested.sort()).toEqual(APP_NAMES.toSorted());
 });

@@ -1,9 +1,7 @@
 // Makes the whole plan for a pod that has no certferry yet, or refuses the pod.
 import { annotationOf } from '../../api/annotations.ts';
 import { checkSidecarConfig, type SidecarConfig } from '../../config/sidecar-config.ts';
-import { isKubernetes } from '../../config/parse-reference.ts';
-import { isAws, isParameterPath } from '../../config/reference.ts';
-import { hasNotifier, sourcesOf, type Reference } from '../../config/spec.ts';
+import { canBeKept, hasNotifier, sourcesOf } from '../../config/spec.ts';
 import { wrongSetting } from '../../lib/errors.ts';
 import { rulesFor } from '../rules.ts';
 import { chooseAccess, mountSources } from './access.ts';
@@ -30,15 +28,12 @@ function checkMode({ pod, request: { mode, volumes }, warnings }: Planning, { bu
     warnings.push(`${place} is init, so the files are written once: they never change, and nothing is reloaded`);
 }
 
-/** A canary keeps the values of its own namespace, and the version IDs of what AWS has versions of. */
 function warnOfSourcesNotKept({ options, warnings }: Planning, { process, bundles }: SidecarConfig): void {
-  const isKept = ({ origin }: Reference): boolean =>
-    isAws(origin)
-      ? origin.service !== 'aws-acm' && !isParameterPath(origin)
-      : isKubernetes(origin) && (origin.namespace ?? options.namespace) === options.namespace;
   const tried = bundles.filter(({ canary }) => canary);
   const references = tried.flatMap((bundle) => sourcesOf({ ...bundle, expectIssuer: [] }));
-  const labels = new Set(references.filter((reference) => !isKept(reference)).map(({ label }) => label));
+  const labels = new Set(
+    references.filter(({ origin }) => !canBeKept(origin, options.namespace)).map(({ label }) => label),
+  );
   if (process.selector !== undefined && tried.some(({ name }) => name === undefined))
     labels.add(`the Secrets of ${annotationOf('selector')}`);
   for (const label of labels)
