@@ -54,6 +54,18 @@ function neverCompareAgain() {
   });
 }
 
+function falsifySamples(change) {
+  const { historyAfter } = health;
+  vi.spyOn(health, 'historyAfter').mockImplementation((state, sample, ...rest) =>
+    historyAfter(state, { ...sample, value: { ...sample.value, ...change } }, ...rest),
+  );
+}
+
+function chooseWith(falsify) {
+  const { choose } = holds;
+  vi.spyOn(holds, 'choose').mockImplementation((state, time) => choose(falsify(state), time));
+}
+
 const LOST = /the proven set was lost to a set that is not proven/;
 const STUCK = /the pod stays on a set that does not work/;
 

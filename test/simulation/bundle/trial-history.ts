@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { seeded } from '../../support/random.ts';
 import { SETS, TRIAL, TrialPod } from './trial-pod.ts';
 
-const STEPS = 14;
+// A short history ends in states that a long one passes through.
+const MOST_STEPS = 18;
 const STYLES = ['reload', 'reload', 'confirming', 'restart', 'restart', 'command', 'timer'];
 // Any other good set may stand rejected by the end, after two accidents in its trial.
 const LAST = 'third';
@@ -115,6 +116,21 @@ class TrialHistory {
     this.#countAccident(pod.clock.elapsed() - pod.lastSignalAt <= 2000 && this.style !== 'restart' ? 2 : 1);
   }
 
+  /** The new password is stored before the database accepts it. */
+  #storeEarly() {
+    const set = SETS[this.pod.present === SETS.new ? 'old' : 'new'];
+    this.pod.revoked.add(set);
+    this.#store(set.name);
+  }
+
+  /** The database changes to the newest password, and ends the proven one. */
+  #finishRotation() {
+    const { revoked } = this.pod;
+    if (this.#proven) revoked.add(this.#proven);
+    // A set that did not work until now may rightly be rejected.
+    this.#countAccident(revoked.delete(this.stored) ? 2 : 1);
+  }
+
   #evict() {
     this.pod.evict();
     [this.#proven, this.#rejected, this.#said, this.tried] = [];
@@ -135,9 +151,12 @@ class TrialHistory {
       fault: () => this.#toggle(random.pick(['disk', 'down', 'gate', 'gate', 'tls'])),
       mend: () => [...pod.faults].forEach((fault) => pod.toggle(fault)),
       goodChange: () => this.#store(random.pick(['old', 'new'])),
+      storeEarly: () => this.#storeEarly(),
+      badChangeInOutage: () => (pod.faults.has('down') || this.#toggle('down'), this.#store('sick')),
       blip: () => ((pod.blipUntil = pod.clock.elapsed() + 2000 + random.below(2000)), this.#countAccident()),
       killApplication: () => this.#killApplication(),
       evict: () => random() < 0.3 && this.#evict(),
+      finishRotation: () => this.#finishRotation(),
       revoke: () => this.#proven && pod.revoked.add(this.#proven) && this.#countAccident(),
       refresh: () => pod.agent?.refresh(),
       force: () => {
@@ -211,13 +230,14 @@ class TrialHistory {
     await this.#pass(1000);
     pod.startApp();
     await this.#pass(random.pick(PAUSES));
-    for (let step = 0; step < STEPS; step++) {
+    for (let left = 1 + random.below(MOST_STEPS); left > 0; left--) {
       if (random() < 0.85) this.#startCertferry();
       const [[name, happen], pause] = [random.pick(Object.entries(this.#events())), random.pick(PAUSES)];
       happen();
       this.trail.push(`${name} (${this.stored.name}) +${pause}`);
       await this.#pass(pause);
     }
+    if (random() < 0.3) this.#finishRotation();
     await this.#recover();
     await this.#converge();
   }
