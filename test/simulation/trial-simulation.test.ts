@@ -6,10 +6,8 @@ import { Volume } from '../../src/sidecar/volume/volume.ts';
 import { runTrialHistory } from './bundle/trial-history.ts';
 
 const { SIMULATION_SEED: only, SIMULATION_FIRST: first = 1, SIMULATION_HISTORIES: count = 100 } = process.env;
-// Each of these once found a fault.
-const KEPT = [374, 470];
 const drawn = Array.from({ length: Number(count) }, (_, index) => index + Number(first));
-const seeds = only ? [Number(only)] : [...KEPT, ...drawn];
+const seeds = only ? [Number(only)] : drawn;
 
 afterEach(() => vi.restoreAllMocks());
 

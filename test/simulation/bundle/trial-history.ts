@@ -175,6 +175,12 @@ class TrialHistory {
     assert.equal(this.breach ?? bug, undefined);
   }
 
+  async #happen(name, pause) {
+    this.#events()[name]();
+    this.trail.push(`${name} (${this.stored.name}) +${pause}`);
+    await this.#pass(pause);
+  }
+
   async #passUntil(isDone) {
     for (let left = RECOVERY; left > 0 && (left === RECOVERY || !isDone()); left -= REACTION)
       await this.#pass(REACTION);
@@ -225,19 +231,23 @@ class TrialHistory {
 
   async run() {
     const { pod, random } = this;
-    this.#store(random.pick(['old', 'expiring', 'expiring', 'short', 'sick']));
+    this.#store(random.pick(['old', 'old', 'expiring', 'expiring', 'short', 'sick']));
     this.#startCertferry();
     await this.#pass(1000);
     pod.startApp();
     await this.#pass(random.pick(PAUSES));
     for (let left = 1 + random.below(MOST_STEPS); left > 0; left--) {
       if (random() < 0.85) this.#startCertferry();
-      const [[name, happen], pause] = [random.pick(Object.entries(this.#events())), random.pick(PAUSES)];
-      happen();
-      this.trail.push(`${name} (${this.stored.name}) +${pause}`);
-      await this.#pass(pause);
+      await this.#happen(random.pick(Object.keys(this.#events())), random.pick(PAUSES));
     }
-    if (random() < 0.3) this.#finishRotation();
+    // The states from which it is hardest to recover are rare by chance.
+    const [ending, pause] = random.pick([
+      ['refresh', 0],
+      ['refresh', 0],
+      ['finishRotation', 0],
+      ['badChangeInOutage', 24_000],
+    ]);
+    await this.#happen(ending, pause);
     await this.#recover();
     await this.#converge();
   }
