@@ -2,8 +2,14 @@
 // data: every later release must read it. It holds what the sources gave and not the files, so a pod that reads it
 // checks it like any source, and shapes the files by its own settings.
 import * as v from 'valibot';
-import { isParameterPath } from '../../../config/reference.ts';
-import { keptSecretOf, sourcesOf, type BundleSpec, type Origin, type Reference } from '../../../config/spec.ts';
+import {
+  canBeKept,
+  keptSecretOf,
+  sourcesOf,
+  type BundleSpec,
+  type Origin,
+  type Reference,
+} from '../../../config/spec.ts';
 import type { ObjectApi } from '../../../kube/object.ts';
 import { explainRequest, hasStatus } from '../../../kube/request.ts';
 import { fromBase64 } from '../../../lib/base64.ts';
@@ -53,13 +59,6 @@ export interface KeptEntry {
 
 export const missingSecret = (name: string): string =>
   `the Secret ${name} does not exist. Create it in the pod's namespace: kubectl create secret generic ${name}`;
-
-/** A copy must not leave its namespace, and only two kinds of AWS source can be asked for an earlier version. */
-function canBeKept(origin: Origin, podNamespace: string | undefined): boolean {
-  if (origin.kind === 'file') return false;
-  if (origin.kind === 'aws') return origin.service !== 'aws-acm' && !isParameterPath(origin);
-  return origin.namespace === undefined || origin.namespace === podNamespace;
-}
 
 /** The sources that are kept. An expectation always comes from its live source, and so does a variable that the kubelet sets. */
 export function keptReferences(spec: BundleSpec, podNamespace: string | undefined): Reference[] {
