@@ -115,6 +115,18 @@ describe('evidence for one consumer', () => {
     expect([await after('reload'), await after('ca-list')]).toEqual(['yes', expect.stringMatching(/^no /)]);
   });
 
+  it('knows that a file which is mounted by subPath stays old through a reload', async () => {
+    const volumeMounts = [{ name: 'db', mountPath: '/etc/ca.crt', subPath: 'ca.crt' }];
+    const pod = await inject({ volume: 'db' }, { containers: [container('app', { volumeMounts })] });
+    const reloaded = [bundleOf(ALL, { evidence: [fact('hook', 'new', ALL)] })];
+    expect(await outcome(pod, reloaded, { allowUnverified: true })).toMatch(/^no .*"app" mounts ca.crt by subPath/);
+    expect(await outcome(pod, reloaded, { restarted: ['app'] })).toBe('yes');
+
+    const onlyLeafChanged = bundleOf(ALL);
+    onlyLeafChanged.inventory.files[1].changedAt = '2029-01-01T00:00:00Z';
+    expect(await outcome(pod, [onlyLeafChanged])).toBe('yes');
+  });
+
   it('asks for evidence that a file which has gone is no longer used', async () => {
     const pod = await inject({ volume: 'db' }, { containers: [container('app', MOUNTS_DB)] });
     const after = (files) => {

@@ -1,12 +1,14 @@
+// Has pods read their sources again. A pod with mounted sources is also annotated, which makes the kubelet update them.
 import { REFRESH_ANNOTATION } from '../../api/refresh-mark.ts';
 import { isoTime } from '../../lib/clock.ts';
-import { type Pod, type Sidecar } from '../judge/listed-pod.ts';
+import type { Pod, Sidecar } from '../judge/listed-pod.ts';
 import type { Refresh } from '../judge/observation.ts';
 import { podPath, request, type Api } from './api-request.ts';
 import { callSidecar, unreadable, type SidecarApi } from './sidecar-client.ts';
 
 /** The kubelet updates a changed pod's volumes in about half a second. This is for pods that cannot show that it has. */
 const KUBELET_ALLOWANCE = 3000;
+const PATCH_DEADLINE = 15_000;
 
 interface Touch {
   readonly at: number;
@@ -70,8 +72,6 @@ export class Refresher {
   }
 }
 
-const DEADLINE = 15_000;
-
 export async function annotate(api: Api, pod: Pod, name: string, value: string): Promise<void> {
   await request(api, {
     method: 'PATCH',
@@ -81,6 +81,6 @@ export async function annotate(api: Api, pod: Pod, name: string, value: string):
     // With the UID, the patch fails on a new pod of the same name.
     body: { metadata: { uid: pod.uid, annotations: { [name]: value } } },
     right: '"patch" on pods',
-    deadline: DEADLINE,
+    deadline: PATCH_DEADLINE,
   });
 }

@@ -1,13 +1,8 @@
-// The two ways to a sidecar's port: the API server's pod proxy, and a port-forward where the proxy does not get through.
+// Calls a sidecar through the API server's pod proxy, or by port-forward where the proxy does not get through.
 import { isDeepStrictEqual } from 'node:util';
+import * as v from 'valibot';
 import { readStatusPages } from '../../api/status-pages.ts';
-import {
-  STATUS_SCHEMA,
-  type BundleStatus,
-  type CertificateStatus,
-  type Inventory,
-  type Status,
-} from '../../api/status-schema.ts';
+import { STATUS_SCHEMA, type CertificateStatus, type Status } from '../../api/status-schema.ts';
 import { Fault, explain } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import { isTooLarge, type Reply } from '../../lib/net/http.ts';
@@ -94,8 +89,6 @@ export class SidecarRoute {
   }
 }
 
-// Reads a sidecar's /status.
-
 const DEADLINE = 5000;
 
 export interface SidecarApi extends Api {
@@ -124,46 +117,52 @@ export async function callSidecar(
   }
 }
 
-const areTexts = (...values: unknown[]): boolean => values.every((value) => typeof value === 'string');
+const Texts = v.array(v.string());
+const Findings = v.optional(v.array(v.object({ reason: v.string(), message: v.string() })));
+const Certificates = v.array(
+  v.object({
+    subject: v.string(),
+    issuer: v.string(),
+    serial: v.string(),
+    notAfter: v.string(),
+    fingerprint: v.string(),
+  }),
+);
 
-const isListOf = <Item>(list: readonly Item[] | undefined, isValid: (item: Item) => boolean): boolean =>
-  Array.isArray(list) && list.every((item: Item) => item && isValid(item));
+const InventoryShape = v.object({
+  files: v.array(v.object({ name: v.string(), changedAt: v.string(), fingerprints: Texts })),
+  cas: Certificates,
+  leaves: v.array(v.object({ file: v.string(), chain: Certificates })),
+});
 
-const areFindings = (list: Status['problems']): boolean =>
-  isListOf(list ?? [], ({ reason, message }) => areTexts(reason, message));
+const BundleShape = v.object({
+  name: v.string(),
+  stage: v.string(),
+  required: v.boolean(),
+  taken: v.boolean(),
+  settled: v.boolean(),
+  error: v.nullish(v.string()),
+  held: v.optional(v.object({ set: v.string() })),
+  conditions: Findings,
+  warnings: Findings,
+  files: Texts,
+  notifications: v.array(v.object({ notifier: v.string() })),
+  sources: v.array(v.object({ reference: v.string() })),
+  certificates: Certificates,
+  evidence: v.optional(v.array(v.object({ kind: v.string(), result: v.string(), detail: v.string(), files: Texts }))),
+  inventory: v.optional(InventoryShape),
+});
 
-const areCertificates = (list: readonly CertificateStatus[]): boolean =>
-  isListOf(list, (one) => areTexts(one.subject, one.issuer, one.serial, one.notAfter, one.fingerprint));
+/** What the report relies on. Anything may hold the port, and one pod's answer must not spoil the report on the others. */
+const StatusShape = v.object({
+  schema: v.literal(STATUS_SCHEMA),
+  version: v.optional(v.string()),
+  continue: v.optional(v.string()),
+  problems: Findings,
+  bundles: v.array(BundleShape),
+});
 
-const isInventory = ({ files, cas, leaves }: Inventory): boolean =>
-  isListOf(
-    files,
-    ({ name, changedAt, fingerprints }) => areTexts(name, changedAt) && isListOf(fingerprints, areTexts),
-  ) &&
-  areCertificates(cas) &&
-  isListOf(leaves, ({ file, chain }) => areTexts(file) && areCertificates(chain));
-
-const isBundle = (bundle: BundleStatus): boolean =>
-  areTexts(bundle.name, bundle.stage, bundle.error ?? '', bundle.held?.set ?? '') &&
-  [bundle.required, bundle.taken, bundle.settled].every((flag) => typeof flag === 'boolean') &&
-  areFindings(bundle.conditions) &&
-  areFindings(bundle.warnings) &&
-  isListOf(bundle.files, areTexts) &&
-  isListOf(bundle.notifications, ({ notifier }) => areTexts(notifier)) &&
-  isListOf(bundle.sources, ({ reference }) => areTexts(reference)) &&
-  areCertificates(bundle.certificates) &&
-  isListOf(
-    bundle.evidence ?? [],
-    (one) => areTexts(one.kind, one.result, one.detail) && isListOf(one.files, areTexts),
-  ) &&
-  (bundle.inventory === undefined || (bundle.inventory !== null && isInventory(bundle.inventory)));
-
-/** Anything may hold the port, and one pod's answer must not spoil the report on the others. */
-const isStatus = (status: Status): boolean =>
-  status.schema === STATUS_SCHEMA &&
-  areTexts(status.continue ?? '', status.version ?? '', status.config?.error ?? '') &&
-  areFindings(status.problems) &&
-  isListOf(status.bundles, isBundle);
+const isStatus = (reply: object): reply is Status => v.is(StatusShape, reply);
 
 /** One for all clusters, since it bounds the memory of the whole run. */
 export class StatusReader {
@@ -174,7 +173,7 @@ export class StatusReader {
   }
 
   async #readPage(api: SidecarApi, address: PodPort, next: string): Promise<Status> {
-    const status = (await callSidecar(api, address, 'status', { continue: next })) as Status;
+    const status = await callSidecar(api, address, 'status', { continue: next });
     if (!isStatus(status)) throw unreadable(address.port);
     for (const { certificates, inventory } of status.bundles) {
       this.#share(certificates as CertificateStatus[]);

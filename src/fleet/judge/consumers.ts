@@ -2,7 +2,8 @@
 //
 // The sidecar reports what it has seen of ports and reloads, and the pod says which containers there are and when they
 // started. Each fact speaks for one container. Being signalled is no evidence, and neither is good health.
-import type { Evidence } from '../../api/status-schema.ts';
+import { posix } from 'node:path';
+import type { BundleStatus, Evidence } from '../../api/status-schema.ts';
 import { VARIABLES_FILE, WATCHED_FILE } from '../../config/variables.ts';
 import { quote } from '../../lib/errors.ts';
 import {
@@ -16,6 +17,7 @@ import {
   type Answer,
   type FileChoice,
   type Finding,
+  type Objection,
 } from './answer.ts';
 import { filesOf } from './bundle-contents.ts';
 import type { Container, DeclaredBundle } from './listed-pod.ts';
@@ -68,12 +70,26 @@ function changesIn({ bundle }: SeenBundle, choice: FileChoice): Change[] {
 const declaredBundle = ({ sidecar: { bundles }, bundle }: SeenBundle): DeclaredBundle | undefined =>
   bundles.find(({ name }) => name === bundle.name) ?? bundles.find(({ name }) => name === undefined);
 
+/** The files that it mounts one by one. The kubelet never updates such a mount while the container runs. */
+function pinnedFiles({ subPaths }: Container, { name, files }: BundleStatus): string[] {
+  // A bundle's folder may be named like one of its files.
+  const isFolder = (path: string): boolean =>
+    posix.basename(path) === name && posix.basename(posix.dirname(path)) !== name;
+  return subPaths
+    .filter((path) => !isFolder(path))
+    .map((path) => posix.basename(path))
+    .filter((file) => files.includes(file));
+}
+
 function gets(container: Container, file: string, seen: SeenBundle): boolean {
   const { pod, sidecar } = seen;
   if (file === WATCHED_FILE) return pod.directUses.some((use) => use.container === container.name && use.isWatched);
   const volumes = file === VARIABLES_FILE ? container.fedFrom : container.volumes;
   if (sidecar.volume === undefined)
     return container.isApplication && volumes.some((volume) => sidecar.writableVolumes.includes(volume));
+  const pinned = pinnedFiles(container, seen.bundle);
+  if (pinned.length > 0 && pinned.length === container.subPaths.length && !isForVariables(file))
+    return pinned.includes(file);
   const isConsumer = declaredBundle(seen)?.consumers.includes(container.name) ?? container.isApplication;
   return isConsumer && volumes.includes(sidecar.volume);
 }
@@ -125,15 +141,18 @@ function startedAfter(container: Container, { at }: Change, seen: SeenBundle): b
   return restartsApplication && wasSignalled && bundle.taken && container.state !== 'completed';
 }
 
-/** What shows that the consumer uses this file. Handshakes count only if every listener that may be its own agrees. */
-function proofOf({ container, copier }: Consumer, file: string, facts: readonly Fact[]): Fact | undefined {
+/**
+ * What shows that the container uses this file. Handshakes count only if every listener that may be its own agrees.
+ * A reload shows nothing if what the container reads may be an old copy.
+ */
+function proofOf(container: Container, file: string, facts: readonly Fact[], mayReadCopy: boolean): Fact | undefined {
   const relevant = facts.filter(
     ({ files, owner = container.name }) => files.includes(file) && owner === container.name,
   );
   const hasDoubtfulListener = relevant.some(({ kind, result }) => kind === 'handshake' && result !== 'new');
   return relevant.find((fact) => {
     if (fact.result !== 'new' || fact.owner === undefined) return false;
-    return fact.kind === 'handshake' ? !hasDoubtfulListener : isFromWire(fact) || !copier;
+    return fact.kind === 'handshake' ? !hasDoubtfulListener : isFromWire(fact) || !mayReadCopy;
   });
 }
 
@@ -147,6 +166,32 @@ function adviceFor({ container, copier }: Consumer, relevant: readonly Fact[]): 
   return 'Restart it, reload it with certferry/app, reload-url or reload-command, or unmount the volume if it is unused';
 }
 
+/** For changes that nothing shows the consumer to use: whether it is known not to. */
+function objectionTo(
+  consumer: Consumer,
+  unproven: readonly Change[],
+  facts: readonly Fact[],
+  seen: SeenBundle,
+): Objection {
+  const { container, copier } = consumer;
+  const name = nameContainer(container.name);
+  const old = (message: string): Objection => no(finding('OldValueInUse', message));
+  const afterStart = copier
+    ? []
+    : unproven.filter(({ at }) => Date.parse(container.startedAt ?? '') + START_PRECISION <= at);
+  if (afterStart.some(({ file }) => isForVariables(file)))
+    return old(`${name} started before its variables changed. Restart it`);
+  const pinned = afterStart.filter(({ file }) => pinnedFiles(container, seen.bundle).includes(file));
+  if (pinned.length > 0) return old(`${name} mounts ${nameFiles(pinned)} by subPath, which never updates. Restart it`);
+  if (!seen.bundle.evidence) return unknown(sidecarTooOld(seen, 'evidence that files are in use'));
+
+  const relevant = facts.filter(({ files }) => unproven.some(({ file }) => files.includes(file)));
+  const refusal = relevant.find(({ result, owner = container.name }) => result === 'old' && owner === container.name);
+  if (refusal) return old(`${name}: ${refusal.detail}`);
+  const message = `nothing shows that ${name} uses the new ${nameFiles(unproven)}. ${adviceFor(consumer, relevant)}`;
+  return unverified(finding('UseUnproven', message));
+}
+
 function answerConsumer(consumer: Consumer, facts: readonly Fact[], seen: SeenBundle): Answer[] {
   const { container, copier, changes } = consumer;
   const name = nameContainer(container.name);
@@ -156,26 +201,16 @@ function answerConsumer(consumer: Consumer, facts: readonly Fact[], seen: SeenBu
       yes('process', `${name} started at ${container.startedAt}, after the last change to ${nameFiles(changes)}`),
     ];
 
-  if (missed.some(({ file }) => isForVariables(file)) && !copier) {
-    const latest = Math.max(...missed.map(({ at }) => at));
-    const isCertain = Date.parse(container.startedAt ?? '') + START_PRECISION <= latest;
-    if (isCertain) return [no(finding('OldValueInUse', `${name} started before its variables changed. Restart it`))];
-  }
-  if (!seen.bundle.evidence) return [unknown(sidecarTooOld(seen, 'evidence that files are in use'))];
-
   // Nothing but a new process takes new variables.
-  const proofs = missed.map(({ file }) => (isForVariables(file) ? undefined : proofOf(consumer, file, facts)));
+  const pinned = pinnedFiles(container, seen.bundle);
+  const proofs = missed.map(({ file }) =>
+    isForVariables(file) ? undefined : proofOf(container, file, facts, copier !== undefined || pinned.includes(file)),
+  );
   const unproven = missed.filter((_, index) => !proofs[index]);
-  if (unproven.length === 0)
-    return [...new Set(proofs)].flatMap((proof) =>
-      proof && proof.kind !== 'signal' ? yes(proof.kind, `${name}: ${proof.detail}`) : [],
-    );
-
-  const relevant = facts.filter(({ files }) => unproven.some(({ file }) => files.includes(file)));
-  const refusal = relevant.find(({ result, owner = container.name }) => result === 'old' && owner === container.name);
-  if (refusal) return [no(finding('OldValueInUse', `${name}: ${refusal.detail}`))];
-  const message = `nothing shows that ${name} uses the new ${nameFiles(unproven)}. ${adviceFor(consumer, relevant)}`;
-  return [unverified(finding('UseUnproven', message))];
+  if (unproven.length > 0) return [objectionTo(consumer, unproven, facts, seen)];
+  return [...new Set(proofs)].flatMap((proof) =>
+    proof && proof.kind !== 'signal' ? yes(proof.kind, `${name}: ${proof.detail}`) : [],
+  );
 }
 
 /** An answer for each consumer of those files, and for each listener that is seen to be old. */

@@ -35,6 +35,8 @@ export interface Container {
   readonly sharedVolumes: readonly string[];
   /** The volumes that it mounts. */
   readonly volumes: readonly string[];
+  /** For each of its mounts of a volume that certferry writes: the subPath, or an empty one. */
+  readonly subPaths: readonly string[];
   /** The volumes from which `fileKeyRef` gives it variables. */
   readonly fedFrom: readonly string[];
 }
@@ -152,6 +154,7 @@ function toContainer(container: PodContainer, injected: InjectedPod, { status }:
   const { name, spec, isInit, isLongRunning, user } = container;
   const statuses = isInit ? status?.initContainerStatuses : status?.containerStatuses;
   const restarts = isInit ? isLongRunning : injected.pod.restartsAlways;
+  const isOutput = (volume: string): boolean => injected.own.some((own) => own.volume === volume);
   const volumes = mountedVolumes(spec, injected.pod.spec.volumes);
   return {
     name,
@@ -163,8 +166,9 @@ function toContainer(container: PodContainer, injected: InjectedPod, { status }:
     user,
     ports: container.tcpPorts.map(({ containerPort }) => containerPort),
     volumes: volumes.map((volume) => volume.name),
+    subPaths: container.mounts.filter((mount) => isOutput(mount.name)).map(({ subPath = '' }) => subPath),
     sharedVolumes: volumes
-      .filter((volume) => isWritable(volume) && !injected.own.some((own) => own.volume === volume.name))
+      .filter((volume) => isWritable(volume) && !isOutput(volume.name))
       .map((volume) => volume.name),
     fedFrom: (spec.env ?? []).flatMap(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName ?? []),
   };

@@ -4,6 +4,7 @@
 // its name into an annotation, and makes each later edit only if that is still there. The newest run takes over, so that
 // one that was killed holds nothing up. Only while `--reissue` runs can no opposite run take over: its leaves may be on
 // their way.
+import * as v from 'valibot';
 import { Fault } from '../../lib/errors.ts';
 
 export const CLAIM_ANNOTATION = 'certferry/rotation';
@@ -16,18 +17,20 @@ export interface Claim {
   readonly isReissuing?: boolean;
 }
 
-export function parseClaim(text: string | undefined): Partial<Claim> | undefined {
-  if (text === undefined) return undefined;
-  try {
-    return { ...(JSON.parse(text) as Partial<Claim>) };
-  } catch {
-    // It is nobody's, so it is taken over.
-    return {};
-  }
+const StoredClaim = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({ run: v.string(), to: v.string(), isReissuing: v.optional(v.boolean()) }),
+);
+
+/** An annotation that does not parse is nobody's claim. */
+export function parseClaim(text: string | undefined): Claim | undefined {
+  const { success, output } = v.safeParse(StoredClaim, text);
+  return success ? output : undefined;
 }
 
 /** Throws if `own` may not replace the stored claim. `removal` is the command that removes the annotation. */
-export function checkTakeover(stored: Partial<Claim> | undefined, own: Claim, removal: string): void {
+export function checkTakeover(stored: Claim | undefined, own: Claim, removal: string): void {
   if (!stored?.isReissuing || stored.to === own.to) return;
   throw new Fault(
     'failed',
@@ -36,7 +39,7 @@ export function checkTakeover(stored: Partial<Claim> | undefined, own: Claim, re
 }
 
 /** Throws if the stored claim is no longer this run's. */
-export function checkStillOwn(stored: Partial<Claim> | undefined, own: Claim): void {
+export function checkStillOwn(stored: Claim | undefined, own: Claim): void {
   if (stored?.run === own.run) return;
   if (!stored)
     throw new Fault('failed', `another run has ended, or something has removed ${CLAIM_ANNOTATION}. This run stops`);

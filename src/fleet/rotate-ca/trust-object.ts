@@ -46,8 +46,7 @@ const refused = (message: string): Fault => new Fault('failed', message);
 /** A merge patch, or nothing if there is nothing to change. */
 type Patch = (Partial<Record<Section, Record<string, string>>> & { annotations?: object }) | undefined;
 
-const claimOn = ({ metadata }: StoredObject): Partial<Claim> | undefined =>
-  parseClaim(metadata.annotations?.[CLAIM_ANNOTATION]);
+const claimOn = ({ metadata }: StoredObject): Claim | undefined => parseClaim(metadata.annotations?.[CLAIM_ANNOTATION]);
 
 const settingClaim = (claim: Claim | null): Patch => ({
   annotations: { [CLAIM_ANNOTATION]: claim && JSON.stringify(claim) },

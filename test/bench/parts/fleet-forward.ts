@@ -84,7 +84,9 @@ export default async function fleetForward({ quick }) {
     async function timed(does) {
       firewall.does = does;
       const started = now();
-      await output(NODE, [PROGRAM, 'fleet', '--wait', '--timeout', '0s'], { env: { KUBECONFIG } });
+      // Without --wait, since a sidecar that answers for fifty pods would hold back their refreshes.
+      const table = await output(NODE, [PROGRAM, 'fleet'], { env: { KUBECONFIG } });
+      if (!new RegExp(` ${PODS} +${PODS} `).test(table)) throw new Error(table);
       return now() - started;
     }
 
