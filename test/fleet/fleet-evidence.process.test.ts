@@ -129,7 +129,7 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     const root = newCa();
     const middle = newCa('middle', { issuer: root });
     const leaf = issue({ issuer: middle });
-    const sidecar = await holding({ ...chained(leaf, middle), 'ca.crt': root.cert });
+    const sidecar = await holding(chained(leaf, middle));
     await addPod('a', 0, { spec: { containers: [APP, sidecarContainer(sidecar.port)] }, status: startedAt(0) });
     const serves = ['--serves', file('leaf.crt', leaf.cert)];
     expect(await codes(...serves)).toEqual({ a: 'UseUnproven' });
@@ -142,10 +142,14 @@ needs('kube-apiserver', 'openssl')('fleet', () => {
     await setStatus('a', startedAt(Date.now() + 600_000));
     expect(await codes(...serves, '--strict')).toEqual({ a: null });
 
-    sidecar.source.set(tlsFields(leaf, root));
+    // With no CAs in the pod, nothing holds this change back.
+    sidecar.source.set(tlsFields(leaf));
     await expect.poll(() => sidecar.warnings()).toContain('IntermediatesLost');
     await sidecar.settled();
-    expect([(await report(...serves)).taken, (await report(...serves, '--strict')).taken]).toEqual([true, false]);
+    expect([await codes(...serves), await codes(...serves, '--strict')]).toEqual([
+      { a: null },
+      { a: 'ChainIncomplete' },
+    ]);
     expect(await codes('--issued-by', file('root.crt', root.cert))).toEqual({ a: 'ChainIncomplete' });
   });
 

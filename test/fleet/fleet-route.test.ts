@@ -1,12 +1,11 @@
 // What a firewall costs an operator who may not port-forward.
+import { Readable } from 'node:stream';
 import { expect, it, vi } from 'vitest';
 import { Fault } from '../../src/lib/errors.ts';
-import { request } from '../../src/fleet/collect/api-request.ts';
 import { Cluster } from '../../src/fleet/collect/cluster.ts';
 import { StatusReader } from '../../src/fleet/collect/sidecar-client.ts';
 import { queryFrom } from '../../src/fleet/fleet-query.ts';
 
-vi.mock('../../src/fleet/collect/api-request.ts', { spy: true });
 vi.mock('../../src/fleet/collect/port-forward.ts', () => ({
   requestByPortForward: () => Promise.reject(new Fault('failed', 'Ask for pods/portforward', 'PodsForbidden')),
 }));
@@ -17,20 +16,26 @@ const items = Array.from({ length: 100 }, (_, index) => ({
   status: { phase: 'Running' },
 }));
 
+/** `answer` takes a request's path, and gives the body of the reply. */
+async function clusterThat(answer) {
+  const send = async ({ path }) =>
+    Object.assign(Readable.from([Buffer.from(JSON.stringify(await answer(path)))]), { statusCode: 200, headers: {} });
+  const connect = async () => ({ namespace: 'shop', send, close() {} });
+  const clock = { after: () => () => {}, elapsed: () => 0, now: () => 0 };
+  return new Cluster('test', await queryFrom({ timeout: '0s' }), { statuses: new StatusReader(), connect, clock });
+}
+
 /** Gives a function that makes one pass over the pods. The proxy never answers for those that `isDropped` picks. */
 async function clusterWhere(isDropped) {
   let timeouts;
-  vi.mocked(request).mockImplementation(async (_, { path }) => {
+  const cluster = await clusterThat(async (path) => {
     const name = /pods\/(\w+):/.exec(path)?.[1];
-    const body = name ? { schema: 1, bundles: [] } : { items };
-    if (!name || !isDropped(name)) return { body: Buffer.from(JSON.stringify(body)), date: 1 };
+    if (!name) return { items };
+    if (!isDropped(name)) return { schema: 1, bundles: [] };
     timeouts++;
     await new Promise(setImmediate);
     throw new Fault('failed', 'no answer within 5s');
   });
-  const dependencies = { statuses: new StatusReader(), connect: async () => ({ namespace: 'shop' }) };
-  const clock = { after: () => () => {}, elapsed: () => 0 };
-  const cluster = new Cluster('test', await queryFrom({ timeout: '0s' }), { ...dependencies, clock });
   return async () => {
     timeouts = 0;
     await cluster.readStatuses('everything');
@@ -57,12 +62,9 @@ it('still asks the others when only some pods give no answer', async () => {
 });
 
 it('gives up on a list of pods whose next page is the same page', async () => {
-  const page = { body: Buffer.from(JSON.stringify({ items: [], metadata: { continue: 'again' } })), date: 1 };
+  const page = { items: [], metadata: { continue: 'again' } };
   let pages = 0;
-  vi.mocked(request).mockImplementation(async () => (++pages > 100 ? Promise.reject(new Error('no end')) : page));
-  const connect = async () => ({ namespace: 'shop', close() {} });
-  const dependencies = { clock: { after: () => () => {}, elapsed: () => 0 }, connect };
-  const cluster = new Cluster('test', await queryFrom({ timeout: '0s' }), dependencies);
+  const cluster = await clusterThat(() => (++pages > 100 ? Promise.reject(new Error('no end')) : page));
   await cluster.readStatuses('everything');
   expect([pages, cluster.report.problems[0].message]).toEqual([2, expect.stringContaining('garbled')]);
 });

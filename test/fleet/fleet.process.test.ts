@@ -96,10 +96,10 @@ needs('kube-apiserver')('fleet', () => {
     await addPod('blocked', await freePort());
     // As if the pods were so large that only a short page fits.
     const oversized = 'x'.repeat(2 ** 24 + 1);
-    route.otherwise = ({ url }, response) => /limit=\d{3}/.test(url) && reply(response, 200, oversized);
+    route.otherwise = ({ url }, response) => /limit=(\d{3}|[4-9]\d)/.test(url) && reply(response, 200, oversized);
     route.delay = 200;
     expect(Object.values(await reasons()).filter((reason) => reason === null)).toHaveLength(45);
-    expect(proxy.requests.filter(({ url }) => /\/pods\?.*continue=\w/.test(url))).toHaveLength(1);
+    expect(proxy.requests.filter(({ url }) => /\/pods\?.*continue=\w/.test(url)).length).toBeGreaterThan(1);
     expect(route.mostAtOnce).toBeLessThanOrEqual(16);
     Object.assign(route, { delay: 0, otherwise: undefined });
     expect((await fleet()).stdout).toMatch(

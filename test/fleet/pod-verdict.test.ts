@@ -117,7 +117,7 @@ describe('evidence for one consumer', () => {
 
   it('knows that a file which is mounted by subPath stays old through a reload', async () => {
     const volumeMounts = [{ name: 'db', mountPath: '/etc/ca.crt', subPath: 'ca.crt' }];
-    const pod = await inject({ volume: 'db' }, { containers: [container('app', { volumeMounts })] });
+    const pod = await inject({ volume: 'db', rollout: 'self' }, { containers: [container('app', { volumeMounts })] });
     const reloaded = [bundleOf(ALL, { evidence: [fact('hook', 'new', ALL)] })];
     expect(await outcome(pod, reloaded, { allowUnverified: true })).toMatch(/^no .*"app" mounts ca.crt by subPath/);
     expect(await outcome(pod, reloaded, { restarted: ['app'] })).toBe('yes');
