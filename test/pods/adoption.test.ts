@@ -7,7 +7,7 @@ import { containersIn, injected, namesOf } from '../support/injection.ts';
 import { listingOf, reachOf, runPod } from '../support/kubelet-model.ts';
 import { installInjector } from '../support/pod-injector.ts';
 import { podScene } from '../support/pod-scene.ts';
-import { SHAPES, WORLD, reader, secret, shape } from '../support/pod-shapes.ts';
+import { SHAPES, WORLD, reader, renewedPair, secret, shape } from '../support/pod-shapes.ts';
 
 /** Prints a line for each file under /m, but for those in the folders of generations. */
 const LIST = `walk() { for path in "$1"/*; do
@@ -67,7 +67,7 @@ it('gives each shape of pod the same files as the kubelet does, which are those 
 
   // A single file changes when the signal has restarted its container, and the nested mounts outlast a swap.
   const { pod } = cases.findLast(({ title }) => title.startsWith('nested'));
-  const next = tlsFields(issue());
+  const next = renewedPair();
   const patch = JSON.stringify({ stringData: next });
   for (const name of ['pair', 'full']) await cluster.kubectl(['patch', 'secret', name, '-p', patch]);
   const paths = ['/m/outer/tls.crt', '/m/outer/a/b/tls.crt', '/m/outer/tmp/key.pem'];

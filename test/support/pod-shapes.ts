@@ -20,6 +20,9 @@ export const WORLD = {
   csi: tlsFields(leaf),
 };
 
+/** From the world's CA, since a leaf that no longer leads to the pod's CAs is held. */
+export const renewedPair = () => tlsFields(issue({ issuer: ca }));
+
 export const item = (key, path = key, mode) => ({ key, path, ...(mode && { mode }) });
 export const secret = (secretName, more) => ({ secret: { secretName, ...more } });
 export const projected = (sources, more) => ({ projected: { sources, ...more } });
