@@ -68,8 +68,6 @@ export interface Notifier {
   readonly place?: string;
   /** Names what it does, for messages. It holds nothing secret. */
   readonly target: string;
-  /** For a hook: the port that it calls. */
-  readonly port?: number;
   /** A reload may be repeated; a restart may not. */
   readonly repeatable: boolean;
   /** How long one try may take, if ten seconds are too few. */
@@ -82,8 +80,6 @@ export interface Notifier {
   hasEnded?(receipt: string): boolean;
   /** For one that tells a process: whether there is one now. */
   isRunning?(): boolean;
-  /** For one that tells a process: its ID, if there is one now. */
-  processId?(): number | undefined;
   /** For one that restarts a process: a function to poll after the delivery. */
   watchRestart?(receipt: string, swapTicks: number): () => RestartPhase;
   /** For `certferry check`. It tells the application nothing. What it throws is shown as a failure of its `kind`. */

@@ -38,7 +38,6 @@ export function httpNotifier(text: string, method: string): Notifier {
     key: `${method} ${url.href}`,
     // The user part and the query may hold a token.
     target: `${method} ${url.origin}${url.pathname}`,
-    port: address.port,
     repeatable: true,
     async deliver(_, signal) {
       const reply = await reach(send(url, { method, signal, agent: false }));

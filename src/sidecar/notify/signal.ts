@@ -148,7 +148,6 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     confirm,
     hasEnded: (receipt) => !isRunning(receipt),
     isRunning: () => findIfRunning(readProcessTable()) !== undefined,
-    processId: () => findIfRunning(readProcessTable())?.pid,
     watchRestart: (receipt, swapTicks) => watchRestart(findIfRunning, receipt, swapTicks),
     check: () => Promise.resolve().then(check),
   };
