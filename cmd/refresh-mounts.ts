@@ -4,12 +4,15 @@ import { readRefreshMountsOptions } from '../src/inject/webhook/options.ts';
 import { systemClock } from '../src/lib/clock.ts';
 import { createLogger } from '../src/lib/logger.ts';
 import { createHealthServer, listen, metricsRoute, probeRoute } from '../src/lib/server/health-server.ts';
+import { expectLongStart } from './memory.ts';
 import type { Flags } from './start.ts';
 
 export async function main(flags: Flags): Promise<number> {
   const { namespaces, healthListen, logLevel } = readRefreshMountsOptions(flags);
   const stopped = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const log = createLogger(logLevel);
+  // It begins by reading every pod that it serves.
+  await expectLongStart();
   const context = { environment: process.env, clock: systemClock, random: Math.random, log };
   const refresher = new MountRefresher(namespaces, context);
   const health = createHealthServer(

@@ -11,7 +11,8 @@ import { LIMITS } from '../../lib/limits.ts';
 import { readReply, type Reply } from '../../lib/net/http.ts';
 import type { Environment, Runtime } from '../../lib/runtime.ts';
 
-const PAGE_SIZE = 200;
+/** A page of pods is parsed at once, so this decides the peak of memory. */
+const PAGE_SIZE = 50;
 /** A watch is renewed this often, so that a connection which died in silence is noticed. */
 const WATCH_LIFETIME = 120_000;
 /** The kubelet catches up by itself within about a minute, so a longer pause would gain nothing. */
