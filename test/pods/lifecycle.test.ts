@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { issue, tlsFields } from '../support/certs.ts';
+import { issue, newCa, tlsFields } from '../support/certs.ts';
 import { RESTRICTED, nodeContainer, required, restartsOf, shellContainer } from '../support/cluster.ts';
 import { docBlock } from '../support/docs.ts';
 import { podScene } from '../support/pod-scene.ts';
@@ -11,9 +11,11 @@ const source = 'secret://web-tls';
 
 async function withSecret() {
   const place = await podScene();
-  const leaf = issue();
-  await place.cluster.putSecret('web-tls', tlsFields(leaf, leaf));
-  return { ...place, leaf };
+  const ca = newCa();
+  const leaf = issue({ issuer: ca });
+  await place.cluster.putSecret('web-tls', tlsFields(leaf, ca));
+  const renew = () => place.cluster.putSecret('web-tls', tlsFields(issue({ issuer: ca }), ca));
+  return { ...place, leaf, renew };
 }
 
 it.each(['native', 'init'])(
@@ -94,21 +96,21 @@ const peer = (settings) => ({
 });
 
 it('names runAsUser when the application has another user', async () => {
-  const { cluster, leaf } = await withSecret();
+  const { cluster, renew } = await withSecret();
   await cluster.installWorkload('app', { ...peer(), user: 4321 });
   const [pod] = await cluster.ready('app=app');
-  await cluster.putSecret('web-tls', tlsFields(issue(), leaf));
+  await renew();
   await expect.poll(() => cluster.logs(pod, 'certferry')).toMatch(/user 65532 may not signal .* runAsUser/);
   await expect(cluster.exec(pod, 'certferry', 'certferry', 'check')).rejects.toThrow(/fail +tls +signal .* runAsUser/);
 });
 
 it('restarts the application once, not for ever, when VERIFY_ADDRESS is wrong', async () => {
-  const { cluster, leaf } = await withSecret();
+  const { cluster, renew } = await withSecret();
   // The sidecar's own port answers, but never with the leaf.
   await cluster.installWorkload('app', peer({ signal: 'SIGTERM', splay: '0s', verifyAddress: '127.0.0.1:9753' }));
   const [pod] = await cluster.ready('app=app');
   const restarts = async () => restartsOf(await cluster.get('pod', pod.metadata.name));
-  await cluster.putSecret('web-tls', tlsFields(issue(), leaf));
+  await renew();
   await expect.poll(restarts).toEqual([0, 1]);
   // A reload would have been repeated at least twice in this time.
   await sleep(25_000);

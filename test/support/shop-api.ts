@@ -30,6 +30,8 @@ function deploymentOf(annotations, { replicas = 1, held, ...container }) {
   const labels = { app: 'shop-api' };
   const readinessProbe = { httpGet: { path: '/', port: 8080 }, periodSeconds: 1, timeoutSeconds: 5 };
   const spec = {
+    // A rollout needs a Role, which the default account does not get.
+    serviceAccountName: annotations['certferry/rollout'] && 'shop-api',
     initContainers: held ? [program('wait', { args: ['wait'] })] : [],
     containers: [program('shop-api', { readinessProbe, ...container })],
     volumes: [{ name: 'program', configMap: { name: 'shop-api', defaultMode: 0o555 } }],
@@ -52,6 +54,7 @@ export async function shopApiScene() {
   const { stage, cluster, fleet } = place;
   const binary = stage.path('shop-api');
   await output('cc', ['-static', '-Os', '-s', '-o', binary, join(ROOT, 'test/pods/shop-api.c')]);
+  await cluster.kubectl(['create', 'serviceaccount', 'shop-api']);
   await cluster.kubectl(['create', 'configmap', 'shop-api', `--from-file=${binary}`]);
 
   const pods = () => cluster.pods(SELECTOR);
