@@ -73,6 +73,8 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
     nginx('restarted', { ...annotations, 'certferry/signal': 'SIGTERM', 'certferry/splay': '0s' }),
     nginx('rolled', { 'certferry/volume': 'tls', 'certferry/rollout': 'self', 'certferry/trial': `${TRIAL}s` }, probe),
   ];
+  workloads.at(-1).spec.template.spec.serviceAccountName = 'rolled';
+  await cluster.kubectl(['create', 'serviceaccount', 'rolled']);
   await deploy(...workloads, nginxConfig);
   const [[web], [restarted], [rolled]] = await Promise.all(
     workloads.map(({ metadata }) => cluster.ready(`app=${metadata.name}`)),
@@ -168,7 +170,7 @@ it("keeps a client's new leaf out until nginx trusts its CA, and no request fail
   const calls = cluster.follow(pod, 'caller');
   await expect.poll(() => calls.lines[0]).toEqual({ serial: old.serial });
 
-  await cluster.putSecret('caller', tlsFields(next, oldCa));
+  await cluster.putSecret('caller', { ...tlsFields(next), 'ca.crt': oldCa.cert + nextCa.cert });
   await expect.poll(() => reasonsOf(pod)).toMatchObject({ Cleared: 'UpstreamRefused', Written: 'SetHeld' });
   expect((await bundleOf(pod)).error).toContain(`${host}:8443: it answers 400`);
   const made = calls.lines.length;

@@ -10,6 +10,15 @@ const STYLES = ['reload', 'reload', 'confirming', 'restart', 'restart', 'command
 const LAST = 'third';
 const DRAWN = Object.keys(SETS).filter((name) => name !== LAST);
 const PAUSES = [0, 20, 300, 1200, 3000, 7000, 7000, 24_000];
+// Last events, each with the pause after it. They lead to the hardest states, which chance alone seldom reaches.
+const ENDINGS = [
+  {},
+  {},
+  { finishRotation: 0 },
+  { mend: 7000, storeEarly: 40_000, finishRotation: 0 },
+  { mend: 7000, goodChange: 1200, blip: 0 },
+  { badChangeInOutage: 24_000 },
+];
 // Longer than the spacing of swaps and the sample before one, and than the volume's longest back-off.
 const REACTION = 3000;
 const DISK_BACK_OFF = 16_000;
@@ -240,14 +249,7 @@ class TrialHistory {
       if (random() < 0.85) this.#startCertferry();
       await this.#happen(random.pick(Object.keys(this.#events())), random.pick(PAUSES));
     }
-    // The states from which it is hardest to recover are rare by chance.
-    const [ending, pause] = random.pick([
-      ['refresh', 0],
-      ['refresh', 0],
-      ['finishRotation', 0],
-      ['badChangeInOutage', 24_000],
-    ]);
-    await this.#happen(ending, pause);
+    for (const [name, pause] of Object.entries(random.pick(ENDINGS))) await this.#happen(name, pause);
     await this.#recover();
     await this.#converge();
   }
