@@ -6,7 +6,14 @@ import type { Address } from '../../config/spec.ts';
 import { Fault, codeOf, explain } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { NoTlsOffered, PREAMBLES, protocolOfGreeting } from './preambles.ts';
-import { HandshakeFault, type KeyPair, type KeyType, type Probe, type Question, type Reaction } from './tls-probe.ts';
+import {
+  HandshakeFault,
+  type KeyPair,
+  type KeyType,
+  type Probe,
+  type Question,
+  type Reaction,
+} from './tls-question.ts';
 import { withSocket } from './with-socket.ts';
 
 /** A server that has several leaves presents one whose key can sign as the client allows. */

@@ -1,5 +1,5 @@
 import type { Address } from '../../config/spec.ts';
-import type { KeyPair, Probe, Question } from '../../lib/net/tls-probe.ts';
+import type { KeyPair, Probe, Question } from '../../lib/net/tls-question.ts';
 import type { AskHealth } from './health-url.ts';
 import type { PodNetwork } from './sockets.ts';
 

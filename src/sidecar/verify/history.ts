@@ -3,7 +3,8 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { isBug } from '../../lib/errors.ts';
-import { keyTypeOf, serverNamesFor, type KeyType } from '../../lib/net/tls-probe.ts';
+import { keyTypeOf, serverNamesFor } from '../../lib/net/tls-probe.ts';
+import type { KeyType } from '../../lib/net/tls-question.ts';
 import { subjectBytes } from '../../pki/extensions.ts';
 import { dnsNamesOf } from '../../pki/names.ts';
 import type { Leaf, SetContents } from '../bundle/plan-types.ts';

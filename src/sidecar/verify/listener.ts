@@ -11,9 +11,8 @@ import {
   usualProtocolOf,
   type Answer,
   type Exploration,
-  type KeyPair,
-  type Question,
 } from '../../lib/net/tls-probe.ts';
+import type { KeyPair, Question } from '../../lib/net/tls-question.ts';
 import type { VerifyDependencies } from './dependencies.ts';
 
 /** How often in a row a port may be tried and turn out not to be TLS. After that it is never tried again. */

@@ -1,6 +1,6 @@
 // What a port is asked, and how often, with a clock and ports that the test controls.
 import { describe, expect, it } from 'vitest';
-import { HandshakeFault } from '../../../src/lib/net/tls-probe.ts';
+import { HandshakeFault } from '../../../src/lib/net/tls-question.ts';
 import { MOST_FAILED_EXPLORATIONS } from '../../../src/sidecar/verify/listener.ts';
 import { PodListeners } from '../../../src/sidecar/verify/pod-listeners.ts';
 import { containerInMounts, listeningIn, withoutMesh } from '../../../src/sidecar/verify/sockets.ts';
