@@ -34,7 +34,7 @@ interface Handshake {
   readonly received: Buffer;
 }
 
-function contextFor({ keyType }: Question, own?: KeyPair, maxVersion?: tls.SecureVersion): tls.SecureContext {
+function newContext(keyType?: KeyType, own?: KeyPair, maxVersion?: tls.SecureVersion): tls.SecureContext {
   // Trust does not matter, since the leaf is compared byte for byte. With no `ca`, Node would load its public roots.
   const options = { ca: [], maxVersion, sigalgs: keyType && SIGNATURES[keyType] };
   try {
@@ -43,6 +43,18 @@ function contextFor({ keyType }: Question, own?: KeyPair, maxVersion?: tls.Secur
     // A key that this OpenSSL will not use is no reason not to look at the server.
     return tls.createSecureContext(options);
   }
+}
+
+// OpenSSL's contexts are large, and are freed only when garbage is next collected. So each is made once for a pair.
+const contexts = new WeakMap<object, Map<string, tls.SecureContext>>();
+const NO_PAIR = {};
+
+function contextFor({ keyType }: Question, own?: KeyPair, maxVersion?: tls.SecureVersion): tls.SecureContext {
+  const ofPair = contexts.get(own ?? NO_PAIR) ?? new Map<string, tls.SecureContext>();
+  const key = `${keyType} ${maxVersion}`;
+  const context = ofPair.get(key) ?? newContext(keyType, own, maxVersion);
+  contexts.set(own ?? NO_PAIR, ofPair.set(key, context));
+  return context;
 }
 
 /** Node takes a socket over when it starts TLS. Through this stream, what the server sends can still be seen. */
