@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { readAnnotations } from '../../src/inject/annotations.ts';
+import { readAnnotations } from '../../src/config/read-annotations.ts';
+import { writeConfig } from '../../src/config/sidecar-config.ts';
 import { ROOT } from './build.ts';
 
 /** The first code block of that language under a heading, so that tests run what the docs say. */
@@ -13,6 +14,6 @@ export function docBlock(page, heading, language = 'yaml') {
 export const recipe = (heading) => parse(docBlock('tasks/recipes.md', heading));
 
 /** The sidecar's settings that these annotations give, by their keys. */
-export const settingsIn = (annotations) => readAnnotations(annotations).settings;
+export const settingsIn = (annotations) => writeConfig(readAnnotations(annotations).written);
 
 export const recipeBundles = (heading) => parse(settingsIn(recipe(heading)).bundles);
