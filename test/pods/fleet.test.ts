@@ -110,7 +110,11 @@ it('does not let one hostNetwork pod answer for another', async () => {
       spec: { hostNetwork: true, containers: [sidecar], volumes, ...placement },
     });
   await add('first');
-  expect(await fleet('--wait', '--timeout', '2m')).toMatchObject({ code: 0 });
+  // This volume is written by hand, so nothing in it shows that the kubelet has updated it.
+  expect(await fleet('--wait', '--timeout', '2m', '--allow-unverified')).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^first +unverified [^]*warning: first: MountUnconfirmed/m),
+  });
   await add('second', { nodeName: (await cluster.get('pod', 'first')).spec.nodeName });
   await expect.poll(() => codesOf(fleet('--json'))).toEqual({ first: null, second: 'WrongPodAnswered' });
 });
@@ -140,7 +144,7 @@ it('names the one pod that ignores its reload, and passes once it has reloaded',
     1,
     `certferry: 1 of 3 pods are behind: ${deaf.metadata.name}`,
   ]);
-  expect(stdout).toMatch(/deaf\S+ +behind +notified .* the container "app": port 8443 presents/);
+  expect(stdout).toMatch(/deaf\S+ +behind +notified .* the container "app": .*:8443 .* presents another certificate/);
 
   await cluster.exec(deaf, 'app', '/nodejs/bin/node', '-e', "fs.writeFileSync('/tmp/listen', '')");
   expect(await wait(...serves)).toMatchObject({ code: 0 });

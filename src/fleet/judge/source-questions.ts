@@ -65,7 +65,9 @@ function checkRecreated(object: KubernetesOrigin, source: SourceStatus, seen: Se
 /** Whether the sidecar has read what the object held when this run began. `isAsked` means that `--uses` names it. */
 export function answerMounted(source: SourceStatus, seen: SeenBundle, isAsked = false): Answer {
   const unconfirmed = 'it has what the kubelet last mounted, which may not be the newest';
-  if (!seen.refresh?.touch) return unknown(finding('MountUnconfirmed', `${unconfirmed}. To confirm it, add --wait`));
+  if (!seen.refresh) return unknown(finding('MountUnconfirmed', `${unconfirmed}. To confirm it, add --wait`));
+  if (!seen.refresh.touch)
+    return unknown(finding('MountUnconfirmed', unconfirmed), { action: 'refresh', touchesPod: true });
   if (isWaitingForKubelet(source, seen))
     return unknown(finding('AwaitingKubelet', 'the kubelet is updating its mounted Secret'));
   const objects = mountOf(source, seen)?.objects ?? [];
