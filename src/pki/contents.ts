@@ -199,13 +199,15 @@ async function describeLeaf(
   ];
   // A file with this key and another leaf belongs to that leaf.
   const keyFiles = openKeyFiles.filter((file) => holders.includes(file) || file.leaves.length === 0);
+  // One that has a stray certificate beside the key holds more than this leaf.
+  const ownKeyFiles = keyFiles.filter(({ keylessLeaf }) => !keylessLeaf);
   const pemKeyFiles = keyFiles.filter(({ isPem }) => isPem);
   const keyFile = pemKeyFiles.find((file) => !holdsCertificate(file)) ?? pemKeyFiles[0];
   return {
     certificate,
     chain: orderChain(certificate, others),
     holders,
-    files: [...new Set([...holders, ...keyFiles, ...lockedKeyFiles].map(({ name }) => name))],
+    files: [...new Set([...holders, ...ownKeyFiles, ...lockedKeyFiles].map(({ name }) => name))],
     certFile: best?.isPem ? best.name : undefined,
     keyFile: keyFile?.name,
     key: keyFile?.material.keys.find((key) => keys.includes(key)) ?? keys[0],

@@ -73,9 +73,11 @@ const UPDATED_APART = 'If they are updated one after the other, the pair is take
 
 /** The files in which an application would look for the certificate of this file's key. */
 function certificateFilesFor(keyFile: PairedFile, files: readonly PairedFile[]): PairedFile[] {
-  if (holdsCertificate(keyFile)) return [keyFile];
   const namesakes = files.filter((file) => file.stem === keyFile.stem && holdsCertificate(file));
   const withoutKeys = namesakes.filter((file) => !holdsKey(file));
+  // From a file such as tls.key an application takes only the key, whatever else is in it.
+  const isReadForKey = withoutKeys.length > 0 && wordsOf(keyFile.name).some((word) => word.endsWith('key'));
+  if (holdsCertificate(keyFile) && !isReadForKey) return [keyFile];
   return withoutKeys.length > 0 ? withoutKeys : namesakes;
 }
 

@@ -184,6 +184,14 @@ it.each([
   expect(volume.contents.cas().map(({ subject }) => subject)).toEqual(['CN=root']);
 });
 
+it('takes only the key from a tls.key with an old certificate in it, and does not count that file as the leaf', async () => {
+  const volume = adopted();
+  const a = { 'tls.crt': server.cert, 'tls.key': server.key + renewed.cert };
+  expect(await volume.plan({ a })).toMatchObject({ files: a, warnings: [] });
+  expect(leavesOf(volume)).toEqual([[server.serial, ['tls.crt']]]);
+  expect((await volume.plan({ a: { ...a, 'tls.key': renewed.key + renewed.cert } })).reason).toBe('KeyMismatch');
+});
+
 it('knows a leaf that signs itself and calls itself a CA, as openssl req -x509 makes it', async () => {
   const own = newCa('web');
   expect((await adopted().plan({ a: { 'cert.pem': own.cert, 'key.pem': strayKey } })).reason).toBe('KeyMismatch');
