@@ -5,6 +5,7 @@ import type { BundleSettings } from '../../config/spec.ts';
 import { RESTART_SIGNALS } from '../../config/variables.ts';
 import type { Finding } from '../../lib/data.ts';
 import { Fault, codeOf, explain } from '../../lib/errors.ts';
+import { HandshakeFault } from '../../lib/net/tls-question.ts';
 import {
   UNNEEDED,
   deliveryWith,
@@ -57,7 +58,6 @@ async function wouldEndKnownServer(spec: BundleSettings, deadline: AbortSignal):
   const row = rowOf(spec.app);
   if (!row?.signalNeedsTls || row.signal !== spec.signal) return false;
   const { probeTls } = await import('../../lib/net/tls-handshake.ts');
-  const { HandshakeFault } = await import('../../lib/net/tls-probe.ts');
   try {
     await probeTls(serverAddressOf(spec), { protocol: 'tls' }, deadline);
     return false;
