@@ -20,6 +20,8 @@ import type { PodListeners } from './pod-listeners.ts';
 const SEARCH_SPACING = 5000;
 /** How long a quick survey waits for a port that is still being explored. */
 const QUICK_WAIT = 500;
+/** How long one listener is asked before the next is asked beside it. */
+const TURN = 50;
 
 interface AtListener {
   readonly label: string;
@@ -140,12 +142,10 @@ export class Surveyor {
     const leaves = contents.leaves();
     const wanted = this.#wanted(leaves, contents);
 
-    const findings = await Promise.all(
-      listeners.map((listener) => {
-        const asked = this.#askForLeaves(listener, wanted);
-        return isQuick && this.#maySkip(listener) ? this.#unlessSlow(asked) : asked;
-      }),
-    );
+    const findings = await this.#inTurn(listeners, (listener) => {
+      const asked = this.#askForLeaves(listener, wanted);
+      return isQuick && this.#maySkip(listener) ? this.#within(QUICK_WAIT, asked).then((found) => found ?? []) : asked;
+    });
     const sightings = findings.flat().map(({ listener, ...finding }) => ({
       ...finding,
       label: listener.label,
@@ -153,7 +153,7 @@ export class Surveyor {
       files: finding.leaf.files.filter((file) => finding.result !== 'new' || !this.#hasChangedCas(contents, file)),
       belongsToApplication: this.#belongsToApplication(listener, listeners, container),
     }));
-    const caLists = isQuick ? [] : await Promise.all(listeners.map((one) => this.#askForCas(one, contents)));
+    const caLists = isQuick ? [] : await this.#inTurn(listeners, (one) => this.#askForCas(one, contents));
 
     const mayHide = (listener: Listener): boolean => listener.state === 'tls';
     const isUnseen = (leaf: Leaf): boolean => !sightings.some((sighting) => sighting.leaf === leaf);
@@ -185,11 +185,21 @@ export class Surveyor {
     return !listener.isRequired && !isUsualPort && !this.isServedAt(listener);
   }
 
-  /** The listener goes on being explored, and the next survey has the benefit. */
-  async #unlessSlow(findings: Promise<Finding[]>): Promise<Finding[]> {
+  /** Nothing if the work takes longer. It goes on, and the next survey has the benefit. */
+  #within<T>(time: number, work: Promise<T>): Promise<T | void> {
     const done = new AbortController();
-    const timeUp = sleep(this.#context.clock, QUICK_WAIT, done.signal).then(() => []);
-    return Promise.race([findings, timeUp]).finally(() => done.abort());
+    return Promise.race([work, sleep(this.#context.clock, time, done.signal)]).finally(() => done.abort());
+  }
+
+  /** Handshakes at the same time need memory that the process then keeps. Only a slow listener is not waited for. */
+  async #inTurn<T>(listeners: readonly Listener[], ask: (listener: Listener) => Promise<T>): Promise<T[]> {
+    const answers: Promise<T>[] = [];
+    for (const listener of listeners) {
+      const previous = answers.at(-1);
+      if (previous) await this.#within(TURN, previous);
+      answers.push(ask(listener));
+    }
+    return Promise.all(answers);
   }
 
   async #askForLeaves(listener: Listener, wanted: readonly WantedLeaf[]): Promise<Finding[]> {
