@@ -6,8 +6,6 @@ import { Fault, codeOf } from '../errors.ts';
 import type { Protocol } from './preambles.ts';
 import { HandshakeFault, KEY_TYPES, type KeyType, type Question, type Reaction } from './tls-question.ts';
 
-export { HandshakeFault };
-
 export const HANDSHAKE_DEADLINE = 5000;
 const MOST_NAMES = 100;
 
