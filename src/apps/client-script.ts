@@ -7,6 +7,8 @@ import { CERT_FILE, KEY_FILE } from '../lib/data.ts';
 /** How a script ends. Of the four failures to log in, a higher code means that the client got further. */
 export const EXIT = {
   refused: 65,
+  /** The server has reloaded, but its CAs are in a copy that something made when it started. */
+  reloadedCopy: 66,
   notUp: 69,
   unexplained: 70,
   handshakeFailed: 75,
@@ -24,8 +26,9 @@ export interface ClientDefinition {
   readonly request: string;
   /**
    * Shell code that does $RELOAD_STEP once, as $user with $password, and presents $cert and $key if they are set.
-   * It runs in a subshell, and ends with 0 or a code of `EXIT`. It does not check the server's certificate: the old one
-   * may have expired, or come from a CA that has just been dropped.
+   * It runs in a subshell, and ends with 0 or a code of `EXIT`. After a reload it prints a line `ca=PATH` for each place
+   * from which the server reads CAs. It does not check the server's certificate: the old one may have expired, or come
+   * from a CA that has just been dropped.
    */
   readonly attempt: string;
   /** The container's variables that may name the user, of which the last wins. Each may instead name a file, with _FILE after it. */
@@ -65,15 +68,26 @@ const EACH_VALUE = `each_value() {
   done
 }`;
 
+/** A mounted file leads into a folder whose name starts with two dots, both in certferry's volume and in the kubelet's. */
+const ARE_MOUNTED = `are_mounted() {
+  while read -r line; do
+    case $line in ca=?*) path=\${line#ca=} ;; *) continue ;; esac
+    case $(readlink -f "$path") in */..*) ;; *) [ -e "$path/..data" ] || return 1 ;; esac
+  done
+}`;
+
 /** `try PASSWORD` ends the script unless another login may help. It passes over what has failed already. */
 const TRY = `tried= cause=${EXIT.handshakeFailed}
 try() {
   case $tried in *"[$cert $key]"* | *"[$cert $key $user $1]"*) return ;; esac
   tried="$tried[$cert $key $user $1]" password=$1
-  (attempt)
+  printed=$(attempt)
   code=$?
   case $code in
-    0) case $cert in '' | /dev/fd/*) ;; *) printf '%s\\n' "$cert" "$key" >"\${RELOAD_PAIR_NOTE:-/dev/null}" ;; esac; exit 0 ;;
+    0)
+      case $cert in '' | /dev/fd/*) ;; *) printf '%s\\n' "$cert" "$key" >"\${RELOAD_PAIR_NOTE:-/dev/null}" ;; esac
+      printf '%s\\n' "$printed" | are_mounted || exit ${EXIT.reloadedCopy}
+      exit 0 ;;
     ${EXIT.handshakeFailed}) tried="$tried[$cert $key]" ;;
     ${EXIT.notAdmitted} | ${EXIT.wrongPassword} | ${EXIT.notAllowed}) [ $code -lt $cause ] || cause=$code ;;
     *) exit $code ;;
@@ -108,6 +122,7 @@ attempt() {
 ${attempt}
 }
 ${EACH_VALUE}
+${ARE_MOUNTED}
 ${TRY}
 named_user=
 name_user() { named_user=$1; }

@@ -15,10 +15,10 @@ case $reply in tls-cert-file?*)
   [ "$RELOAD_STEP" != check ] || exit 0
   path=\${reply#tls-cert-file?}
   case $path in /*) same=/.$path ;; *) same=./$path ;; esac
-  reply=$(printf 'CONFIG SET tls-cert-file "%s"\\n' "$same" "$path" | "$@" 2>&1)
+  reply=$({ printf 'CONFIG SET tls-cert-file "%s"\\n' "$same" "$path"; echo 'CONFIG GET tls-ca-cert-*'; } | "$@" 2>&1)
 esac
 case $reply in
-  OK?OK) exit 0 ;;
+  OK?OK?*) printf '%s\\n' "\${reply#OK?OK?}" | while read -r _ && read -r path; do echo "ca=$path"; done; exit 0 ;;
   *'TLS configuration'*) exit ${EXIT.refused} ;;
   *'Connection refused'* | LOADING* | BUSY*) exit ${EXIT.notUp} ;;
   *NOAUTH* | *WRONGPASS* | *'AUTH failed'*) exit ${EXIT.wrongPassword} ;;
@@ -49,11 +49,11 @@ interface MysqlDialect {
 }
 
 export function mysqlClient({ program, tlsFlags, request, refusal, users, passwords }: MysqlDialect): Client {
-  const attempt = `statement='${request}'
+  const attempt = `statement="${request}; SELECT CONCAT('ca=', IFNULL(@@ssl_ca, ''))"
 [ "$RELOAD_STEP" != check ] || statement='DO 0'
 export MYSQL_PWD="$password"
 set -- ${program} --no-defaults --protocol=tcp -h "$RELOAD_HOST" -P "$RELOAD_PORT" -u "$user" ${tlsFlags}
-reply=$("$@" -e "$statement" 2>&1) && exit 0
+reply=$("$@" -NB -e "$statement" 2>&1) && echo "$reply" && exit 0
 case $reply in
   ${refusal}) exit ${EXIT.refused} ;;
   *'ERROR 1130'*) exit ${EXIT.notAdmitted} ;;
@@ -114,7 +114,8 @@ case ":$own_cert:$own_key:$cas:$crls:" in *:missing:*) exit ${EXIT.refused} ;; e
 export PGHOST="$RELOAD_HOST" PGSSLMODE=require PGSSLCERT="$own_cert" PGSSLKEY="$own_key"
 for PGSSLROOTCERT in "\${cas:-/none}" \${crls:+"$crls"}; do
   case $(sql '') in *'could not read'*'certificate file'*) exit ${EXIT.refused} ;; esac
-done`;
+done
+echo "ca=$cas"`;
   return defineClient({
     program: 'psql',
     request: 'pg_reload_conf()',
@@ -146,7 +147,11 @@ try {
 }
 try {
   if (password) admin.auth(user, password);
-  admin.adminCommand(step === "check" ? { getCmdLineOpts: 1 } : { rotateCertificates: 1 });
+  const { parsed } = admin.adminCommand({ getCmdLineOpts: 1 });
+  if (step !== "check") {
+    admin.adminCommand({ rotateCertificates: 1 });
+    print("ca=" + (parsed.net?.tls?.CAFile ?? ""));
+  }
 } catch ({ codeName }) {
   if (codeName === "AuthenticationFailed") quit(${EXIT.wrongPassword});
   if (codeName === "Unauthorized") quit(password ? ${EXIT.notAllowed} : ${EXIT.wrongPassword});

@@ -1,4 +1,5 @@
 // All that the companion of `reload-in` runs. It needs sh and mkfifo, and sleeps in a read of a pipe.
+import { EXIT } from './client-script.ts';
 
 export const PIPES = { run: 'run', done: 'done' } as const;
 
@@ -32,7 +33,7 @@ while read -r ticket RELOAD_STEP <&3; do
     { read -r RELOAD_CERT; read -r RELOAD_KEY; } <"$RELOAD_PAIR_NOTE"
     : >"$RELOAD_PAIR_NOTE"
     if has_pair; then exec 7<"$RELOAD_CERT" 8<"$RELOAD_KEY"; fi
-  elif [ $code = 0 ] && [ "$RELOAD_STEP" = reload ]; then
+  elif [ "$RELOAD_STEP" = reload ] && { [ $code = 0 ] || [ $code = ${EXIT.reloadedCopy} ]; }; then
     exec 7<&5 8<&6
   fi
   echo "$ticket $RELOAD_STEP $code" >&4

@@ -71,6 +71,21 @@ describeServer('redis', () => {
     await expectRenewal(scene);
   });
 
+  it('confirms nothing about CAs that the server reads from a copy', async () => {
+    const fields = renewal();
+    const scene = await serverScene('redis', fields, { trial: '1s' });
+    const copy = scene.place.write('joined.pem', ca.cert + newCa('partner').cert);
+    await scene.launch([...(await scene.argumentsToStart()), '--tls-ca-cert-file', copy], client);
+    scene.companion();
+    const sidecar = await scene.sidecar();
+    await sidecar.settled();
+    scene.setFields({ ...fields, 'ca.crt': ca.cert + newCa('added').cert });
+    await expect.poll(async () => (await sidecar.bundle()).notifications).toMatchObject([{ succeeded: 1 }]);
+    await sidecar.settled();
+    const aboutCas = (await sidecar.bundle()).evidence.filter(({ files }) => files.includes('ca.crt'));
+    expect(aboutCas.map(({ result }) => result)).toEqual(['unknown']);
+  });
+
   it.each([
     ['CONFIG is renamed', ['--rename-command', 'CONFIG', 'other'], undefined, /CONFIG is renamed/],
     ['the password is in no variable', [], {}, /password that is not in REDISCLI_AUTH or REDIS_PASSWORD/],

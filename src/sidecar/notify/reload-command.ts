@@ -9,7 +9,7 @@ import { clientIn } from '../../apps/known-servers.ts';
 import type { BundleSettings } from '../../config/spec.ts';
 import { Fault, explain, quote } from '../../lib/errors.ts';
 import { confirmCompanion, runInCompanion } from './companion.ts';
-import { CONFIRMED, REFUSED, serverAddressOf, throwIfRefused, type Notifier } from './notifier.ts';
+import { CONFIRMED, REFUSED, SENT, serverAddressOf, throwIfRefused, type Delivery, type Notifier } from './notifier.ts';
 
 /** A login that worked is not tried again sooner than this, since a client such as mongosh is costly to start. */
 const LOGIN_INTERVAL = 3_600_000;
@@ -144,22 +144,29 @@ function userCommandParts(command: Command, runner: Runner): Parts {
   };
 }
 
+/** What a client that got in has come to. A reload of a copy shows nothing about the files in the volume. */
+const DELIVERIES = new Map<ExitStatus, Delivery>([
+  [0, CONFIRMED],
+  [EXIT.refused, REFUSED],
+  [EXIT.reloadedCopy, SENT],
+]);
+
 /** A client also logs in while nothing has changed, so that a login that fails shows long before the first renewal. */
 function clientParts(client: Client, runner: Runner): Parts {
   let loggedInAt = -Infinity;
 
-  /** Gives false if the server refuses its files. */
-  async function perform(step: ClientStep, signal: AbortSignal): Promise<boolean> {
+  async function perform(step: ClientStep, signal: AbortSignal): Promise<Delivery> {
     loggedInAt = -Infinity;
     const status = await runner.run(step, signal);
-    if (status !== 0 && status !== EXIT.refused) throw clientFailure(status, client);
+    const delivery = DELIVERIES.get(status);
+    if (!delivery) throw clientFailure(status, client);
     loggedInAt = performance.now();
-    return status === 0;
+    return delivery;
   }
 
   return {
     target: `${client.request} by ${client.program}`,
-    deliver: async (_, signal) => ((await perform('reload', signal)) ? CONFIRMED : REFUSED),
+    deliver: (_, signal) => perform('reload', signal),
     async confirm(receipt, signal) {
       throwIfRefused(receipt, 'its reload failed');
       runner.confirm();
