@@ -96,6 +96,21 @@ describe("PostgreSQL's key", () => {
     },
   );
 
+  it('is never given a mode that it refuses, by advice or by an annotation', async () => {
+    const pod = database(
+      { runAsNonRoot: true, runAsUser: 999 },
+      { others: [exporter], annotations: { app: 'postgres' } },
+    );
+    const { message } = await injected(pod).catch((error) => error);
+    expect([message.includes('a volume of its own'), message.includes('file-mode')]).toEqual([true, false]);
+    await expect(injected(withAnnotations(pod, { 'file-mode': '0640' }))).rejects.toThrow(
+      /^certferry\/file-mode: PostgreSQL/,
+    );
+    pod.spec.volumes.push({ name: 'own', ...secret('pair') });
+    pod.spec.containers[1] = reader('metrics', { runAsUser: 1001 }, ['own']);
+    expect(postgresAccepts((await run(pod)).postgres, '/m/tls/tls.key')).toBe(true);
+  });
+
   it('needs its user named under runAsNonRoot', async () => {
     const pod = database({ runAsNonRoot: true }, { image: 'postgres-user-999' });
     await expect(injected(pod)).rejects.toThrow(/PostgreSQL refuses .* Set certferry\/run-as-user/);
@@ -217,7 +232,7 @@ describe('a refusal names what works', () => {
       /"other" mounts one file/,
       { rollout: 'self' },
     ],
-    ['items of several modes', mixed, /different modes/, { 'file-mode': '0440' }],
+    ['items of several modes', mixed, /different modes/, { 'file-mode': '0444' }],
   ])('%s', async (_, pod, cause, fix) => {
     const { message } = await injected(pod, { workload: fix.rollout && workload }).then(
       () => ({}),
@@ -225,7 +240,7 @@ describe('a refusal names what works', () => {
     );
     const [[name, value]] = Object.entries(fix);
     expect(message).toMatch(cause);
-    expect(message).toContain(`Set certferry/${name}${name === 'file-mode' ? ' ' : `: ${value}`}`);
+    expect(message).toMatch(new RegExp(`[Ss]et certferry/${name}: "?${value}`));
     await expectNoChange(withAnnotations(pod, fix));
   });
 
@@ -240,6 +255,14 @@ describe('a refusal names what works', () => {
     await expect(injected(pod)).rejects.toThrow(/"logs" mounts it, .*certferry\/file-mode: "0640"/);
     const seen = await run(withAnnotations(pod, { 'file-mode': '0640' }));
     expect(Object.values(seen).map(({ files }) => files['/m/tls/tls.key'].readable)).toEqual([true, true, true]);
+  });
+
+  it('a private file that the only container could not read', async () => {
+    const items = [item('tls.crt'), item('tls.key'), item('password', 'password', 0o400)];
+    await expect(injected(shape({ tls: secret('full', { items }) }))).rejects.toThrow(
+      /"app" mounts it, .*a volume without them/,
+    );
+    await expectNoChange(shape({ tls: secret('full', { items: items.slice(0, 2) }) }));
   });
 
   it('a token whose renewals would restart the application', async () => {

@@ -158,6 +158,18 @@ describe('the companion', () => {
     expect(pathIn(companionIn(spec))).toBeDefined();
   });
 
+  it.each([
+    { args: ['--requirepass', '$(CACHE_AUTH)'] },
+    { command: ['sh', '-c', 'exec redis-server --requirepass "$CACHE_AUTH"'] },
+  ])('finds the password that %j names', async (more) => {
+    const valueFrom = { secretKeyRef: { name: 'login', key: 'password' } };
+    const { spec } = await injected(
+      podWith({ app: 'redis' }, [server({ ...more, env: [{ name: 'CACHE_AUTH', valueFrom }] })]),
+    );
+    expect(companionIn(spec).env).toContainEqual({ name: 'REDISCLI_AUTH', valueFrom });
+    expect(namesOf(spec.volumes)).toContain('certferry-reload-secrets');
+  });
+
   it('is warned of where the root password is random', async () => {
     const warningsWith = async (name) =>
       (await injected(podWith({ app: 'mariadb' }, [server({ env: [{ name, value: 'x' }] })]))).warnings;

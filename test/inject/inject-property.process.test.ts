@@ -7,7 +7,8 @@ import { needs } from '../support/needs.ts';
 import { pods } from '../support/pod-arbitraries.ts';
 
 const RUNS = 300;
-const FAIR_REFUSALS = /runAsNonRoot rules out root|this pod would never complete|a signal needs shared processes/;
+const FAIR_REFUSALS =
+  /runAsNonRoot rules out root|this pod would never complete|may read the private files|a signal needs shared processes/;
 
 async function dryRunner(level) {
   const namespace = await newNamespace(inject('cluster'));

@@ -41,7 +41,7 @@ it('keeps the names and the folder of items, and optional', async () => {
 
 it.each([
   [{}, undefined, ['0644', '0644']],
-  [{ defaultMode: 0o400 }, undefined, ['0400', '0400']],
+  [{ defaultMode: 0o440 }, undefined, ['0400', '0440']],
   [{ defaultMode: 0o400 }, 2000, ['0400', '0440']],
   [{ defaultMode: 0o644, items: pair().map((item) => ({ ...item, mode: 0o600 })) }, 0, ['0600', '0640']],
 ])('gives %j under the fsGroup %s, for the one user that reads it, the modes %s', async (secret, fsGroup, modes) => {
@@ -50,7 +50,7 @@ it.each([
 });
 
 it('keeps one mode for the certificate and another for the key, and lets an annotation set either', async () => {
-  const secret = { defaultMode: 0o444, items: [pair()[0], { ...pair()[1], mode: 0o400 }] };
+  const secret = { defaultMode: 0o444, items: [pair()[0], { ...pair()[1], mode: 0o440 }] };
   expect((await adopting(secret)).variables).toMatchObject({
     CERTFERRY_CERT_MODE: '0444',
     CERTFERRY_FILE_MODE: '0400',

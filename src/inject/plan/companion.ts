@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { annotationOf } from '../../api/annotations.ts';
 import { folderInVolume } from '../../api/injected-pod.ts';
 import { isUnder, serverAmong, type PodContainer } from '../../api/pod-description.ts';
-import { clientEnvironment } from '../../apps/client-script.ts';
+import { clientEnvironment, type Client } from '../../apps/client-script.ts';
 import { companionCommand } from '../../apps/companion-script.ts';
 import { clientIn, rowOf, type Application } from '../../apps/known-servers.ts';
 import { passwordProjections } from '../../apps/server-container.ts';
@@ -112,6 +112,14 @@ function foldersWithSecrets({ pod }: Planning, { volumeMounts }: Container, file
   return (volumeMounts ?? []).filter(({ name }) => names.includes(name)).map(({ mountPath }) => mountPath);
 }
 
+/** Redis may take its password from any variable that its command line names. The client gets that under a name that it knows. */
+function passwordInArguments({ command = [], args = [], env = [] }: Container, { passwords }: Client): Variable[] {
+  const used = /--requirepass[\s="']+\$[({]?(\w+)/.exec([...command, ...args].join(' '))?.[1];
+  const name = passwords.find((known) => !env.some((variable) => variable.name === known));
+  if (used === undefined || name === undefined || passwords.includes(used)) return [];
+  return [{ ...(env.findLast((variable) => variable.name === used) ?? { value: `$(${used})` }), name }];
+}
+
 /** What a known server's client needs to log in. The server may restart on a newer password than the companion's variable. */
 function clientNeeds(
   planning: Planning,
@@ -123,7 +131,8 @@ function clientNeeds(
   const [client, row] = [clientIn(bundle), rowOf(bundle.app)];
   if (!client || !row) return { env: [], mounts: [] };
   const changed = { ...server.spec, ...changes.get(server.name) };
-  const sources = passwordProjections(server.spec, client);
+  const password = passwordInArguments(changed, client);
+  const sources = passwordProjections({ ...server.spec, env: [...(server.spec.env ?? []), ...password] }, client);
   const secrets = sources.length > 0 ? volumes.add(`${NAME}-secrets`, { projected: { sources } }) : undefined;
   const variables = clientEnvironment(bundle, {
     address: addressOf(server, row, bundle),
@@ -132,7 +141,7 @@ function clientNeeds(
     secrets: secrets && SECRETS_FOLDER,
   });
   return {
-    env: Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) })),
+    env: [...password, ...Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) }))],
     mounts: secrets ? [{ name: secrets, mountPath: SECRETS_FOLDER, readOnly: true }] : [],
   };
 }

@@ -84,6 +84,13 @@ export const dependsOnGroup = ({ adoption: { modes }, readers }: AdoptedVolume, 
   (modes.fileMode?.length === 0 ||
     (modes.fileMode ?? []).some((mode) => (mode & (GROUP_READ | WORLD_READ)) === GROUP_READ));
 
+const wouldGainAccess = ({ name }: Adoption, { container }: Reader): Error =>
+  cannotAdopt(
+    name,
+    `the container ${quote(container.name)} mounts it, and its spec does not show that it may read the private files. It could once they are certferry's. ` +
+      `Give that container a volume without them; or, to allow it, set ${annotationOf('fileMode')}: "0640"`,
+  );
+
 /** Root may drop to any user, so a file of root's keeps its mode. */
 function keptMode(
   pod: PodDescription,
@@ -98,28 +105,25 @@ function keptMode(
   if (modes.length === 0) return isOwnerAlone && key === 'fileMode' ? 0o600 : undefined;
   const all = modes.reduce((sum, mode) => sum | mode);
   if (modes.every((mode) => mode & WORLD_READ)) return all;
+  const isDenied = (reader: Reader): boolean =>
+    modes.some((mode) => !(mode & WORLD_READ) && !(mode & GROUP_READ && mayBeInGroup(pod, reader)));
+  const newOwner = readers.find((reader) => reader.container.user && reader.user === owner && isDenied(reader));
+  if (newOwner && key === 'fileMode') throw wouldGainAccess(adoption, newOwner);
   if (isOwnerAlone) return key === 'fileMode' ? all & OWNER : all;
   if (new Set(modes.map((mode) => mode & WORLD_READ || mode & GROUP_READ)).size > 1) {
-    const fix = `Set ${annotationOf(key)} to the one that they may all have`;
-    throw cannotAdopt(adoption.name, `its items have different modes, and a bundle has one. ${fix}`);
+    const fix = `Put the private ones in a volume of their own; or, to let every container that mounts it read them, set ${annotationOf(key)}: "${showMode(all)}"`;
+    throw cannotAdopt(adoption.name, `its items have different modes, which a bundle cannot keep. ${fix}`);
   }
   const others = readers.filter(({ user }) => owner === 0 || user !== owner);
   const needsGroup = others.some(
     (reader) => (all & GROUP_READ && mayBeInGroup(pod, reader)) || (owner !== 0 && reader.mayBeRoot),
   );
   const mode = needsGroup ? all | GROUP_READ : all & OWNER;
-  const isOpenToGroup = Boolean(all & GROUP_READ);
-  function wouldGain(reader: Reader): boolean {
-    if (reader.user === owner) return !(isOpenToGroup && mayBeInGroup(pod, reader));
-    return needsGroup && !(isOpenToGroup && (hasRootGroup || isSurelyInGroup(pod, reader)));
-  }
-  const gainer = readers.find((reader) => reader.container.user && wouldGain(reader));
-  if (!gainer || key === 'certMode') return mode;
-  throw cannotAdopt(
-    adoption.name,
-    `the container ${quote(gainer.container.name)} mounts it, and its spec does not show that it may read the private files. It could once they are certferry's. ` +
-      `Give that container a volume without them; or, to allow it, set ${annotationOf(key)}: "0640"`,
-  );
+  const keepsGroupsAccess = (reader: Reader): boolean =>
+    Boolean(all & GROUP_READ) && (hasRootGroup === true || isSurelyInGroup(pod, reader));
+  const gainer = needsGroup && others.find((reader) => reader.container.user && !keepsGroupsAccess(reader));
+  if (gainer && key === 'fileMode') throw wouldGainAccess(adoption, gainer);
+  return mode;
 }
 
 /** Fits the modes of each adopted bundle to the files' owner. */
@@ -151,7 +155,7 @@ export function checkOwner({ request, warnings }: Planning, volume: AdoptedVolum
   const isUnnamed = request.runAsUser === undefined && readers.every(({ user }) => user === undefined);
   const fix = isUnnamed
     ? `Set ${annotationOf('runAsUser')} to the application's user ID`
-    : `Give the containers that mount it one runAsUser; or, if none minds that, set ${annotationOf('fileMode')}: "0640"`;
+    : 'Give the containers that mount it one runAsUser, or give each other container a volume of its own that is not adopted';
   if (checksKeyOwner(volume))
     throw cannotAdopt(adoption.name, `PostgreSQL refuses a key that is neither root's nor its own alone. ${fix}`);
   warnings.push(

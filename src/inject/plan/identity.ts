@@ -24,7 +24,7 @@ import {
   withKeptAccess,
   type AdoptedVolume,
 } from './file-access.ts';
-import { hasPlatformIds, readersOf, refuse, type Planning } from './planning.ts';
+import { hasPlatformIds, mayHaveKey, readersOf, refuse, type Planning } from './planning.ts';
 import { sendsSignals, signalledContainers } from './signals.ts';
 
 /** The user and group of certferry's image. */
@@ -197,16 +197,31 @@ function keepsRootGroup(
   return hasKubeletsModes && adopted.some((volume) => dependsOnGroup(volume, user));
 }
 
+/** PostgreSQL takes a key that others may read only from root, so it would not start on a mode that the user chose. */
+function checkChosenKeyMode(planning: Planning, bundle: BundleConfig): void {
+  const row = rowOf(bundle.app);
+  const isOpen = isWritten(bundle.written, 'fileMode') && (bundle.fileMode & 0o077) !== 0;
+  if (row?.privateKey && isOpen && mayHaveKey(bundle) && serverAmong(readersOf(planning, bundle.name), row))
+    throw refuse(
+      'fileMode',
+      "PostgreSQL refuses a key that others may read unless it is root's, and certferry is not root here. Remove this annotation",
+    );
+}
+
 export function chooseIdentity(
   planning: Planning,
   asked: SidecarConfig,
   { readers, adoptions }: { readers: readonly PodContainer[]; adoptions: readonly Adoption[] },
 ): Identity {
   const adopted = adoptions.map((adoption) => adoptedVolume(planning, asked, adoption));
-  if (hasPlatformIds(planning)) return platformIdentity(planning, asked, adopted);
+  if (hasPlatformIds(planning)) {
+    for (const bundle of asked.bundles) checkChosenKeyMode(planning, bundle);
+    return platformIdentity(planning, asked, adopted);
+  }
 
   for (const bundle of asked.bundles) checkKeySurvivesDrop(planning, bundle);
   const { user, kills } = chooseUser(planning, asked, readers, adopted);
+  if (user !== 0) for (const bundle of asked.bundles) checkChosenKeyMode(planning, bundle);
   for (const volume of adopted) checkOwner(planning, volume, user);
   const hasRootGroup = keepsRootGroup(planning, asked, adopted, user);
   const config = withKeptAccess(planning, asked, adopted, { user, hasRootGroup });
