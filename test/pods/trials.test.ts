@@ -58,7 +58,7 @@ async function trialScene() {
   };
 }
 
-it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by restart and by rollout', async () => {
+it('keeps nginx on its old pair when the new one has 1024 bits: by reload and by rollout', async () => {
   const { cluster, fleet, file, deploy, bundleOf, reasonsOf } = await trialScene();
   const ca = newCa();
   const [good, weak] = [issue({ issuer: ca }), issue({ issuer: ca, key: newKey('rsa', { modulusLength: 1024 }) })];
@@ -70,20 +70,17 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
   const probe = { readinessProbe: { httpGet: { port: 8443, scheme: 'HTTPS' }, periodSeconds: 1 } };
   const workloads = [
     nginx('web', annotations),
-    nginx('restarted', { ...annotations, 'certferry/signal': 'SIGTERM', 'certferry/splay': '0s' }),
     nginx('rolled', { 'certferry/volume': 'tls', 'certferry/rollout': 'self', 'certferry/trial': `${TRIAL}s` }, probe),
   ];
   workloads.at(-1).spec.template.spec.serviceAccountName = 'rolled';
   await cluster.kubectl(['create', 'serviceaccount', 'rolled']);
   await deploy(...workloads, nginxConfig);
-  const [[web], [restarted], [rolled]] = await Promise.all(
-    workloads.map(({ metadata }) => cluster.ready(`app=${metadata.name}`)),
-  );
+  const [[web], [rolled]] = await Promise.all(workloads.map(({ metadata }) => cluster.ready(`app=${metadata.name}`)));
 
   const leafOf = (pod) => cluster.exec(pod, 'nginx', 'cat', '/etc/tls/tls.crt');
   const client = await startClient(cluster, web, ca);
   await expect.poll(() => client.lines[0]?.serial).toBe(good.serial);
-  for (const pod of [web, restarted, rolled]) await expect.poll(async () => (await bundleOf(pod)).settled).toBe(true);
+  for (const pod of [web, rolled]) await expect.poll(async () => (await bundleOf(pod)).settled).toBe(true);
 
   await cluster.putSecret('web-tls', tlsFields(weak));
   const waited = await fleet('-l', 'app=web', '--wait', '--timeout', '1h', '--serves', file('weak.pem', weak.cert));
@@ -96,12 +93,6 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
   expect(await fleet('-l', 'app=web', '--wait', '--serves', file('good.pem', good.cert))).toMatchObject({ code: 1 });
   await expect.poll(() => reasonsOf(web)).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
 
-  await expect.poll(() => reasonsOf(restarted)).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
-  expect([await leafOf(restarted), (await bundleOf(restarted)).error]).toEqual([
-    good.cert,
-    expect.stringMatching(/ended after it was restarted/),
-  ]);
-
   await expect.poll(async () => (await cluster.pods('app=rolled')).length).toBe(2);
   expect([await leafOf(rolled), await reasonsOf(rolled)]).toMatchObject([
     good.cert,
@@ -110,6 +101,25 @@ it('keeps nginx on its old pair when the new one has 1024 bits: by reload, by re
 
   await fleet('-l', 'app=web', '--force');
   await expect.poll(() => leafOf(web)).toBe(weak.cert);
+});
+
+it('brings a restarted nginx back on its old pair when it cannot start on the new one', async () => {
+  const { cluster, deploy, bundleOf, reasonsOf } = await trialScene();
+  const good = issue();
+  await cluster.putSecret('web-tls', tlsFields(good));
+  const restart = { 'certferry/signal': 'SIGTERM', 'certferry/splay': '0s', 'certferry/trial': `${TRIAL}s` };
+  await deploy(nginx('web', { 'certferry/volume': 'tls', 'certferry/app': 'nginx', ...restart }), nginxConfig);
+  const [web] = await cluster.ready('app=web');
+  await expect.poll(async () => (await bundleOf(web)).settled).toBe(true);
+
+  await cluster.putSecret('web-tls', tlsFields(issue({ key: newKey('rsa', { modulusLength: 1024 }) })));
+  // The comparison takes four restarts, and the kubelet's back-off doubles with each.
+  const backOffs = { timeout: 270_000, interval: 1000 };
+  await expect.poll(() => reasonsOf(web), backOffs).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
+  expect([await cluster.exec(web, 'nginx', 'cat', '/etc/tls/tls.crt'), (await bundleOf(web)).error]).toEqual([
+    good.cert,
+    expect.stringMatching(/ended after it was restarted/),
+  ]);
 });
 
 it('takes back a password that fails the readiness probe, and keeps the next one, which passes', async () => {
