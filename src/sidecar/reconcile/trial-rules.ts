@@ -137,14 +137,29 @@ function endOfRejection(state: BundleState, { rejected, comparison }: Revision):
   return { rejected: undefined, comparison: newComparison(rejected.set, rejected.digest, rounds + 1) };
 }
 
-/** What the ledger must now record of the present files, if anything. */
+/**
+ * What the ledger must now record of the present files, if anything. Their record says where the trial stands:
+ *
+ * | `proof` | `proven` | Also                 | The present files are                    |
+ * | ------- | -------- | -------------------- | ---------------------------------------- |
+ * | no      | no       |                      | a pod's first                            |
+ * | no      | yes      |                      | on trial, and `proven` is the way back   |
+ * | no      | either   | `waiver`             | on trial, but will not be taken back     |
+ * | no      | yes      | `comparison.failure` | about to make way for the proven set     |
+ * | yes     | no       | `comparison.failure` | the proven set, back to be compared      |
+ * | yes     | no       | `rejected`           | the proven set, with the newest kept out |
+ */
 export function nextTrialStep(state: BundleState, current: Revision): Amendment | undefined {
-  const { proof, proven, comparison, rejected, waiver } = current;
-  if (state.spec.trial === 0) return (proof ?? proven ?? comparison ?? rejected) && NO_TRIAL_RECORD;
+  const { proof, proven: wayBack, comparison, rejected, waiver } = current;
+  if (state.spec.trial === 0) {
+    const hasTrialRecord = [proof, wayBack, comparison, rejected].some(Boolean);
+    return hasTrialRecord ? NO_TRIAL_RECORD : undefined;
+  }
   if (mustGoBack(state.ledger)) return undefined;
-  if (proof)
-    return comparison?.failure ? judgeProvenSet(state, comparison, comparison.failure) : endOfRejection(state, current);
+  const isProven = proof !== undefined;
+  if (isProven && comparison?.failure) return judgeProvenSet(state, comparison, comparison.failure);
+  if (isProven) return endOfRejection(state, current);
   // The application started on a pod's first files, so they need no trial.
-  if (!proven && !waiver) return isPassing(state) ? { proof: 'checks' } : undefined;
+  if (!wayBack && !waiver) return isPassing(state) ? { proof: 'checks' } : undefined;
   return judgeNewSet(state, current);
 }

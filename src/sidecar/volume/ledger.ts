@@ -96,6 +96,7 @@ export interface Comparison extends NamedSet {
 /** A set is on trial while `proven` is another revision than `current`. */
 export interface Ledger {
   readonly current?: Revision;
+  /** The last set that was proven: `current` itself if that has its `proof`, and otherwise its way back. */
   readonly proven?: Revision;
   readonly comparison?: Comparison;
   readonly rejected?: Rejection;

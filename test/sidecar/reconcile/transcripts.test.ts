@@ -1,5 +1,10 @@
 // Each file in transcripts/ is one scenario. A line that starts with ">" happens to the pod, and the lines under it are
 // what certferry then does and says. `vitest -u` rewrites those, so a change of behaviour is a diff.
+//
+// The commands are the methods of Transcript. `> pod reload old` starts a pod that has proven the set "old", and whose
+// application is told in the style "reload"; trial-pod.ts describes the sets and the styles. `> store new` changes the
+// Secret, `> wait 2` lets two seconds pass, and `> look` prints the state. There, "taken" and "settled" are the
+// bundle's status (docs/concepts/reconcile.md), and "held" means that the newest set is kept out of the volume.
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
