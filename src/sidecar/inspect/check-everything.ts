@@ -194,7 +194,7 @@ class Checker {
     const contents = this.#contentsIn(spec);
     if (contents.files.length === 0) return this.#givenAddresses(spec);
     this.#verifier.record(spec, contents, () => 0);
-    const survey = await this.#verifier.survey(spec, { contents });
+    const survey = await this.#verifier.survey(spec, { contents, depth: 'thorough' });
     const good = [...survey.leaves, ...survey.caLists].filter(({ result }) => result === 'new');
     return [
       ...good.map((sighting) => finding('ok', 'verify', describeSighting(sighting))),

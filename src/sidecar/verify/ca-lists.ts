@@ -1,10 +1,16 @@
 // A server that asks its clients for certificates names the CAs that it accepts. This tells from those names whether it
-// has a file of CAs as it is now, or as it was. It is pure.
+// has a file of CAs as it is now, or as it was.
+import { serverNamesFor } from '../../lib/net/tls-probe.ts';
+import type { KeyPair } from '../../lib/net/tls-question.ts';
 import { inside } from '../../pki/der.ts';
+import { dnsNamesOf } from '../../pki/names.ts';
+import type { Leaf } from '../bundle/plan-types.ts';
 import { nameId, type CaVersion } from './history.ts';
+import { sweepOf } from './leaf-search.ts';
+import type { Listener, Request } from './listener.ts';
 
 /** Each is a DER sequence, as a server sends it. */
-export const idsOfNames = (names: readonly Buffer[]): Set<string> =>
+const idsOfNames = (names: readonly Buffer[]): Set<string> =>
   new Set(names.map((name) => nameId(inside({ content: name })[0]?.content ?? name)));
 
 const ATTRIBUTES: Readonly<Record<string, string>> = {
@@ -50,4 +56,52 @@ export function judgeCaList(
   if (matches(present)) return matchesEarlier ? undefined : 'new';
   const isAnotherFile = otherFiles.some((other) => other.names.length === listed.size && isListed(other));
   return matchesEarlier && !isAnotherFile ? 'old' : undefined;
+}
+
+export interface WantedCas {
+  readonly files: readonly string[];
+  versionsOf(file: string): readonly CaVersion[];
+  /** All of the pod's files of CAs as they are now. */
+  presentFiles(): readonly CaVersion[];
+  /** One of the pod's, for its names. */
+  readonly leaf?: Leaf;
+  readonly own?: KeyPair;
+  readonly serverName?: string;
+  /** How often a good answer is asked for again. Unless that is 0, it is also asked for by each name. */
+  readonly confirmations: number;
+}
+
+type CaResults = Map<string, 'new' | 'old'>;
+
+/** What a listener's list shows of each file. A file of which it shows nothing is left out. */
+export async function askForCaResults(listener: Listener, wanted: WantedCas): Promise<CaResults> {
+  const { leaf, own, serverName, confirmations } = wanted;
+  let presentFiles: readonly CaVersion[] | undefined;
+
+  async function ask(request: Request): Promise<CaResults> {
+    const names = await listener.askAcceptableCas(request, own);
+    const results: CaResults = new Map();
+    if (names.length === 0) return results;
+    listener.acceptableCas = names.map(showName);
+    presentFiles ??= wanted.presentFiles();
+    for (const file of wanted.files) {
+      const versions = wanted.versionsOf(file);
+      const others = presentFiles.filter((other) => other !== versions.at(-1));
+      const result = judgeCaList(idsOfNames(names), versions, others);
+      if (result) results.set(file, result);
+    }
+    return results;
+  }
+
+  const [leafName] = leaf ? serverNamesFor(dnsNamesOf(leaf.certificate)) : [];
+  const usual = listener.lastRequest ?? { serverName: serverName ?? leafName };
+  const hasOld = (results: CaResults): boolean => [...results.values()].includes('old');
+  const first = await ask(usual);
+  if (confirmations === 0 || first.size === 0 || hasOld(first)) return first;
+  for (const request of sweepOf(listener, leaf && { leaf, earlier: [], serverName }, usual, confirmations)) {
+    const results = await ask(request);
+    // Another name may have no list. If the usual one has none now, the first answer is not confirmed.
+    if (hasOld(results) || (request === usual && results.size === 0)) return results;
+  }
+  return first;
 }

@@ -25,6 +25,8 @@ export interface WantedLeaf {
   cas(): readonly X509Certificate[];
 }
 
+type NamesWanted = Pick<WantedLeaf, 'leaf' | 'earlier' | 'serverName'>;
+
 /** What a listener showed of one leaf. */
 export interface Sighting {
   /** `unknown` is a listener that should present the leaf, and whose handshake fails. */
@@ -75,11 +77,51 @@ export function sightingOfOther({ chain, ...failure }: Answer): Sighting {
 }
 
 /** A server that tells its leaves apart by name may know the new names, the old ones, or none. */
-function serverNamesToTry(listener: Listener, { leaf, earlier, serverName }: WantedLeaf): (string | undefined)[] {
+function serverNamesToTry(listener: Listener, { leaf, earlier, serverName }: NamesWanted): (string | undefined)[] {
   if (serverName !== undefined) return [serverName];
   const { host } = listener.address;
   const names = serverNamesFor([...dnsNamesOf(leaf.certificate), ...earlier.flatMap((one) => one.serverNames)]);
   return [...new Set([...(isIP(host) ? [] : [host]), ...names.slice(0, 1), undefined, ...names])];
+}
+
+/** Nothing unless the answer has the leaf or an earlier one. */
+function sightingIn(answer: Answer | undefined, wanted: WantedLeaf): Sighting | undefined {
+  const fingerprint = answer?.chain?.[0]?.fingerprint256;
+  if (answer?.chain && fingerprint === wanted.leaf.certificate.fingerprint256)
+    return compareChain(answer.chain, wanted);
+  const isEarlier = answer && wanted.earlier.some((one) => one.fingerprint === fingerprint);
+  return isEarlier && !wanted.isHeldElsewhere(answer) ? sightingOfOther(answer) : undefined;
+}
+
+/**
+ * One good answer speaks for one name and one worker. These requests cover the rest: each name once, and then `usual`
+ * so many times, since each connection may reach another worker.
+ */
+export function sweepOf(listener: Listener, wanted: NamesWanted | undefined, usual: Request, times: number): Request[] {
+  if (!listener.mayAnswerDifferently) return [];
+  const otherNames = (wanted ? serverNamesToTry(listener, wanted) : []).filter((name) => name !== usual.serverName);
+  return [...otherNames.map((serverName) => ({ ...usual, serverName })), ...Array<Request>(times).fill(usual)];
+}
+
+/** Asks until the listener gives the other result than `seen`, and gives that sighting. */
+export async function searchForOtherResult(
+  listener: Listener,
+  wanted: WantedLeaf,
+  seen: Sighting,
+  { usual, times }: { readonly usual: Request; readonly times: number },
+): Promise<Sighting | undefined> {
+  for (const request of sweepOf(listener, wanted, usual, times)) {
+    const answer = await listener.ask(request, wanted.own);
+    // What has not been asked is not known to be new.
+    if (answer?.reaction === 'silent' || answer?.reaction === 'closed')
+      return seen.result === 'new' ? sightingOfOther(answer) : undefined;
+    const sighting = sightingIn(answer, wanted);
+    if (!sighting || sighting.result === seen.result) continue;
+    if (request === usual || !sighting.problem) return sighting;
+    const when = request.serverName === undefined ? 'without a name' : `for the name ${request.serverName}`;
+    return { ...sighting, problem: { ...sighting.problem, message: `${when}, ${sighting.problem.message}` } };
+  }
+  return undefined;
 }
 
 /** Tries `remembered` first, and then each name, until the listener presents the leaf or an earlier one. */
@@ -87,19 +129,12 @@ export async function searchForLeaf(listener: Listener, wanted: WantedLeaf, reme
   const { leaf, earlier, own } = wanted;
   const keyType = keyTypeOf(leaf.certificate);
 
-  function sightingIn(answer: Answer | undefined): Sighting | undefined {
-    const fingerprint = answer?.chain?.[0]?.fingerprint256;
-    if (answer?.chain && fingerprint === leaf.certificate.fingerprint256) return compareChain(answer.chain, wanted);
-    const isEarlier = answer && earlier.some((one) => one.fingerprint === fingerprint);
-    return isEarlier && !wanted.isHeldElsewhere(answer) ? sightingOfOther(answer) : undefined;
-  }
-
   /** Some servers add a leaf with a new type of key beside the old one, and give each to the clients that ask for it. */
   async function keptForOtherKeys({ serverName }: Request): Promise<Sighting[]> {
     const kept: Sighting[] = [];
     for (const otherType of new Set(earlier.map((one) => one.keyType))) {
       if (otherType === undefined || otherType === keyType) continue;
-      const sighting = sightingIn(await listener.ask({ serverName, keyType: otherType }, own));
+      const sighting = sightingIn(await listener.ask({ serverName, keyType: otherType }, own), wanted);
       if (sighting?.presented) kept.push(sighting);
     }
     return kept;
@@ -115,13 +150,13 @@ export async function searchForLeaf(listener: Listener, wanted: WantedLeaf, reme
     tried.add(key);
     const answer = await listener.ask(request, own);
     first ??= answer;
-    const sighting = sightingIn(answer);
+    const sighting = sightingIn(answer, wanted);
     const presented = answer?.chain?.[0];
     const hasOtherKeyType = presented !== undefined && keyType !== undefined && keyTypeOf(presented) !== keyType;
     if (sighting?.result === 'new')
       return { found: true, request, sightings: [sighting, ...(await keptForOtherKeys(request))] };
     if (sighting) {
-      const beside = hasOtherKeyType ? sightingIn(await listener.ask({ ...request, keyType }, own)) : undefined;
+      const beside = hasOtherKeyType ? sightingIn(await listener.ask({ ...request, keyType }, own), wanted) : undefined;
       return { found: true, request, sightings: beside?.result === 'new' ? [beside, sighting] : [sighting] };
     }
     // Another name changes nothing for a port that is not TLS, or does not answer.

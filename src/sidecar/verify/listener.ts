@@ -82,6 +82,11 @@ export class Listener {
     return `${showAddress(this.#address)}${container === undefined ? '' : ` in the container "${container}"`}`;
   }
 
+  /** MySQL has one certificate for all names and connections, and blocks a host that breaks off too many of them. */
+  get mayAnswerDifferently(): boolean {
+    return this.#protocol !== 'mysql' && this.#protocol !== 'mysqlx';
+  }
+
   /** Whether `ask` would connect to it now. */
   get mayBeAsked(): boolean {
     if (this.isRequired || this.#state === 'tls') return true;

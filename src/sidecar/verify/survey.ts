@@ -4,15 +4,22 @@ import type { Warning } from '../../api/conditions.ts';
 import type { ListenerOwner } from '../../api/status-schema.ts';
 import type { BundleSpec } from '../../config/spec.ts';
 import { sleep, type Clock } from '../../lib/clock.ts';
-import { serverNamesFor, type Answer } from '../../lib/net/tls-probe.ts';
+import type { Answer } from '../../lib/net/tls-probe.ts';
 import type { KeyPair } from '../../lib/net/tls-question.ts';
 import { certificatesToPem } from '../../pki/certificate.ts';
 import { dnsNamesOf } from '../../pki/names.ts';
 import { usageProblem } from '../../pki/usage.ts';
 import type { Leaf, SetContents } from '../bundle/plan-types.ts';
-import { idsOfNames, judgeCaList, showName } from './ca-lists.ts';
+import { askForCaResults } from './ca-lists.ts';
 import type { CaVersion, History, KnownLeaf } from './history.ts';
-import { searchForLeaf, sightingOfOther, type Sighting, type WantedLeaf } from './leaf-search.ts';
+import {
+  searchForLeaf,
+  searchForOtherResult,
+  sightingOfOther,
+  type Search,
+  type Sighting,
+  type WantedLeaf,
+} from './leaf-search.ts';
 import type { Listener, Request } from './listener.ts';
 import type { PodListeners } from './pod-listeners.ts';
 
@@ -22,6 +29,10 @@ const SEARCH_SPACING = 5000;
 const QUICK_WAIT = 500;
 /** How long one listener is asked before the next is asked beside it. */
 const TURN = 50;
+/** The handshakes that confirm a listener. They miss one old worker among four once in 10,000 times. */
+const CONFIRMATIONS = 32;
+/** The same, for a listener that has presented the old leaf after the new one. */
+const CONFIRMATIONS_IF_MIXED = 128;
 
 interface AtListener {
   readonly label: string;
@@ -50,12 +61,17 @@ export interface Survey {
   readonly generation: number;
 }
 
+export type Depth = 'quick' | 'usual' | 'thorough';
+
 export interface SurveyRequest {
   readonly contents: SetContents;
   /** The container that the application's signal went to, if that shows. */
   readonly container?: string;
-  /** For a trial's check. It asks for no CAs, and does not wait for a port that never answers. */
-  readonly isQuick?: boolean;
+  /**
+   * `quick` is for a trial's check: it asks for no CAs, and does not wait for a port that never answers. `thorough`
+   * confirms each good answer by every name, and often enough to meet every worker.
+   */
+  readonly depth: Depth;
 }
 
 /** What a bundle's survey needs to know of the other bundles in its pod. */
@@ -76,7 +92,15 @@ export interface SurveyContext {
 
 /** What one listener is known to do about the leaf in one place of the bundle. */
 type Memory =
-  | { readonly presents: true; readonly request: Request; readonly socket: number }
+  | {
+      readonly presents: true;
+      readonly request: Request;
+      readonly socket: number;
+      /** The fingerprint of the newest leaf that it has presented while the volume held that leaf. */
+      readonly hasPresented?: string;
+      /** It has presented an earlier leaf since. */
+      readonly isMixed: boolean;
+    }
   | { readonly presents: false; readonly fingerprint: string; readonly until: number; readonly socket: number };
 
 type Finding = Sighting & { readonly leaf: Leaf; readonly listener: Listener };
@@ -133,7 +157,8 @@ export class Surveyor {
     return files.some((file) => this.#servedFiles.has(file));
   }
 
-  async survey({ contents, container, isQuick = false }: SurveyRequest): Promise<Survey> {
+  async survey({ contents, container, depth }: SurveyRequest): Promise<Survey> {
+    const isQuick = depth === 'quick';
     const { listeners: pod } = this.#context;
     const isAuto = this.#spec.verifyAddress === 'auto';
     if (isAuto) pod.scan();
@@ -143,7 +168,7 @@ export class Surveyor {
     const wanted = this.#wanted(leaves, contents);
 
     const findings = await this.#inTurn(listeners, (listener) => {
-      const asked = this.#askForLeaves(listener, wanted);
+      const asked = this.#askForLeaves(listener, wanted, depth);
       return isQuick && this.#maySkip(listener) ? this.#within(QUICK_WAIT, asked).then((found) => found ?? []) : asked;
     });
     const sightings = findings.flat().map(({ listener, ...finding }) => ({
@@ -153,7 +178,7 @@ export class Surveyor {
       files: finding.leaf.files.filter((file) => finding.result !== 'new' || !this.#hasChangedCas(contents, file)),
       belongsToApplication: this.#belongsToApplication(listener, listeners, container),
     }));
-    const caLists = isQuick ? [] : await this.#inTurn(listeners, (one) => this.#askForCas(one, contents));
+    const caLists = isQuick ? [] : await this.#inTurn(listeners, (one) => this.#askForCas(one, contents, depth));
 
     const mayHide = (listener: Listener): boolean => listener.state === 'tls';
     const isUnseen = (leaf: Leaf): boolean => !sightings.some((sighting) => sighting.leaf === leaf);
@@ -202,11 +227,11 @@ export class Surveyor {
     return Promise.all(answers);
   }
 
-  async #askForLeaves(listener: Listener, wanted: readonly WantedLeaf[]): Promise<Finding[]> {
+  async #askForLeaves(listener: Listener, wanted: readonly WantedLeaf[], depth: Depth): Promise<Finding[]> {
     const findings: Finding[] = [];
     let firstAnswer: Answer | undefined;
     for (const one of wanted) {
-      const { sightings, answer } = await this.#askForLeaf(listener, one, wanted);
+      const { sightings, answer } = await this.#askForLeaf(listener, one, wanted, depth);
       findings.push(...sightings.map((sighting) => ({ ...sighting, leaf: one.leaf, listener })));
       firstAnswer ??= answer;
     }
@@ -221,6 +246,7 @@ export class Surveyor {
     listener: Listener,
     wanted: WantedLeaf,
     all: readonly WantedLeaf[],
+    depth: Depth,
   ): Promise<{ sightings: readonly Sighting[]; answer?: Answer }> {
     const { clock, history } = this.#context;
     const { socket } = listener;
@@ -235,12 +261,17 @@ export class Surveyor {
 
     const search = await searchForLeaf(listener, wanted, memory?.presents ? memory.request : undefined);
     if (search.found) {
-      memories.set(file, { presents: true, request: search.request, socket });
-      listener.lastRequest = search.request;
+      const { request } = search;
+      const hadPresented = memory?.presents === true && isSameSocket && memory.hasPresented === fingerprint;
+      const wasMixed = hadPresented && memory.isMixed;
+      const sightings = await this.#withOtherAnswers(listener, wanted, search, { depth, hadPresented, wasMixed });
+      const hasPresented = hadPresented || sightings.some(({ result }) => result === 'new') ? fingerprint : undefined;
+      const isMixed = hasPresented !== undefined && sightings.some(({ result }) => result !== 'new');
+      memories.set(file, { presents: true, request, socket, hasPresented, isMixed });
+      listener.lastRequest = request;
       for (const known of wanted.earlier)
-        if (search.sightings.some(({ presented }) => presented?.fingerprint256 === known.fingerprint))
-          history.keep(known);
-      return search;
+        if (sightings.some(({ presented }) => presented?.fingerprint256 === known.fingerprint)) history.keep(known);
+      return { sightings };
     }
 
     // It had the leaf, and now fails or presents a stand-in, as servers do with a pair that they refuse.
@@ -250,6 +281,29 @@ export class Surveyor {
     if (hasLostLeaf && !presentsOneOf(answer, present())) return { sightings: [sightingOfOther(answer)] };
     memories.set(file, { presents: false, fingerprint, until: clock.elapsed() + SEARCH_SPACING, socket });
     return { sightings: [], answer };
+  }
+
+  /** Discovered bundles are many, and share their listeners' workers, so each is confirmed only by its names. */
+  #confirmations(isMixed = false): number {
+    if (isMixed) return CONFIRMATIONS_IF_MIXED;
+    return this.#spec.discovered ? 0 : CONFIRMATIONS;
+  }
+
+  /** A listener may present the new leaf to some clients and an earlier one to others. Then both are reported. */
+  async #withOtherAnswers(
+    listener: Listener,
+    wanted: WantedLeaf,
+    { request, sightings }: Search & { found: true },
+    { depth, hadPresented, wasMixed }: { depth: Depth; hadPresented: boolean; wasMixed: boolean },
+  ): Promise<readonly Sighting[]> {
+    const [seen] = sightings;
+    if (!seen || sightings.length > 1 || wanted.earlier.length === 0) return sightings;
+    const isNew = seen.result === 'new';
+    const isInDoubt = isNew ? depth === 'thorough' || wasMixed : hadPresented;
+    if (!isInDoubt) return sightings;
+    const times = this.#confirmations(isNew && wasMixed);
+    const other = await searchForOtherResult(listener, wanted, seen, { usual: request, times });
+    return other ? [seen, other] : sightings;
   }
 
   #otherLeaves(): Leaf[] {
@@ -309,22 +363,29 @@ export class Surveyor {
   }
 
   /** A list shows nothing about a file that has never changed, so until then it is not asked for. */
-  async #askForCas(listener: Listener, contents: SetContents): Promise<CaSighting[]> {
-    const { history, rest } = this.#context;
+  async #askForCas(listener: Listener, contents: SetContents, depth: Depth): Promise<CaSighting[]> {
     const changed = contents.caFiles.filter((file) => this.#hasChangedCas(contents, file));
     if (changed.length === 0 || !listener.mayBeAsked) return [];
     const leaf = contents.leaves()[0] ?? this.#otherLeaves()[0];
-    const [leafName] = leaf ? serverNamesFor(dnsNamesOf(leaf.certificate)) : [];
-    const request = listener.lastRequest ?? { serverName: this.#spec.verifyServerName ?? leafName };
-    const names = await listener.askAcceptableCas(request, keyPairOf(leaf));
-    listener.acceptableCas = names.length > 0 ? names.map(showName) : undefined;
-    if (names.length === 0) return [];
-    const listed = idsOfNames(names);
-    return changed.flatMap((file) => {
-      const beside = contents.caFiles.flatMap((other) => (other === file ? [] : history.versionsOf(other).slice(-1)));
-      const result = judgeCaList(listed, history.versionsOf(file), [...beside, ...rest.caFiles()]);
-      return result ? [{ result, label: listener.label, owner: listener.owner, files: [file] }] : [];
+    const { history, rest } = this.#context;
+    const results = await askForCaResults(listener, {
+      files: changed,
+      versionsOf: (file) => history.versionsOf(file),
+      presentFiles: () => [
+        ...contents.caFiles.flatMap((file) => history.versionsOf(file).slice(-1)),
+        ...rest.caFiles(),
+      ],
+      leaf,
+      own: keyPairOf(leaf),
+      serverName: this.#spec.verifyServerName,
+      confirmations: depth === 'thorough' ? CONFIRMATIONS : 0,
     });
+    return [...results].map(([file, result]) => ({
+      result,
+      label: listener.label,
+      owner: listener.owner,
+      files: [file],
+    }));
   }
 }
 

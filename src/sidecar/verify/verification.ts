@@ -6,7 +6,7 @@ import type { CertificateStatus, Evidence } from '../../api/status-schema.ts';
 import { hasNotifier, type BundleSpec } from '../../config/spec.ts';
 import { backoff } from '../../lib/backoff.ts';
 import { describeCertificate } from '../../pki/certificate.ts';
-import type { CaSighting, LeafSighting, Survey } from './survey.ts';
+import type { CaSighting, Depth, LeafSighting, Survey } from './survey.ts';
 
 // Old and new workers share a port for a moment after a reload, so one good answer proves little.
 const MATCHES_NEEDED = 3;
@@ -18,7 +18,7 @@ const FIRST_RELOAD_PAUSE = 4000;
 const LONGEST_RELOAD_PAUSE = 300_000;
 
 const NO_NOTIFIER = 'Nothing tells it to reload: unless it watches its files, set PROCESS or another notifier';
-const NOT_RELOADED = 'No reload reaches that port: restart its container, or have it watch its files';
+const NOT_RELOADED = 'No reload reaches that port, or not all of it: restart its container, or have it watch its files';
 const UNREACHED = 'no name that was tried reaches the wildcard leaf. If it is served, set VERIFY_SERVER_NAME';
 
 /** It concerns one set of files. The reconcile keeps the last one, and drops it when the files or the settings change. */
@@ -186,6 +186,12 @@ function afterProblem(before: Progress, problem: Problem, spec: BundleSpec, mome
     isReloadDue: isOverdue && isApplications && reason !== 'NoLeafServed',
     progress: { matches: 0, failures, overdue, overdueAt: isOverdue ? undefined : overdueAt },
   };
+}
+
+/** The survey that would verify the files is thorough, and so is the one that answers a refresh. */
+export function depthAfter(previous: Verification | undefined, isRefreshed: boolean): Depth {
+  const matches = previous?.progress.matches ?? 0;
+  return matches === MATCHES_NEEDED - 1 || (matches >= MATCHES_NEEDED && isRefreshed) ? 'thorough' : 'usual';
 }
 
 export function verificationAfter(

@@ -6,11 +6,12 @@ import { isBug, isFault, reportBug, within } from '../../../lib/errors.ts';
 import type { Notifier, RestartPhase } from '../../notify/notifier.ts';
 import { checkHealth } from '../../verify/health-check.ts';
 import { isVerified } from '../../verify/pod-verifier.ts';
-import type { Survey } from '../../verify/survey.ts';
-import { isEarlierLeaf, unservedIn, verificationAfter } from '../../verify/verification.ts';
+import type { Depth, Survey } from '../../verify/survey.ts';
+import { depthAfter, isEarlierLeaf, unservedIn, verificationAfter } from '../../verify/verification.ts';
 import { changedAt } from '../../volume/change-times.ts';
 import type { Event } from '../apply-event.ts';
 import { notified } from '../bundle-conditions.ts';
+import { isCurrent } from '../bundle-state.ts';
 import type { ApplicationAction } from '../decide.ts';
 import { isUnderTest } from '../health-history.ts';
 import { swapTicksOf } from '../notification-record.ts';
@@ -149,7 +150,7 @@ export class ApplicationEffects {
     const startedAt = this.#host.dependencies.clock.elapsed();
     const wasTold = (notified(state)?.status ?? 'True') === 'True';
     const [survey, health] = await Promise.all([
-      isVerified(state.spec) ? this.#survey(true) : undefined,
+      isVerified(state.spec) ? this.#survey('quick') : undefined,
       checkHealth(this.#host.dependencies, state.spec),
     ]);
     const unserved = survey && unservedIn(survey, state.spec);
@@ -170,19 +171,20 @@ export class ApplicationEffects {
   async #verify(): Answer {
     const { spec, now: at, application } = this.#host.state();
     const { clock, random } = this.#host.dependencies;
-    const survey = await this.#survey(false);
+    const previous = application.verification?.value;
+    const survey = await this.#survey(depthAfter(previous, !isCurrent(application.verification, at, 'refresh')));
     const moment = { elapsed: clock.elapsed(), jitter: random(), isRolledBack: this.#host.reporter.isRolledBack };
     return {
       type: 'verified',
       at,
-      verification: verificationAfter(application.verification?.value, survey, spec, moment),
+      verification: verificationAfter(previous, survey, spec, moment),
     };
   }
 
-  #survey(isQuick: boolean): Promise<Survey> {
+  #survey(depth: Depth): Promise<Survey> {
     const state = this.#host.state();
     this.rememberFiles();
     const container = reloadsOf(state, this.#host.dependencies).find((reload) => reload.container)?.container;
-    return this.#host.verifier.survey(state.spec, { contents: contentsOf(this.#writer.open()), container, isQuick });
+    return this.#host.verifier.survey(state.spec, { contents: contentsOf(this.#writer.open()), container, depth });
   }
 }
