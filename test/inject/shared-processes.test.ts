@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { injectWorkload } from '../../src/inject/manifests/inject-workload.ts';
 import { IMAGE, annotate, containersIn, injected } from '../support/injection.ts';
 import { reachOf, runPod } from '../support/kubelet-model.ts';
-import { WORLD, reader, secret, shape } from '../support/pod-shapes.ts';
+import { WORLD, item, reader, secret, shape } from '../support/pod-shapes.ts';
 
 const KEY = WORLD.secrets.pair['tls.key'];
 const workload = { kind: 'deployment', name: 'web' };
@@ -100,6 +100,7 @@ describe('process 1', () => {
     { lifecycle: { preStop: { exec: { command: ['/bin/kill', '-s', 'TERM', '1'] } } } },
     { lifecycle: { preStop: shell('kill 1 && sleep 3') } },
     { lifecycle: { postStart: shell('echo started > /proc/1/fd/1') } },
+    { lifecycle: { preStop: shell('PID=1; kill -s QUIT "$PID"') } },
     { livenessProbe: shell('kill -0 1') },
     { readinessProbe: shell('ps -o comm= -p 1 | grep nginx') },
     { env: [{ name: 'ACCESS_LOG', value: '/proc/1/fd/1' }] },
@@ -112,6 +113,7 @@ describe('process 1', () => {
     'nginx -s quit; sleep 1',
     'kill -QUIT $(cat /run/nginx.pid)',
     'kill -1 $pid',
+    'tries=1; kill $pid',
     'kill -TERM 10',
     'kill $pid 1>/dev/null',
     'cat /proc/self/status /proc/12/status',
@@ -188,6 +190,16 @@ describe('an official image that starts as root', () => {
       );
     },
   );
+});
+
+it('makes no Role that would open the keys which `items` leave out', async () => {
+  const rolesWith = (spec) => {
+    const volumes = { tls: secret('full', { items: [item('tls.crt'), item('tls.key')] }) };
+    const { metadata, ...pod } = shape(volumes, { serviceAccountName: 'web', ...spec });
+    const object = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web', ...metadata }, ...pod };
+    return injectWorkload(object, { image: IMAGE, namespace: 'shop' }, () => {}).roles.map(({ kind }) => kind);
+  };
+  expect([rolesWith({}), rolesWith({ automountServiceAccountToken: false })]).toEqual([[], ['Role', 'RoleBinding']]);
 });
 
 it('lets no container of any pod, and no other pod, read a key or look into a container that it could not before', async () => {

@@ -77,9 +77,12 @@ export function offlineWarnings(config: SidecarConfig): string[] {
   ];
 }
 
-/** Where several users mount a private volume with no fsGroup, its modes may keep some of them from the key. */
-function surelyReading(planning: Planning, { name, adopted, fileMode }: BundleConfig): readonly PodContainer[] {
+/** The containers that can read all of a bundle's Secrets already. */
+function surelyReading(planning: Planning, { name, adopted, fileMode, source }: BundleConfig): readonly PodContainer[] {
+  // A Role covers a whole Secret, also the keys that a volume's `items` leave out.
+  if (adopted && source.some(({ origin, field }) => origin.kind === 'secret' && field !== undefined)) return [];
   const readers = readersOf(planning, name);
+  // With several users and no fsGroup, the modes may keep some of them from the key.
   const isPrivate = adopted && !(fileMode & 0o004) && !planning.pod.hasFsGroup;
   return isPrivate && new Set(readers.map(({ user }) => user)).size > 1 ? readers.filter(({ user }) => !user) : readers;
 }
@@ -112,7 +115,7 @@ export function chooseAccess(
   const bystanders = request.access === 'watch' ? [] : bystandersWithToken(planning, config);
   if (bystanders.length > 0)
     throw wrongSetting(
-      `the container ${showNames(bystanders.slice(0, 1))} may not read these Secrets, but could read them through the API with the Role that certferry needs. ` +
+      `the container ${showNames(bystanders.slice(0, 1))} cannot read all of these Secrets today, but could through the API with the Role that certferry needs. ` +
         `Set automountServiceAccountToken: false, or allow that with "${annotationOf('access')}: watch"`,
     );
   if (pod.startsOffline) warnings.push(...offlineWarnings(config));

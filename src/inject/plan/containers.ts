@@ -58,7 +58,10 @@ export function planOwnVolumes(
   return { files, mounts };
 }
 
-/** How the sidecar hears of `fleet --force`. A leaf can be held with no setting. */
+/**
+ * How the sidecar hears of `fleet --force`. A leaf can be held with no setting.
+ * A setting that brings a new gate must be added here, and to the library chart's `_settings.tpl`.
+ */
 export function planForceFile({ request }: Planning, config: SidecarConfig, volumes: NewVolumes): SidecarPart {
   const mayHold = (bundle: BundleConfig): boolean =>
     mayHaveLeaf(config, bundle) || bundle.trial > 0 || bundle.tryUpstream.length > 0;

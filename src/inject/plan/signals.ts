@@ -19,6 +19,7 @@ const POSTGRES = /(^|\|)(postgres|postmaster)(\||$)/;
 /** What shows in a command, a hook, a probe or a variable that it takes process 1 for its own container's. */
 const USES_OF_PROCESS_ONE: readonly (readonly [RegExp, string])[] = [
   [/\bkill(\s+(-[sn]\s+\w+|--signal[= ]\w+|-[\w-]+))*\s+["']?1(?![\w.>-])/, 'signals process 1'],
+  [/\b(\w{1,32})=["']?1["']?[\s;&].{0,500}\bkill\b[^;|&\n]{0,50}\$\{?\1\b/s, 'signals process 1'],
   [/\/proc\/1(?![\w.-])/, 'uses /proc/1'],
   [
     /\b(ps\b[^;|&\n]*\s(-[a-z]*[pq]|--pid)|p(kill|grep)\b[^;|&\n]*\s-P|tail\b[^;|&\n]*\s--pid)[\s=]*1(?![\w.-])/,
