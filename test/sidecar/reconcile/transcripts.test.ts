@@ -35,7 +35,8 @@ class Transcript {
   toggle = (fault) => this.subject.toggle(fault);
   set = (key, value) => this.subject.setUp({ [key]: value });
   refresh = () => this.subject.agent.refresh();
-  force = (name = this.subject.bundle.status().held.set) => this.subject.force(name);
+  noteHeldName = () => (this.noted = this.subject.bundle.status().held.set);
+  force = (name = this.subject.bundle.status().held.set) => this.subject.force(name === 'noted' ? this.noted : name);
   blip = (seconds) => (this.subject.blipUntil = this.subject.clock.elapsed() + seconds * 1000);
   killApplication = () => this.subject.endApp();
   crash = () => (this.subject.kill(), this.subject.start());

@@ -16,6 +16,7 @@ import {
   type BundleState,
   type Clearance,
   type Observation,
+  type PlanOutcome,
   type VolumeState,
   type WantedSet,
 } from '../bundle-state.ts';
@@ -55,6 +56,7 @@ export class Observer {
   readonly #host: Host;
   readonly #writer: Writer;
   readonly #planner: Planner;
+  #lastPlan?: { readonly planned: PlanOutcome; readonly named: PlanOutcome };
   #leafHold?: { readonly question: string; readonly answer?: Clearance };
 
   constructor(host: Host, writer: Writer) {
@@ -77,6 +79,16 @@ export class Observer {
       // The status then says that the hold cannot be forced.
       return undefined;
     }
+  }
+
+  /** A refresh gives a mounted source a new version. While the files stay the same, so does the name that forces them. */
+  #keepExactName(planned: PlanOutcome): PlanOutcome {
+    if (this.#lastPlan?.planned === planned) return this.#lastPlan.named;
+    const [before, { newest }] = [this.#lastPlan?.named.newest, planned];
+    const isSame = newest !== undefined && newest.digest === before?.digest;
+    const named = isSame ? { ...planned, newest: { ...newest, exactName: before.exactName } } : planned;
+    this.#lastPlan = { planned, named };
+    return named;
   }
 
   /** Holds a set whose leaf cannot work where the present one does. That needs no setting, and so is no gate. */
@@ -121,7 +133,7 @@ export class Observer {
     const isResync = state.observed !== undefined && !isCurrent(state.observed, at, 'resync');
     if (isResync) volume.inspect();
     const otherCas = this.#host.otherCas(spec);
-    const decision = await this.#planner.plan(spec, readings, volume, otherCas);
+    const decision = this.#keepExactName(await this.#planner.plan(spec, readings, volume, otherCas));
     const isThere = (set?: WantedSet): boolean => set !== undefined && set.digest === volume.current?.digest;
     const present = presentSet(state);
     const fallback = isThere(decision.newest) ? present : await this.#planner.maintain(present, spec, readings, volume);
