@@ -52,7 +52,7 @@ export function smallBudget(): Budget {
 
 /** What a decoder may use. */
 export interface DecodeOptions {
-  /** The passphrases to try. There are none if PASSPHRASE_FROM is unset. */
+  /** The passphrases to try. That of PASSPHRASE_FROM, and for a keystore some likely ones. */
   readonly passphrases: readonly Buffer[];
   readonly budget: Budget;
 }
@@ -115,7 +115,7 @@ export function locked({ passphrases }: DecodeOptions): Fault {
     'locked',
     passphrases.length === 0
       ? 'it is encrypted. Set PASSPHRASE_FROM to the reference of its passphrase'
-      : 'the passphrase in PASSPHRASE_FROM does not open it, or it is damaged',
+      : 'the passphrase that was tried does not open it, or it is damaged. Set PASSPHRASE_FROM to the reference of the right one',
     'ValueEncrypted',
   );
 }

@@ -20,7 +20,14 @@ import type { FieldDecoder } from './decoder.ts';
 import { COMBINED_FILE, keyFormatOf } from './files.ts';
 import type { Gathered } from './gather.ts';
 import { isBlank, placeOf, refuse, refusedIn, type Field, type Readings } from './inputs.ts';
-import { heldFilesOf, refuseLostHalf, refuseLostLeaf, refuseSpoiltField, type HeldFiles } from './last-good.ts';
+import {
+  heldFilesOf,
+  refuseLostHalf,
+  refuseLostLeaf,
+  refusePartedPair,
+  refuseSpoiltField,
+  type HeldFiles,
+} from './last-good.ts';
 import { checkLoneKey, choosePair } from './leaves.ts';
 import type { Remarks } from './plan-types.ts';
 import { nameInVolume } from './provenance.ts';
@@ -142,11 +149,9 @@ export async function checkSet(gathered: Gathered, planning: Planning): Promise<
   const leaves = contents.leaves.filter(({ hasKey, files }) => hasKey || files.includes(CERT_FILE));
   // A leaf that the settings now leave out is no loss.
   const isFromSource = (name: string): boolean => gathered.fields.some((field) => field.name === name);
-  refuseLostHalf(
-    leaves,
-    decoded.filter(({ name }) => isFromSource(name)),
-    held,
-  );
+  const fromSources = decoded.filter(({ name }) => isFromSource(name));
+  refuseLostHalf(leaves, fromSources, held);
+  refusePartedPair(leaves, fromSources, held);
   if (leaves.length === 0) refuseLostLeaf(spec, readings, previous.leafSource, held);
 
   const firstKey = leaves[0]?.key;

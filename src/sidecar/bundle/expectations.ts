@@ -13,7 +13,7 @@ import { FieldDecoder, remember } from './decoder.ts';
 import { isBlank, refuse, refusedIn, showNames, storedFields, type Readings } from './inputs.ts';
 import { Remarks, type Leaf, type SetContents } from './plan-types.ts';
 
-type Leaves = readonly Pick<Leaf, 'certificate' | 'chain'>[];
+type Leaves = readonly Pick<Leaf, 'certificate' | 'chain' | 'files'>[];
 
 /** A setting that is a default for all of a pod's bundles applies to those that have what it is about. */
 export const isInherited = ({ inherited }: BundleSpec, key: keyof BundleSettings): boolean =>
@@ -141,8 +141,11 @@ async function checkLeafExpectations(spec: BundleSpec, leaves: Leaves, judging: 
     throw refuse(`${setting} is set, but the bundle has no certificate. Add one to the source, or set CERT`, reason);
   }
   const issuerSources = await allowedIssuers(judging.decoder, spec);
-  checkNames(spec, leaves);
-  checkUsage(spec, leaves);
+  // A pair that was left beside tls.crt must not answer for it.
+  const inCertFile = leaves.filter(({ files }) => files.includes(CERT_FILE));
+  const judged = inCertFile.length > 0 ? inCertFile : leaves;
+  checkNames(spec, judged);
+  checkUsage(spec, judged);
   if (spec.expectIssuer.length > 0)
     for (const leaf of leaves) await checkIssuer(spec, leaf, issuerSources, judging.now, judging.remarks);
   return issuerSources;

@@ -42,13 +42,20 @@ export const keyFormatOf = ({ keyFormat, adopted }: BundleSpec): 'pkcs8' | 'stor
 
 const pkcs12 = (): Promise<typeof import('../../pki/pkcs12-write.ts')> => import('../../pki/pkcs12-write.ts');
 
-function leafFormats({ fileMode: mode, certMode, formats }: BundleSpec, ingredients: Ingredients): PlannedFile[] {
+/** cert-manager can store this file. A known server whose adopted Secret has one by another name is reading that. */
+function hasCombinedFile({ adopted, app }: BundleSpec, copies: Fields): boolean {
+  const isCombined = (bytes: Buffer): boolean => bytes.includes('PRIVATE KEY') && bytes.includes('BEGIN CERTIFICATE');
+  const mayHaveOwn = adopted && app !== undefined && !copies.has(CERT_FILE);
+  return copies.has(COMBINED_FILE) || (mayHaveOwn && [...copies.values()].some(isCombined));
+}
+
+function leafFormats(spec: BundleSpec, ingredients: Ingredients): PlannedFile[] {
+  const { fileMode: mode, certMode, formats } = spec;
   const { chain, key, copies } = ingredients;
   const [leaf] = chain;
   if (!key) return [];
   const files: PlannedFile[] = [];
-  // cert-manager can store this file, and the application of an adopted volume has been reading that one.
-  if (leaf && formats.includes('combined') && !copies.has(COMBINED_FILE))
+  if (leaf && formats.includes('combined') && !hasCombinedFile(spec, copies))
     files.push({ name: COMBINED_FILE, mode, bytes: Buffer.concat([certificatesToPem(chain), key.pem]) });
   if (leaf && formats.includes('der')) files.push({ name: 'tls.der', mode: certMode, bytes: leaf.raw });
   if (formats.includes('der')) files.push({ name: 'tls-key.der', mode, bytes: key.pkcs8 });

@@ -2,7 +2,9 @@
 import { sourcesOf, type BundleSpec, type Reference } from '../../config/spec.ts';
 import { CA_FILE, CERT_FILE, type Replicated } from '../../lib/data.ts';
 import { quote } from '../../lib/errors.ts';
+import { isAmong, isIssuedBy } from '../../pki/certificate.ts';
 import type { DecodedFile, FoundLeaf } from '../../pki/contents.ts';
+import { isKeyOf } from '../../pki/key.ts';
 import { holdsCertificate, holdsKey } from '../../pki/pairing.ts';
 import type { History } from './cas.ts';
 import { isBlank, matches, placeOf, refuse, refusedIn, storedFields, type Field, type Readings } from './inputs.ts';
@@ -79,19 +81,24 @@ export function refuseNulls(spec: BundleSpec, readings: Readings, { previous, be
 
 /** The leaves and the lists of CAs in the volume, with their files named as before RENAME. */
 export interface HeldFiles {
-  readonly leaves: readonly Pick<LeafRecord, 'files' | 'hasKey'>[];
+  readonly leaves: readonly Pick<LeafRecord, 'files' | 'hasKey' | 'certFile' | 'keyFile'>[];
   readonly caFiles: readonly string[];
 }
 
 export function heldFilesOf(spec: BundleSpec, { previous, before }: History): HeldFiles {
   const fieldNames = new Map([...(before?.rename ?? spec.rename)].map(([field, file]) => [file, field]));
-  const asFields = (files: readonly string[]): string[] => files.map((file) => fieldNames.get(file) ?? file);
+  const asField = (file: string): string => fieldNames.get(file) ?? file;
   const leaves =
     before?.contents?.leaves ??
-    previous.leaves().map(({ files }) => ({ files, hasKey: previous.leafSource !== undefined }));
+    previous.leaves().map((leaf) => ({ ...leaf, hasKey: previous.leafSource !== undefined }));
   return {
-    leaves: leaves.map(({ files, hasKey }) => ({ files: asFields(files), hasKey })),
-    caFiles: asFields(previous.caFiles),
+    leaves: leaves.map(({ files, hasKey, certFile, keyFile }) => ({
+      files: files.map(asField),
+      hasKey,
+      certFile: certFile && asField(certFile),
+      keyFile: keyFile && asField(keyFile),
+    })),
+    caFiles: previous.caFiles.map(asField),
   };
 }
 
@@ -121,6 +128,28 @@ export function refuseLostHalf(leaves: readonly FoundLeaf[], files: readonly Dec
     if (!left.some(holdsCertificate))
       throw refuse(`${names} gave a pair, and its certificate is gone. Restore it`, 'LeafLost');
     throw refuse(`${names} gave a pair, and now the private key matches no certificate`, 'KeyMismatch');
+  }
+}
+
+/** The application goes on reading the two files that gave it a pair, whatever other files now have one. */
+export function refusePartedPair(leaves: readonly FoundLeaf[], files: readonly DecodedFile[], held: HeldFiles): void {
+  for (const old of held.leaves) {
+    const [certFile, keyFile] = [old.certFile, old.keyFile].map((wanted) => files.find(({ name }) => name === wanted));
+    if (!certFile || !keyFile) continue;
+    const { keys, lock } = keyFile.material;
+    if (keys.length === 0 && lock) throw refusedIn(`the field ${quote(keyFile.name)}`, lock);
+    // A server takes the first certificate for its own. A chain that is out of order is still that leaf's.
+    const [first] = certFile.material.certificates;
+    const isPair = ({ certificate, chain }: FoundLeaf): boolean =>
+      first !== undefined &&
+      isAmong(certificate, certFile.material.certificates) &&
+      (isAmong(first, chain) || chain.some((link) => isIssuedBy(link, first))) &&
+      keys.some((key) => isKeyOf(key, certificate));
+    if (leaves.some(isPair)) continue;
+    throw refuse(
+      `${quote(certFile.name)} and ${quote(keyFile.name)} gave a pair. Now the first does not begin with the certificate of a key in the second`,
+      'KeyMismatch',
+    );
   }
 }
 

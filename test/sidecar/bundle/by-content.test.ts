@@ -248,3 +248,39 @@ it('never throws on a damaged keystore, and reads what a Secret holds without a 
   await fc.assert(property, SEEDED);
   expect([...outcomes].sort()).toEqual([0, 1]);
 });
+
+it('adds no combined file for a known server whose adopted Secret is one already', async () => {
+  const a = { 'site.pem': server.cert + middle.cert + server.key };
+  expect(Object.keys((await adopted({ app: 'haproxy' }).plan({ a })).files)).toEqual(['site.pem']);
+  expect((await adopted({ app: 'haproxy' }).plan({ a: tlsFields(server) })).files).toHaveProperty(['tls-combined.pem']);
+});
+
+describe('the two files of a working pair', () => {
+  const encrypted = createPrivateKey(strayKey).export({
+    type: 'pkcs8',
+    format: 'pem',
+    cipher: 'aes-256-cbc',
+    passphrase: 'unknown',
+  });
+  const pair = { 'fullchain.cer': server.cert, privkey: server.key };
+
+  it.each([
+    ['get a key that nothing opens', tlsFields(server), { 'tls.crt': server.cert, 'tls.key': encrypted }],
+    ['change places', tlsFields(server), { 'tls.crt': renewed.key, 'tls.key': renewed.cert }],
+    ['get a stranger in front', tlsFields(server), { 'tls.crt': client.cert + renewed.cert, 'tls.key': renewed.key }],
+    [
+      'part, beside a copy of the old certificate',
+      pair,
+      { ...pair, 'fullchain.cer': renewed.cert, 'fullchain.cer.bak': server.cert },
+    ],
+  ])('may not %s', async (_, before, after) => {
+    const volume = adopted();
+    expect(await volume.plan({ a: before })).toMatchObject({ files: before });
+    expect((await volume.plan({ a: after })).reason).toMatch(/^(KeyMismatch|ValueEncrypted)$/);
+  });
+});
+
+it('holds tls.crt to the expected names, whatever lies beside it', async () => {
+  const a = { ...tlsFields(issue({ names: ['other'] })), 'old.crt': server.cert, 'old.key': server.key };
+  expect((await adopted({ expectNames: 'localhost' }).plan({ a })).reason).toBe('ExpectedNameMissing');
+});
