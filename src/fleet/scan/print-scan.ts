@@ -96,7 +96,11 @@ function adviceLines({ kind, advice, controller }: WorkloadReport, name: string)
     `To keep ${name} current, add to ${place}${controller ? `, through ${controller}` : ''}:`,
     ...Object.entries(advice.annotations).map(([annotation, value]) => `  ${annotation}: ${yamlOf(value)}`),
     ...('certferry/signal' in advice.annotations ? ['Each renewal then restarts the container.'] : []),
-    ...(advice.needsRole ? ['A rollout needs a Role, which `certferry inject --grant` adds to the manifest.'] : []),
+    ...(advice.needsRole
+      ? [
+          'A rollout needs a Role. Give the pod a service account of its own, and `certferry inject --grant` adds the Role.',
+        ]
+      : []),
   ];
 }
 

@@ -92,7 +92,7 @@ async function askSidecar(api: Api, pod: V1Pod, { stored }: UsedSecret): Promise
   const inUse = ['served', 'leaf'].flatMap((wanted) => certificates.filter(({ kind }) => kind === wanted))[0];
   const certificate = inUse ?? storedCertificate(stored);
   // Only the sidecar can tell whether a Secret that could not be read holds a certificate.
-  if (answer !== 'unknown' && certificates.length === 0 && !certificate) return [];
+  if (stored.state !== 'read' && answer !== 'unknown' && certificates.length === 0) return [];
   return [
     {
       ...BY_ANSWER[answer],

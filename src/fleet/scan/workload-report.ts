@@ -89,7 +89,8 @@ export function reportOn(
   const { namespace, kind, name, controller } = workload;
   const dated = <Some extends Finding>(finding: Some): Some => ({ ...finding, ...withExpiry(finding, now, margin) });
   const pods = scanned.pods.map(dated).sort((one, other) => one.pod.localeCompare(other.pod));
-  const idle = pods.length > 0 ? [] : secrets.flatMap((secret) => notRunning(secret, 'it has no pod now') ?? []);
+  const whyIdle = workload.pods.length === 0 ? 'it has no pod now' : 'none of its pods uses it yet';
+  const idle = pods.length > 0 ? [] : secrets.flatMap((secret) => notRunning(secret, whyIdle) ?? []);
   const [worst] = [...pods, ...idle.map(dated)].sort(worstFirst);
   const refusal = refusalOf(workload, workload.template);
   const identity = { cluster, namespace, kind, name, controller, pods, refusal };
