@@ -11,6 +11,8 @@ it('groups its commands, and gives each an example that it can parse', async () 
   const help = await certferry('--help');
   expect(help).toMatch(/On your machine:[^]*fleet[^]*In your pod:[^]*init/);
   const names = help.match(/(?<=^ {2})[a-z-]+(?= \[options\])/gm);
+  expect(await certferry('help', 'scan')).toBe(await certferry('scan', '--help'));
+  expect(await certferry('complete', '--', 'check', '--app', 'ngi')).toMatch(/^nginx\t/);
   expect(names).toEqual(expect.arrayContaining(['fleet', 'run', 'webhook']));
   for (const name of names) {
     const page = await certferry(name, '--help');
