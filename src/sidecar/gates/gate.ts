@@ -1,8 +1,14 @@
 // A gate can keep an accepted set out of the volume. To add one:
 //
-// 1. Write a file in this folder that exports `openGate(context: GateContext): Gate`. upstream-gate.ts is an example.
-// 2. Give it an entry in `GATES`, in open-gates.ts.
-// 3. Add the reasons that it reports to src/api/reasons/gate-reasons.ts.
+// 1. Write a file in this folder that exports `openGate(context: GateContext): Gate`. publish-ca/publish-ca-gate.ts is
+//    the shortest example. A gate that waits for a time sets its own timer, and calls `wake`.
+// 2. Give it an entry in `GATES`, in open-gates.ts, before the canary's.
+// 3. Add its reasons to src/api/reasons/gate-reasons.ts. A new table there also goes into reason-table.ts.
+// 4. So that `fleet --force` reaches the pod, name its setting in `mayHold`, in src/inject/plan/containers.ts, and beside
+//    `tryUpstream` in charts/certferry/templates/_settings.tpl.
+//
+// No gate is asked before a rollback. A set that comes back for a second try is the `candidate` again, and
+// `ledger.comparison` then has its digest. Let it pass, unless it must not be in the volume now.
 //
 // The reconcile then asks the gate about each set, and shows its answer in the status, the log, Events and metrics.
 import type { StepResult, Warning } from '../../api/conditions.ts';
