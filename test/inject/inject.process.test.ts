@@ -63,7 +63,7 @@ it("gives a sidecar the settings to write an adopted volume's names and modes", 
   const stage = scene();
   const items = [
     { key: 'tls.crt', path: 'web.crt' },
-    { key: 'tls.key', path: 'web.key', mode: 0o400 },
+    { key: 'tls.key', path: 'web.key' },
   ];
   const volumes = [{ name: 'tls', secret: { secretName: 'web-tls', defaultMode: 0o440, items } }];
   const { variables } = await injected(webPod({ volume: 'tls' }, { volumes }));
