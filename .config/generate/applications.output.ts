@@ -39,7 +39,8 @@ function userOf({ imageUser }: Application): string {
 const notesOf = ({ since, formats, privateKey, portsLeftOut = [], onRefusal, note }: Application): string =>
   [
     since && `From version ${since}.`,
-    formats?.includes('combined') && 'Point it at `tls-combined.pem`.',
+    formats?.includes('combined') &&
+      'It wants the certificate and the key in one file. If your Secret has none, point it at `tls-combined.pem`.',
     privateKey && 'The key gets mode 0600.',
     ...portsLeftOut.map(({ port, advice }) => `A reload leaves out port ${port}. ${advice}.`),
     onRefusal && ON_REFUSAL[onRefusal],

@@ -1,8 +1,9 @@
 // The servers that APP knows. To add one:
 // 1. Add its row here. If a client reloads it, define that in clients.ts.
-// 2. Say how to start it in test/support/servers/index.ts, and name it in a file of test/apps. That test rotates the
+// 2. List its program in test/support/tools.ts, or its package in .ci/install-debian.
+// 3. Say how to start it in test/support/servers/index.ts, and name it in a file of test/apps. That test rotates the
 //    real server under load, and fails if the row claims more or less than the server does.
-// 3. Run `npm run generate` for the manual and the charts.
+// 4. Run `npm run generate` for the manual and the charts.
 import type { BundleSettings, Format, VerifyAddress } from '../config/spec.ts';
 import type { Client } from './client-script.ts';
 import { mongoClient, mysqlClient, postgresClient, redisClient } from './clients.ts';
