@@ -39,7 +39,7 @@ export const VERIFIED_REASONS = {
   },
   NoLeafToVerify: {
     means: '`VERIFY_ADDRESS` is set, but certferry knows of no leaf in the bundle.',
-    fix: 'Name the fields of the certificate and the key in `CERT` and `KEY`.',
+    fix: 'If the leaf is in a keystore, give the password in `PASSPHRASE_FROM`. If there is none, set `VERIFY_ADDRESS` to `off`.',
   },
   ChainNotServed: {
     means: 'A warning: the application presents the leaf without its intermediates, which clients may need.',

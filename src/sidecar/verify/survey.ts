@@ -107,7 +107,8 @@ type Finding = Sighting & { readonly leaf: Leaf; readonly listener: Listener };
 
 const NO_LEAF: Warning = {
   reason: 'NoLeafToVerify',
-  message: 'VERIFY_ADDRESS is set, but no leaf is recognised among the files. Name its fields in CERT and KEY',
+  message:
+    'VERIFY_ADDRESS is set, but no leaf is recognised among the files. If it is in a keystore, give the password in PASSPHRASE_FROM. If there is none, set VERIFY_ADDRESS=off',
 };
 
 /** Whether a set in which no leaf was recognised looks as if it had one. */

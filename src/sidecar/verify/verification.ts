@@ -137,8 +137,8 @@ interface Moment {
   readonly elapsed: number;
   /** A random number from 0 up to 1. */
   readonly jitter: number;
-  /** The volume holds the proven files again, after a newer set. */
-  readonly isRolledBack: boolean;
+  /** The volume holds the proven files in place of a newer set. */
+  readonly hasProvenFiles: boolean;
 }
 
 function afterMatch(previous: Verification | undefined, survey: Survey, { elapsed }: Moment): Schedule {
@@ -159,8 +159,8 @@ function afterMatch(previous: Verification | undefined, survey: Survey, { elapse
 
 function afterProblem(before: Progress, problem: Problem, spec: BundleSpec, moment: Moment): Schedule {
   const { reason, isApplications } = problem;
-  const { elapsed, jitter, isRolledBack } = moment;
-  const leaf = isRolledBack ? 'the proven leaf' : 'the new leaf';
+  const { elapsed, jitter, hasProvenFiles } = moment;
+  const leaf = hasProvenFiles ? 'the proven leaf' : 'the new leaf';
   const message = problem.messageAbout?.(leaf) ?? problem.message;
   const earlyMessage = problem.messageAbout?.(`${leaf} yet`) ?? problem.message;
   const failures = before.failures + 1;

@@ -64,15 +64,18 @@ it('notices within a resync that the application has gone back to an older leaf,
   await expect.poll(() => hook.calls.length).toBeGreaterThan(1);
 });
 
-it('does not verify a pair that it does not recognise, and says to set CERT and KEY', async () => {
+it('verifies a pair under any names', async () => {
   const sidecar = await (await presenting([leaf], { 'server.crt': leaf.cert, 'server.key': leaf.key })).run();
-  await sidecar.behind({ Verified: 'NoLeafToVerify' });
-  expect(await sidecar.error()).toMatch(/CERT and KEY/);
+  await sidecar.settled();
+  expect(await sidecar.bundle()).toMatchObject({
+    stage: 'verified',
+    evidence: [{ kind: 'handshake', result: 'new', files: ['server.crt', 'server.key'] }],
+  });
 });
 
 it('exempts only a bundle with no private key that inherits VERIFY_ADDRESS', async () => {
   const { stage, run } = await presenting([leaf], { 'ca.crt': root.cert });
-  const unknown = stage.folder({ 'server.crt': leaf.cert, identity: leaf.key }, 'unknown').reference;
+  const unknown = stage.folder({ identity: leaf.key }, 'unknown').reference;
   const sidecar = await run({
     config: stage.config({ inherits: {}, own: { verifyAddress: ':1' }, keyed: { source: unknown } }),
   });

@@ -173,7 +173,7 @@ export class ApplicationEffects {
     const { clock, random } = this.#host.dependencies;
     const previous = application.verification?.value;
     const survey = await this.#survey(depthAfter(previous, !isCurrent(application.verification, at, 'refresh')));
-    const moment = { elapsed: clock.elapsed(), jitter: random(), isRolledBack: this.#host.reporter.isRolledBack };
+    const moment = { elapsed: clock.elapsed(), jitter: random(), hasProvenFiles: this.#host.reporter.hasProvenFiles() };
     return {
       type: 'verified',
       at,

@@ -54,9 +54,9 @@ export class Reporter {
     return (this.#notifications[kind] ??= { succeeded: 0, failed: 0 });
   }
 
-  /** The last swap put the proven files back. */
-  get isRolledBack(): boolean {
-    return this.#isRolledBack;
+  /** The volume holds the proven files in place of a newer set: they were put back, or that set is held. */
+  hasProvenFiles(steps = this.#steps): boolean {
+    return this.#isRolledBack || steps.some(({ reason }) => reason === 'SetHeld');
   }
 
   /** As they were last shown. */
@@ -80,7 +80,7 @@ export class Reporter {
       if (step.reason === 'LeafServed' && before?.status !== 'True' && before?.reason !== 'Refreshing')
         this.log.info(
           { seen: step.message },
-          `the application serves the ${this.#isRolledBack ? 'proven' : 'new'} leaf`,
+          `the application serves the ${this.hasProvenFiles(steps) ? 'proven' : 'new'} leaf`,
         );
       if (step.reason === 'SetProven' && before?.reason === 'OnTrial') this.log.info({}, 'the set passed its trial');
       this.#condition(step.type, step);
