@@ -127,6 +127,26 @@ describe('evidence for one consumer', () => {
     expect(await outcome(pod, [onlyLeafChanged])).toBe('yes');
   });
 
+  it.each([
+    ['cat /db/ca.crt /config/partner.crt >/tmp/ca.pem; exec server', [fact('reload', 'new', ALL)], 'ca.crt'],
+    ['set -e\n/bin/cp -L "/db"/* /tmp && exec server', [fact('hook', 'new', ALL)], 'tls.crt, ca.crt'],
+    ['export CA=$(cat /db/ca.crt); exec server', [fact('hook', 'new', ALL)], 'ca.crt'],
+    // A reload renews no copy, so the listener reads the original and something else the copy.
+    [
+      'cat /db/tls.crt >/tmp/client.pem; exec server',
+      [fact('reload', 'new', ALL), fact('handshake', 'new', LEAF)],
+      'tls.crt',
+    ],
+    ['cp /db/tls.crt /tmp; exec server', [fact('command', 'new', ALL), fact('handshake', 'new', LEAF)], undefined],
+    ['cp /config/a /dbx/a; exec server --cert /db/tls.crt', [fact('reload', 'new', ALL)], undefined],
+    ['cat >/tmp/conf <<END\ncert /db/tls.crt\nEND\nexec server', [fact('reload', 'new', ALL)], undefined],
+  ])('takes no reload for a file that the start script copies: %j', async (script, evidence, copied) => {
+    const app = container('app', { ...MOUNTS_DB, command: ['sh', '-c'], args: [script] });
+    const [pod, bundles] = [await inject({ volume: 'db' }, { containers: [app] }), [bundleOf(ALL, { evidence })]];
+    expect(await outcome(pod, bundles)).toMatch(copied ? `uses the new ${copied}. Its command makes a copy` : /^yes$/);
+    expect(await outcome(pod, bundles, { restarted: ['app'] })).toBe('yes');
+  });
+
   it('asks for evidence that a file which has gone is no longer used', async () => {
     const pod = await inject({ volume: 'db' }, { containers: [container('app', MOUNTS_DB)] });
     const after = (files) => {

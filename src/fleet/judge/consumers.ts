@@ -81,6 +81,16 @@ function pinnedFiles({ subPaths }: Container, { name, files }: BundleStatus): st
     .filter((file) => files.includes(file));
 }
 
+/** Whether its own command copies the file. A path that names no file of the bundle may be a folder or a pattern. */
+function copiesAtStart({ copiedPaths }: Container, file: string, { bundle, status }: SeenBundle): boolean {
+  return copiedPaths.some((path) => {
+    const folders = path.split('/');
+    const inOtherBundle = !folders.includes(bundle.name) && status.bundles.some(({ name }) => folders.includes(name));
+    const last = posix.basename(path);
+    return !inOtherBundle && (last === file || !bundle.files.includes(last));
+  });
+}
+
 function gets(container: Container, file: string, seen: SeenBundle): boolean {
   const { pod, sidecar } = seen;
   if (file === WATCHED_FILE) return pod.directUses.some((use) => use.container === container.name && use.isWatched);
@@ -141,14 +151,23 @@ function startedAfter(container: Container, { at }: Change, seen: SeenBundle): b
   return restartsApplication && wasSignalled && bundle.taken && container.state !== 'completed';
 }
 
-/**
- * What shows that the container uses this file. Handshakes count only if every listener that may be its own agrees.
- * A reload shows nothing if what the container reads may be an old copy.
- */
-function proofOf(container: Container, file: string, facts: readonly Fact[], mayReadCopy: boolean): Fact | undefined {
+/** What shows that the consumer uses this file. Handshakes count only if every listener that may be its own agrees. */
+function proofOf(
+  { container, copier }: Consumer,
+  file: string,
+  facts: readonly Fact[],
+  seen: SeenBundle,
+): Fact | undefined {
+  // Nothing but a new process takes new variables.
+  if (isForVariables(file)) return undefined;
   const relevant = facts.filter(
     ({ files, owner = container.name }) => files.includes(file) && owner === container.name,
   );
+  const hasOwnCopy = copiesAtStart(container, file, seen);
+  // A hook or a command may renew that copy, and a server's own reload does not. If its listener has the new file all
+  // the same, something else in it reads the copy.
+  if (hasOwnCopy && relevant.some(({ kind }) => kind === 'reload' || kind === 'signal')) return undefined;
+  const mayReadCopy = hasOwnCopy || copier !== undefined || pinnedFiles(container, seen.bundle).includes(file);
   const hasDoubtfulListener = relevant.some(({ kind, result }) => kind === 'handshake' && result !== 'new');
   return relevant.find((fact) => {
     if (fact.result !== 'new' || fact.owner === undefined) return false;
@@ -188,7 +207,10 @@ function objectionTo(
   const relevant = facts.filter(({ files }) => unproven.some(({ file }) => files.includes(file)));
   const refusal = relevant.find(({ result, owner = container.name }) => result === 'old' && owner === container.name);
   if (refusal) return old(`${name}: ${refusal.detail}`);
-  const message = `nothing shows that ${name} uses the new ${nameFiles(unproven)}. ${adviceFor(consumer, relevant)}`;
+  const advice = unproven.some(({ file }) => copiesAtStart(container, file, seen))
+    ? 'Its command makes a copy when it starts. Restart it, or have it read the mounted file'
+    : adviceFor(consumer, relevant);
+  const message = `nothing shows that ${name} uses the new ${nameFiles(unproven)}. ${advice}`;
   return unverified(finding('UseUnproven', message));
 }
 
@@ -201,11 +223,7 @@ function answerConsumer(consumer: Consumer, facts: readonly Fact[], seen: SeenBu
       yes('process', `${name} started at ${container.startedAt}, after the last change to ${nameFiles(changes)}`),
     ];
 
-  // Nothing but a new process takes new variables.
-  const pinned = pinnedFiles(container, seen.bundle);
-  const proofs = missed.map(({ file }) =>
-    isForVariables(file) ? undefined : proofOf(container, file, facts, copier !== undefined || pinned.includes(file)),
-  );
+  const proofs = missed.map(({ file }) => proofOf(consumer, file, facts, seen));
   const unproven = missed.filter((_, index) => !proofs[index]);
   if (unproven.length > 0) return [objectionTo(consumer, unproven, facts, seen)];
   return [...new Set(proofs)].flatMap((proof) =>

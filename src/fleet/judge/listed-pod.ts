@@ -1,5 +1,6 @@
 // The little that `fleet` keeps of a pod object.
-import type { V1Container, V1ContainerStatus, V1Pod, V1Volume } from '@kubernetes/client-node';
+import { posix } from 'node:path';
+import type { V1Container, V1ContainerStatus, V1Pod, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { annotationOf, wantsInjection } from '../../api/annotations.ts';
 import { readInjectedPod, type InjectedPod, type OwnContainer } from '../../api/injected-pod.ts';
 import { isUnder, type PodContainer } from '../../api/pod-description.ts';
@@ -37,6 +38,8 @@ export interface Container {
   readonly volumes: readonly string[];
   /** For each of its mounts of a volume that certferry writes: the subPath, or an empty one. */
   readonly subPaths: readonly string[];
+  /** The paths in such a volume that its own command copies. They may be folders or patterns. */
+  readonly copiedPaths: readonly string[];
   /** The volumes from which `fileKeyRef` gives it variables. */
   readonly fedFrom: readonly string[];
 }
@@ -150,11 +153,26 @@ const isWritable = ({ secret, configMap, projected, downwardAPI }: V1Volume): bo
 const mountedVolumes = ({ volumeMounts = [] }: V1Container, volumes: readonly V1Volume[] = []): V1Volume[] =>
   volumes.filter((volume) => volumeMounts.some(({ name }) => name === volume.name));
 
+/** A shell command that reads files in order to put them elsewhere, with its arguments. */
+const COPYING = /(?:^|[\s;&|(`/])(?:cat|cp|install|rsync|openssl|keytool|base64|sed|awk)\s([^;&|\n)`]*)/g;
+
+function copiedPathsOf({ command = [], args = [] }: V1Container, mounts: readonly V1VolumeMount[]): string[] {
+  if (mounts.length === 0) return [];
+  const script = [...command, ...args].join(' ').replace(/\\\n|["']/g, '');
+  const words = [...script.matchAll(COPYING)].flatMap(([, rest = '']) => rest.split(/[\s<>=:]+/));
+  return mounts.flatMap(({ mountPath, subPath = '' }) =>
+    words
+      .filter((word) => isUnder(word, mountPath))
+      .map((word) => posix.join(subPath, posix.relative(mountPath, word))),
+  );
+}
+
 function toContainer(container: PodContainer, injected: InjectedPod, { status }: V1Pod): Container {
   const { name, spec, isInit, isLongRunning, user } = container;
   const statuses = isInit ? status?.initContainerStatuses : status?.containerStatuses;
   const restarts = isInit ? isLongRunning : injected.pod.restartsAlways;
   const isOutput = (volume: string): boolean => injected.own.some((own) => own.volume === volume);
+  const outputs = container.mounts.filter((mount) => isOutput(mount.name));
   const volumes = mountedVolumes(spec, injected.pod.spec.volumes);
   return {
     name,
@@ -166,7 +184,8 @@ function toContainer(container: PodContainer, injected: InjectedPod, { status }:
     user,
     ports: container.tcpPorts.map(({ containerPort }) => containerPort),
     volumes: volumes.map((volume) => volume.name),
-    subPaths: container.mounts.filter((mount) => isOutput(mount.name)).map(({ subPath = '' }) => subPath),
+    subPaths: outputs.map(({ subPath = '' }) => subPath),
+    copiedPaths: copiedPathsOf(spec, outputs),
     sharedVolumes: volumes
       .filter((volume) => isWritable(volume) && !isOutput(volume.name))
       .map((volume) => volume.name),
