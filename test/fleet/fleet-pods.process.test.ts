@@ -38,6 +38,21 @@ needs('kube-apiserver')('fleet', () => {
     });
   });
 
+  it('passes a pod that is not ready only when that is allowed, since its new value may be the cause', async () => {
+    const { holding, addPod, fleet } = await fleetScene();
+    await addPod('a', (await holding({ a: '1' })).port, {
+      status: { conditions: [{ type: 'Ready', status: 'False' }] },
+    });
+    expect(await fleet('--wait', '--timeout', '1s')).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('PodNotReady'),
+    });
+    expect(await fleet('--wait', '--allow-unverified')).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('warning: a: PodNotReady'),
+    });
+  });
+
   it('finds sidecars without a selector, however they were added, and warns of pods that have only init', async () => {
     const { stage, holding, addPod } = await fleetScene();
     const { port } = await holding({ a: '1' });

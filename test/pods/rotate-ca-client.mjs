@@ -32,7 +32,7 @@ createServer((_, response) => {
 
 async function call(host, { port, before, send, answer }) {
   const plain = net.connect({ host, port }).on('error', () => {});
-  const signal = AbortSignal.timeout(20_000);
+  const signal = globalThis.AbortSignal.timeout(20_000);
   try {
     await once(plain, 'connect', { signal });
     if (before) await once((plain.write(before), plain), 'data', { signal });

@@ -127,8 +127,8 @@ export const FLEET_REASONS = {
     fix: 'Correct what the message names.',
   },
   PodNotReady: {
-    means: 'Warning: the pod runs but is not ready. That does not count against it.',
-    fix: 'Check whether the new files are the cause.',
+    means: 'The pod runs but is not ready, so it is unverified.',
+    fix: 'Check whether the new values are the cause. If the pod is a standby that is never ready, add `--allow-unverified`.',
   },
   PodsWithoutSidecar: {
     means: 'Warning: some pods have no sidecar, so their certificates are not in the list.',

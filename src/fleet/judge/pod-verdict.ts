@@ -209,5 +209,9 @@ export function judge(seen: Observation, criteria: Criteria): PodVerdict {
     return { ...verdict, behind, answer: verdict.answer === 'no' ? 'no' : 'unknown' };
   }
   if (!seen.pod.isUnready) return verdict;
-  return { ...verdict, warnings: [...verdict.warnings, finding('PodNotReady', 'it is not ready')] };
+  // A wrong password is in use too, and shows only in this way. But a standby may be unready by design.
+  const notReady = finding('PodNotReady', 'it is not ready, so its new values may not work');
+  const answer = verdict.answer === 'yes' ? 'unverified' : verdict.answer;
+  if (!verdict.behind && !criteria.allowUnverified) return { ...verdict, answer, behind: notReady };
+  return { ...verdict, answer, warnings: [...verdict.warnings, notReady] };
 }
