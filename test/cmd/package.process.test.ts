@@ -12,7 +12,7 @@ import { tool } from '../support/tools.ts';
 it('loads parsers, formats and sources only when they are used, and runs with no node_modules', async () => {
   const stage = scene();
   fs.cpSync(join(ROOT, 'dist'), stage.path('dist'), { recursive: true });
-  const telltales = ['GetSecretValue', 'allowWatchBookmarks', 'Too few bytes to parse DER', 'BLOCK_AS_IMPLICIT_KEY'];
+  const telltales = ['GetSecretValue', 'allowWatchBookmarks', 'piTable', 'BLOCK_AS_IMPLICIT_KEY'];
   const removed = telltales.map((word) =>
     fs.readdirSync(stage.path('dist')).filter((name) => fs.readFileSync(stage.path('dist', name)).includes(word)),
   );

@@ -107,7 +107,20 @@ it('keeps a bad pair to one of six pods and brings a good one to all, whatever b
   const servers = ({ serial }) =>
     new Set(probe.log.lines.filter((line) => line.serial === serial).map(({ pod }) => pod));
   const names = (pods) => pods.map(({ metadata }) => metadata.name);
-  const onDisk = (pods) => Promise.all(pods.map((pod) => cluster.exec(pod, 'nginx', 'cat', '/etc/tls/tls.crt')));
+  const remaining = async (some) =>
+    (await cluster.pods('app=web')).filter(
+      ({ metadata }) => !metadata.deletionTimestamp && names(some).includes(metadata.name),
+    );
+
+  /** A rollout may remove a pod while it is read. */
+  async function onDisk(pod) {
+    try {
+      return [await cluster.exec(pod, 'nginx', 'cat', '/etc/tls/tls.crt')];
+    } catch (error) {
+      if ((await remaining([pod])).length > 0) throw error;
+      return [];
+    }
+  }
 
   let pods;
   async function allSettled() {
@@ -131,11 +144,10 @@ it('keeps a bad pair to one of six pods and brings a good one to all, whatever b
   async function expectContained(pair, disturb) {
     const { verdict } = await rotate(pair, disturb);
     expect(verdict.passed).toBe(false);
-    const stayed = (await cluster.pods('app=web')).filter(
-      ({ metadata }) => !metadata.deletionTimestamp && names(pods).includes(metadata.name),
-    );
+    const stayed = await remaining(pods);
     expect(names(stayed).filter((name) => servers(pair).has(name) && name !== verdict.pod)).toEqual([]);
-    expect(await onDisk(stayed)).toEqual(stayed.map(() => proven.cert));
+    const files = (await Promise.all(stayed.map(onDisk))).flat();
+    expect(files).toEqual(files.map(() => proven.cert));
     return verdict;
   }
 

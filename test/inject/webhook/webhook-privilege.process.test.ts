@@ -32,8 +32,11 @@ needs('kube-apiserver', 'helm')('an annotation', () => {
     for (const pod of pods) {
       expect(pod.spec.serviceAccountName).toBe('default');
       expect(Object.keys(pod.spec).filter((key) => key.startsWith('host'))).toEqual([]);
-      for (const volume of pod.spec.volumes)
-        expect(['secret', 'configMap', 'emptyDir', 'projected']).toContain(Object.keys(volume)[1]);
+      for (const volume of pod.spec.volumes) {
+        const fields = volume.downwardAPI?.items.map(({ fieldRef }) => fieldRef.fieldPath);
+        if (fields) expect(fields).toEqual(["metadata.annotations['certferry/force']"]);
+        else expect(['secret', 'configMap', 'emptyDir', 'projected']).toContain(Object.keys(volume)[1]);
+      }
       const [sidecar, ...more] = sidecarsOf(pod);
       if (pod.metadata.annotations['certferry/inject'] === '0') {
         expect(sidecar).toBeUndefined();

@@ -17,8 +17,14 @@ async function crowd(stage, address, count, opening = 'GET /status HTTP/1.1\r\nh
   stage.after(() => sockets.forEach((socket) => socket.destroy()));
   while (sockets.length < count) {
     const socket = connect({ host: '127.0.0.1', ...address }).on('error', () => {});
-    sockets.push(socket.resume());
-    await once(socket, 'connect');
+    try {
+      await once(socket.resume(), 'connect');
+    } catch (error) {
+      // A Unix socket whose backlog is full says so, where TCP would wait.
+      if (error.code === 'EAGAIN') continue;
+      throw error;
+    }
+    sockets.push(socket);
     socket.write(opening);
   }
   return () => sockets.flatMap((socket, index) => (socket.closed ? [] : index));
