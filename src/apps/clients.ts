@@ -93,8 +93,8 @@ export function postgresClient(): Client {
   const attempt = `case $PGHOST in /*) socket=$PGHOST ;; *) socket= ;; esac
 export PGHOST="$RELOAD_HOST" PGPORT="$RELOAD_PORT" PGUSER="$user" PGPASSWORD="$password"
 export PGSSLMODE=prefer PGSSLROOTCERT=/none PGSSLCERT="\${cert:-/none}" PGSSLKEY="$key"
-sql() { psql -XwAtq -d postgres -c "$1" 2>&1; }
-if ! reply=$(sql 'SHOW is_superuser'); then
+sql() { psql -XwAtq -d postgres -c "$1"; }
+if ! reply=$(sql 'SHOW is_superuser' 2>&1); then
   PGHOST=$socket
   [ "$(sql 'SHOW is_superuser')" != on ] || reply=on
 fi
@@ -113,7 +113,7 @@ own_cert=$(path_of cert) && own_key=$(path_of key) && cas=$(path_of ca) && crls=
 case ":$own_cert:$own_key:$cas:$crls:" in *:missing:*) exit ${EXIT.refused} ;; esac
 export PGHOST="$RELOAD_HOST" PGSSLMODE=require PGSSLCERT="$own_cert" PGSSLKEY="$own_key"
 for PGSSLROOTCERT in "\${cas:-/none}" \${crls:+"$crls"}; do
-  case $(sql '') in *'could not read'*'certificate file'*) exit ${EXIT.refused} ;; esac
+  case $(sql '' 2>&1) in *'could not read'*'certificate file'*) exit ${EXIT.refused} ;; esac
 done
 echo "ca=$cas"`;
   return defineClient({

@@ -39,7 +39,7 @@ export function revocationList(ca, revoked = []) {
 /** Stands before the server's client on PATH, and notes the arguments of every process while that runs. */
 function spyOn(client, stage) {
   fs.mkdirSync(stage.path('bin'), { recursive: true });
-  const script = `#!/bin/sh\ncat /proc/[0-9]*/cmdline >>${stage.path('arguments')}\nexec ${client} "$@"\n`;
+  const script = `#!/bin/sh\ncat /proc/[0-9]*/cmdline >>${stage.path('arguments')} 2>/dev/null\nexec ${client} "$@"\n`;
   fs.writeFileSync(stage.path('bin', basename(client)), script, { mode: 0o755 });
   return { PATH: `${stage.path('bin')}:${process.env.PATH}` };
 }
