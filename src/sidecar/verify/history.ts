@@ -46,11 +46,16 @@ const shortDigest = (bytes: Buffer): string => createHash('sha256').update(bytes
 /** Stands for a subject, given as the content of its DER sequence. */
 export const nameId = shortDigest;
 
-/** A revocation list beside the CAs counts as part of them. A leaf beside them does not. */
+/**
+ * A revocation list beside the CAs counts as part of them. A leaf beside them does not. Nor does their order, since
+ * undoing a rotation gives the same roots in another.
+ */
 function digestOfCas(contents: SetContents, file: string): string {
   const holdsLeaf = contents.leaves().some(({ files }) => files.includes(file));
-  const parts = holdsLeaf ? contents.casIn(file).map(({ raw }) => raw) : [contents.read(file) ?? []].flat();
-  return shortDigest(Buffer.concat(parts));
+  const parts = holdsLeaf
+    ? contents.casIn(file).map(({ fingerprint256 }) => fingerprint256)
+    : (contents.read(file)?.toString('latin1') ?? '').split('-----BEGIN').map((block) => block.trim());
+  return shortDigest(Buffer.from(parts.sort().join(), 'latin1'));
 }
 
 export function caVersionOf(contents: SetContents, file: string): CaVersion {
