@@ -78,7 +78,15 @@ async function refusedSet(rig, name, settings) {
   const sidecar = await rig.sidecar({ source: `secret://${name}`, dir: path('certs'), ...told });
   const [cert, key] = [path('certs/tls.crt'), path('certs/tls.key')];
   const write = (file, text) => rig.file(text, path(file));
-  const args = SERVERS.nginx.start({ port, cert, key, path, write, backend: `127.0.0.1:${port}` });
+  const args = SERVERS.nginx.start({
+    port,
+    cert,
+    key,
+    ca: path('certs/ca.crt'),
+    path,
+    write,
+    backend: `127.0.0.1:${port}`,
+  });
   // The rig's processes are root in a namespace that has no other user, so nginx could not drop to one.
   const nginx = rig.start('unshare', ['--map-user=65534', '--map-group=65534', tool('nginx'), ...args]);
   try {
