@@ -40,7 +40,7 @@ export type Event =
   | { type: 'written'; ledger: Ledger; disk: VolumeState; set?: WantedSet; isSwap?: boolean }
   | { type: 'amended'; ledger: Ledger }
   | { type: 'writeFailed'; result: StepResult; ledger: Ledger }
-  | { type: 'crashed'; result: StepResult }
+  | { type: 'crashed'; step: 'Notified' | 'Verified'; result: StepResult }
   | { type: 'loaded'; targets: readonly NotifierInfo[] }
   | { type: 'told'; id: string; receipt: string; sent: boolean }
   | { type: 'confirmed'; at: Generations; id: string; result: StepResult }
@@ -180,7 +180,7 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'writeFailed':
       return writeFailed(state, event, time);
     case 'crashed':
-      return withApplication(state, { bug: { at: state.now, value: event.result } });
+      return withApplication(state, { bug: { at: state.now, value: event.result, step: event.step } });
     case 'loaded':
       return { ...state, targets: event.targets };
     case 'told': {

@@ -94,7 +94,7 @@ function written(state: BundleState, time: Time): StepResult {
 export function notified(state: BundleState): StepResult | undefined {
   const { spec, targets, application, ledger, disk } = state;
   const bug = bugOf(state);
-  if (bug) return bug;
+  if (bug && application.bug?.step === 'Notified') return bug;
   const awaitsReplacement = ledger.current?.owed === 'replacement';
   if (state.mode !== 'run' || !(hasNotifier(spec) || awaitsReplacement)) return undefined;
   if (!disk.hasFiles) return pending('NoFiles');
@@ -112,6 +112,8 @@ export function notified(state: BundleState): StepResult | undefined {
 
 function verified(state: BundleState): StepResult | undefined {
   const { verification } = state.application;
+  const bug = bugOf(state);
+  if (bug && state.application.bug?.step === 'Verified') return bug;
   if (state.mode !== 'run' || !hasListenersToVerify(state)) return undefined;
   if (!state.disk.hasFiles) return pending('NoFiles');
   return verification ? sinceRefresh({ ...verification, value: verification.value.result }, state) : RECONCILING;

@@ -148,7 +148,7 @@ export interface ApplicationState {
   /** When every notifier had done what it could. */
   readonly notifiedAt?: number;
   readonly health?: HealthHistory;
-  readonly bug?: Observed<StepResult>;
+  readonly bug?: Observed<StepResult> & { readonly step: 'Notified' | 'Verified' };
 }
 
 export interface BundleState {

@@ -43,7 +43,8 @@ export class ApplicationEffects {
     try {
       return await this.#start(action, signal);
     } catch (error) {
-      return { type: 'crashed', result: failed('InternalError', reportBug(error, this.#host.reporter.log).message) };
+      const result = failed('InternalError', reportBug(error, this.#host.reporter.log).message);
+      return { type: 'crashed', step: action.type === 'probe' ? 'Verified' : 'Notified', result };
     }
   }
 
