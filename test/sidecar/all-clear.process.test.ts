@@ -112,7 +112,7 @@ it.each([
 it('is not taken while SIGTERM is ignored, also after a restart, until the process is replaced', async () => {
   const { stage, source, run } = await prepared();
   const app = await stage.app({ signal: 'SIGTERM' });
-  const settings = { process: app.title, signal: 'SIGTERM' };
+  const settings = { process: app.title, signal: 'SIGTERM', splay: '0s' };
   const first = await run(settings);
   source.set({ a: '2' });
   await expect.poll(app.signals).toBe(1);

@@ -71,7 +71,7 @@ needs('kube-apiserver')('WATCH_VARIABLES', () => {
   it('signals only once the kubelet has the value, and spares no process that started meanwhile', async () => {
     const { stage, store, cache, settings } = await watching();
     const [title, second] = [uniqueName('app'), secretValue()];
-    const restarting = { ...settings, process: title, signal: 'SIGTERM' };
+    const restarting = { ...settings, process: title, signal: 'SIGTERM', splay: '0s' };
     await stage.once('init', restarting);
     const original = await stage.app({ title });
     const sidecar = await stage.run(restarting);
@@ -201,7 +201,12 @@ needsNamespaces()('a restart signal for variables', () => {
     ];
     try {
       const source = stage.folder({ password: secretValue() });
-      const settings = { variables: `DB_PASSWORD=${source.reference}`, process: 'sleep', signal: 'SIGTERM' };
+      const settings = {
+        variables: `DB_PASSWORD=${source.reference}`,
+        process: 'sleep',
+        signal: 'SIGTERM',
+        splay: '0s',
+      };
       const sidecar = await stage.run({ ...settings, wrapper: ['nsenter', ...enter] });
       stage.launch('nsenter', [...enter, 'sh', '-c', 'while true; do sleep 1000; done']);
       await sidecar.settled();
