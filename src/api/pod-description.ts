@@ -1,5 +1,5 @@
 // What a pod's spec says of its containers: who runs as whom, for how long, with which mounts and ports.
-import type { V1Container, V1ContainerPort, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
+import type { V1Container, V1ContainerPort, V1PodSpec, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { APPLICATIONS, rowOf, type Application } from '../apps/known-servers.ts';
 import type { BundleSettings } from '../config/spec.ts';
 
@@ -73,6 +73,10 @@ export function describePod(spec: V1PodSpec): PodDescription {
 
 export const longRunning = (containers: readonly PodContainer[]): PodContainer[] =>
   containers.filter(({ isLongRunning }) => isLongRunning);
+
+/** Whether a container can leave files in it. The kubelet makes the others read-only. */
+export const isWritable = ({ secret, configMap, projected, downwardAPI }: V1Volume): boolean =>
+  !(secret ?? configMap ?? projected ?? downwardAPI);
 
 export const isUnder = (path: string, folder: string): boolean =>
   `${path}/`.startsWith(folder.replace(/(?<!\/)\/*$/, '/'));

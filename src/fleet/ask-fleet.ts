@@ -1,8 +1,8 @@
 // One run of `fleet`, for its command and for whatever else waits on pods.
 import { setMaxListeners } from 'node:events';
 import { currentContext } from '../kube/config.ts';
-import { connect } from '../kube/connection.ts';
-import { sleep, type Clock } from '../lib/clock.ts';
+import { connect, type Connection } from '../kube/connection.ts';
+import { sleep, withDeadline, type Clock } from '../lib/clock.ts';
 import type { Environment } from '../lib/runtime.ts';
 import { Cluster } from './collect/cluster.ts';
 import { StatusReader } from './collect/sidecar-client.ts';
@@ -41,12 +41,18 @@ export async function clustersOf(
   return [{ name: context ?? 'in-cluster', context }];
 }
 
+// A credential plugin may wait for a login in the browser.
+const LOGIN_DEADLINE = 120_000;
+
+export const logIn = ({ clock, environment }: FleetDependencies, context?: string): Promise<Connection> =>
+  withDeadline(clock, LOGIN_DEADLINE, () => connect(environment, context));
+
 /** Asks the chosen pods. With `wait`, it goes on until none is behind, waiting cannot help, or the time is up. */
 export async function askFleet(query: FleetQuery, dependencies: FleetDependencies): Promise<FleetReport> {
   const { clock, environment, showProgress, signal } = dependencies;
   const statuses = new StatusReader();
   const clusters = (await clustersOf(query, environment)).map(
-    ({ name, context }) => new Cluster(name, query, { clock, statuses, connect: () => connect(environment, context) }),
+    ({ name, context }) => new Cluster(name, query, { clock, statuses, connect: () => logIn(dependencies, context) }),
   );
   const progressOf = ({ name, report }: Cluster): string =>
     `${spansClusters(query) ? `${name}: ` : ''}${describeProgress(report, query)}`;

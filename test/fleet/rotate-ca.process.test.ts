@@ -270,6 +270,20 @@ needs('kube-apiserver')('rotate-ca', () => {
     expect([(await run()).code, await roots()]).toEqual([0, inBoth(next)]);
   });
 
+  it('keeps the old root if it may not look for readers in other namespaces', async () => {
+    const { eu, us, run, roots } = await twoClusters();
+    const { fault } = us.proxy;
+    us.proxy.fault = (request, response) =>
+      request.url.startsWith('/api/v1/pods?') ? reply(response, 403) : fault(request, response);
+    await Promise.all([eu.reissue(next), us.reissue(next)]);
+    expect(await run()).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/the old root stays: us: you may not list the pods of all .*--allow-unverified/),
+    });
+    expect(await roots()).toEqual(inBoth(old, next));
+    expect([(await run({ 'allow-unverified': true })).code, await roots()]).toEqual([0, inBoth(next)]);
+  });
+
   it('goes on after it is killed between two edits, in either direction', async () => {
     const { eu, us, files, start, run, reissued, roots } = await twoClusters();
     async function killAtEditOfUs(flags) {

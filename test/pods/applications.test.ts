@@ -6,18 +6,18 @@ import { RESTRICTED, required, restartsOf } from '../support/cluster.ts';
 import { docBlock, recipe } from '../support/docs.ts';
 import { annotate, containersIn, namesOf } from '../support/injection.ts';
 import { mayRead } from '../support/kube.ts';
+import { temporaryPaths } from '../support/nginx.ts';
 import { installInjector } from '../support/pod-injector.ts';
 import { podScene } from '../support/pod-scene.ts';
 import { secretValue } from '../support/secrets.ts';
 
 const [CERT, KEY] = ['/tls/tls.crt', '/tls/tls.key'];
-const TEMPORARY = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path /tmp/${name};`);
 
 /** Each starts without its image's entrypoint, so that the official images and their stand-ins behave alike. */
 const SERVERS = {
   nginx: {
     ports: [{ containerPort: 8080 }, { containerPort: 8443 }],
-    script: `echo 'daemon off; pid /tmp/pid; events {} http { access_log off; ${TEMPORARY.join(' ')}
+    script: `echo 'daemon off; pid /tmp/pid; events {} http { access_log off; ${temporaryPaths()}
       server { listen 8443 ssl; ssl_certificate ${CERT}; ssl_certificate_key ${KEY}; } }' >/tmp/conf
       exec nginx -c /tmp/conf -e stderr`,
   },

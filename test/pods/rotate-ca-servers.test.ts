@@ -6,10 +6,10 @@ import { RESTRICTED, nodeContainer, required, restartsOf } from '../support/clus
 import { docBlock } from '../support/docs.ts';
 import { injectedManifest } from '../support/fleet-scene.ts';
 import { toData } from '../support/kube.ts';
+import { temporaryPaths } from '../support/nginx.ts';
 import { podScene } from '../support/pod-scene.ts';
 
 const [CERT, KEY, CAS] = ['/tls/tls.crt', '/tls/tls.key', '/roots/ca.crt'];
-const TEMPORARY = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path /tmp/${name};`);
 const VOLUMES = parse(docBlock('tasks/rotate-a-ca.md', 'Keep trust apart from the leaves'))['certferry/volume'];
 const [old, next] = [newCa('old'), newCa('new')];
 
@@ -38,7 +38,7 @@ const SERVERS = {
   },
   nginx: {
     port: 8443,
-    script: `echo 'daemon off; pid /tmp/pid; events {} http { access_log off; ${TEMPORARY.join(' ')} server { listen 8443 ssl;
+    script: `echo 'daemon off; pid /tmp/pid; events {} http { access_log off; ${temporaryPaths()} server { listen 8443 ssl;
         ssl_certificate ${CERT}; ssl_certificate_key ${KEY}; ssl_client_certificate ${CAS}; ssl_verify_client on; } }' >/tmp/conf
       exec nginx -c /tmp/conf -e stderr`,
   },

@@ -1,8 +1,8 @@
 // Workloads that mount a TLS Secret and know nothing of certferry.
 import { RESTRICTED, required } from './cluster.ts';
+import { temporaryPaths } from './nginx.ts';
 
 const [CERT, KEY] = ['/tls/tls.crt', '/tls/tls.key'];
-const TEMPORARY = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path /tmp/${name};`);
 const MOUNT = { name: 'tls', mountPath: '/tls' };
 
 const server = (app, script, port, more) => ({
@@ -20,7 +20,7 @@ const server = (app, script, port, more) => ({
 export const nginx = ({ before = '', ...more } = {}) =>
   server(
     'nginx',
-    `echo 'daemon off; pid /tmp/pid; events {} http { access_log off; ${TEMPORARY.join(' ')}
+    `echo 'daemon off; pid /tmp/pid; events {} http { access_log off; ${temporaryPaths()}
       server { listen 8443 ssl; ssl_certificate ${CERT}; ssl_certificate_key ${KEY}; } }' >/tmp/conf
       ${before}
       exec nginx -c /tmp/conf -e stderr`,

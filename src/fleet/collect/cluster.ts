@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { labelOf } from '../../config/parse-reference.ts';
 import type { Connection } from '../../kube/connection.ts';
-import { withDeadline, type Clock } from '../../lib/clock.ts';
+import type { Clock } from '../../lib/clock.ts';
 import { isFault } from '../../lib/errors.ts';
 import type { FleetQuery } from '../fleet-query.ts';
 import { allTaken, mergeReports, type FleetReport, type PodReport, type ScopeFinding } from '../fleet-report.ts';
@@ -15,8 +15,6 @@ import { Refresher } from './refresher.ts';
 import { SidecarRoute, type SidecarApi, type StatusReader } from './sidecar-client.ts';
 
 const CONCURRENCY = 16;
-// A credential plugin may wait for a login in the browser.
-const LOGIN_DEADLINE = 120_000;
 
 /**
  * How much to ask again. `everything`: every pod. `changed`: every list, and the pods that are behind, new or
@@ -83,7 +81,7 @@ export class Cluster {
   async #read(extent: Extent, stop?: AbortSignal): Promise<Map<string | null, FleetReport>> {
     const { clock, connect } = this.#dependencies;
     try {
-      this.#connection ??= await withDeadline(clock, LOGIN_DEADLINE, connect);
+      this.#connection ??= await connect();
       this.#hasConnected = true;
     } catch (error) {
       return new Map([[null, this.#failed(null, findingOf(error, 'KubeconfigUnusable'))]]);

@@ -13,7 +13,7 @@ import { podPath, refusalIn, withRetries, type Api, type PodPort, type PodReques
 const PROTOCOL = 'v4.channel.k8s.io';
 const DATA_CHANNEL = 0;
 // A tunnel takes new connections from here to the API server, the kubelet and the container runtime.
-const TUNNEL_DEADLINE = 15_000;
+export const TUNNEL_DEADLINE = 15_000;
 // From Kubernetes 1.35, a WebSocket needs both.
 const RIGHT = '"get" and "create" on pods/portforward';
 

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import type { V1Container, V1ContainerStatus, V1Pod, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { annotationOf, wantsInjection } from '../../api/annotations.ts';
 import { readInjectedPod, type InjectedPod, type OwnContainer } from '../../api/injected-pod.ts';
-import { isUnder, type PodContainer } from '../../api/pod-description.ts';
+import { isUnder, isWritable, type PodContainer } from '../../api/pod-description.ts';
 import { REFRESH_ANNOTATION, REFRESH_MARK } from '../../api/refresh-mark.ts';
 import { readAnnotations } from '../../config/read-annotations.ts';
 import { originsOf, parseSidecarConfig } from '../../config/sidecar-config.ts';
@@ -146,9 +146,6 @@ function phaseOf({ metadata, spec, status }: V1Pod): Pod['phase'] {
 }
 
 const isOwn = ({ own }: InjectedPod, name: string): boolean => own.some(({ container }) => container.name === name);
-
-const isWritable = ({ secret, configMap, projected, downwardAPI }: V1Volume): boolean =>
-  !(secret ?? configMap ?? projected ?? downwardAPI);
 
 const mountedVolumes = ({ volumeMounts = [] }: V1Container, volumes: readonly V1Volume[] = []): V1Volume[] =>
   volumes.filter((volume) => volumeMounts.some(({ name }) => name === volume.name));

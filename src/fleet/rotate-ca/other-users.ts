@@ -7,7 +7,11 @@ import { someOf } from '../judge/answer.ts';
 import { usesOrigin } from '../judge/pod-uses.ts';
 import type { TrustObject } from './trust-object.ts';
 
-type Dependencies = FleetDependencies & { readonly warn: (line: string) => void };
+export interface Users {
+  readonly pods: readonly PodReport[];
+  /** A sentence for each place where a user may have been missed. */
+  readonly unseen: readonly string[];
+}
 
 function namesOf(pods: readonly PodReport[]): string {
   const names = pods.map(({ cluster, pod }) => `${cluster}/${pod.namespace}/${pod.name}`);
@@ -18,21 +22,22 @@ function namesOf(pods: readonly PodReport[]): string {
 async function usersInCluster(
   { name, context }: ClusterName,
   objects: readonly TrustObject[],
-  dependencies: Dependencies,
-): Promise<PodReport[]> {
+  dependencies: FleetDependencies,
+): Promise<Users> {
   const flags = { context: context ? [context] : [], uses: objects.map(({ address }) => address), timeout: '0s' };
   const look = async (scope: Partial<FleetFlags>): Promise<FleetReport> =>
     askFleet({ ...(await queryFrom({ ...flags, ...scope })), isReadOnly: true, keepsBundles: true }, dependencies);
   const namespaces = objects.map(({ reference }) => reference.namespace);
+  const unseen: string[] = [];
   let report = await look({ allNamespaces: true });
   if (report.problems.some(({ reason }) => reason === 'PodsForbidden')) {
-    dependencies.warn(`${name}: you may not see all pods, so a sidecar that reads from another namespace is missed`);
+    unseen.push(`${name}: you may not list the pods of all namespaces, where a sidecar may read an object of --trust`);
     report = await look({ namespace: namespaces });
   }
   const problem = report.problems.find(({ reason }) => reason !== 'NoPodsMatch');
   if (problem) throw new Fault('failed', `cannot tell which pods use the roots: ${describeScopeFinding(problem)}`);
 
-  // Any sidecar with a config file may read any object. One that is down in another team's namespace holds nothing up.
+  // Any sidecar with a config file may read any object. Another team's cannot be chosen or deleted, so it is only unseen.
   const strangers = report.pods.filter(
     ({ wasHeard, pod }) =>
       !wasHeard &&
@@ -40,15 +45,15 @@ async function usersInCluster(
       objects.every(({ reference }) => usesOrigin(pod.sources, reference) !== 'yes'),
   );
   if (strangers.length > 0)
-    dependencies.warn(`these sidecars in other namespaces did not say what they read: ${namesOf(strangers)}`);
-  return notAmong(report.pods, strangers);
+    unseen.push(`these sidecars in other namespaces did not say what they read: ${namesOf(strangers)}`);
+  return { pods: notAmong(report.pods, strangers), unseen };
 }
 
-export async function findUsers(objects: readonly TrustObject[], dependencies: Dependencies): Promise<PodReport[]> {
+export async function findUsers(objects: readonly TrustObject[], dependencies: FleetDependencies): Promise<Users> {
   const clusters = [...new Set(objects.map(({ cluster }) => cluster))];
   const objectsIn = (cluster: ClusterName): TrustObject[] => objects.filter((object) => object.cluster === cluster);
   const users = await Promise.all(clusters.map((cluster) => usersInCluster(cluster, objectsIn(cluster), dependencies)));
-  return users.flat();
+  return { pods: users.flatMap(({ pods }) => pods), unseen: users.flatMap(({ unseen }) => unseen) };
 }
 
 export function notAmong(pods: readonly PodReport[], others: readonly PodReport[]): PodReport[] {

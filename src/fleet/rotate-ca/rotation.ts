@@ -11,7 +11,7 @@ import { someOf } from '../judge/answer.ts';
 import { distrusts, issuedBy, trusts } from '../judge/certificate-questions.ts';
 import type { Claim } from './claim.ts';
 import { checkIdleWorkloads, type IdleFindings } from './idle-workloads.ts';
-import { describeOthers, findUsers, notAmong, notChosen } from './other-users.ts';
+import { describeOthers, findUsers, notAmong, notChosen, type Users } from './other-users.ts';
 import type { RotationRequest } from './rotation-request.ts';
 import { TrustObject, type Edit, type TrustState } from './trust-object.ts';
 
@@ -126,17 +126,18 @@ export class Rotation {
   async #passWithNoOtherUser(objects: Inspected): Promise<void> {
     const users = await this.#users(objects);
     const { pods } = await this.#pass(2);
-    const suspects = notChosen(users, pods, this.#query.bundle);
-    const gone = suspects.length > 0 ? notAmong(suspects, await this.#users(objects)) : [];
+    const suspects = notChosen(users.pods, pods, this.#query.bundle);
+    const gone = suspects.length > 0 ? notAmong(suspects, (await this.#users(objects)).pods) : [];
     const others = notAmong(suspects, gone);
     if (others.length > 0)
       throw new Fault('failed', `the old root stays. ${describeOthers(others)}. Choose them too, or delete them`);
 
-    const { oldLeaves, unseen } = await this.#idleWorkloads(objects, pods);
-    if (oldLeaves.length > 0)
-      throw new Fault('failed', `the old root stays: ${someOf(oldLeaves)}. Reissue that too, and run this again`);
+    const idle = await this.#idleWorkloads(objects, pods);
+    if (idle.oldLeaves.length > 0)
+      throw new Fault('failed', `the old root stays: ${someOf(idle.oldLeaves)}. Reissue that too, and run this again`);
+    const unseen = [...users.unseen, ...idle.unseen];
     if (unseen.length > 0 && !this.#query.allowUnverified) {
-      const advice = 'If every workload without a pod has its new leaf, add --allow-unverified';
+      const advice = 'If you know that nothing there has a leaf from the old root, add --allow-unverified';
       throw new Fault('failed', `the old root stays: ${someOf(unseen)}. ${advice}`);
     }
   }
@@ -224,14 +225,17 @@ export class Rotation {
     const { warn } = this.#dependencies;
     if (!isPending(objects, 'remove')) return;
     for (const { object, state } of objects) for (const risk of state.risks) warn(`${object.label}: ${risk}`);
-    const others = notChosen(await this.#users(objects), pods, this.#query.bundle);
+    const users = await this.#users(objects);
+    const others = notChosen(users.pods, pods, this.#query.bundle);
     if (others.length > 0) warn(`${describeOthers(others)}. Nothing waits for them, and they will hold up step 3`);
-    const { oldLeaves, unseen } = await this.#idleWorkloads(objects, pods);
-    for (const sentence of oldLeaves) warn(`${sentence}. Reissue it too, or it will hold up step 3`);
-    for (const sentence of unseen) warn(`${sentence}. A workload without a pod may keep a leaf from the old root`);
+    const idle = await this.#idleWorkloads(objects, pods);
+    for (const sentence of idle.oldLeaves) warn(`${sentence}. Reissue it too, or it will hold up step 3`);
+    const outlook = this.#query.allowUnverified ? '' : ', so step 3 needs --allow-unverified';
+    for (const sentence of [...users.unseen, ...idle.unseen])
+      warn(`${sentence}. Something there may keep a leaf from the old root${outlook}`);
   }
 
-  #users(objects: Inspected): Promise<PodReport[]> {
+  #users(objects: Inspected): Promise<Users> {
     const trustObjects = objects.map(({ object }) => object);
     return findUsers(trustObjects, this.#dependencies);
   }

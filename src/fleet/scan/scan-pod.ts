@@ -7,14 +7,13 @@ import { findCertificates, keyTypeOf, usualProtocolOf } from '../../lib/net/tls-
 import { dnsNamesOf } from '../../pki/names.ts';
 import { withRetries, type Api } from '../collect/api-request.ts';
 import { askAboutSecret } from '../collect/pod-asker.ts';
-import { forwardPort } from '../collect/port-forward.ts';
+import { TUNNEL_DEADLINE, forwardPort } from '../collect/port-forward.ts';
 import { SidecarRoute } from '../collect/sidecar-client.ts';
 import type { ListedPod } from './inventory.ts';
 import { judgePod, leavesOf, storedCertificate, type Finding, type PortResult, type UsedSecret } from './judge-pod.ts';
 import type { SecretUse } from './secret-uses.ts';
 import type { SecretName, StoredSecret } from './stored-secrets.ts';
 
-const TUNNEL_DEADLINE = 15_000;
 const MOST_NAMES = 20;
 
 export interface SecretFinding extends Finding {

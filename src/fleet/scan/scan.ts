@@ -1,9 +1,7 @@
 // One run of `scan`: take an inventory of each place, read the Secrets that it uses, and look at the pods that get a
 // certificate. It writes nothing to a cluster. Whatever fails costs one row or one place, and never the run.
-import { connect } from '../../kube/connection.ts';
-import { withDeadline } from '../../lib/clock.ts';
 import { explain, isFault } from '../../lib/errors.ts';
-import { clustersOf, type ClusterName, type FleetDependencies } from '../ask-fleet.ts';
+import { clustersOf, logIn, type ClusterName, type FleetDependencies } from '../ask-fleet.ts';
 import type { Api } from '../collect/api-request.ts';
 import { Pool } from '../collect/job-pool.ts';
 import type { FleetQuery } from '../fleet-query.ts';
@@ -15,8 +13,6 @@ import { readSecret, type StoredSecret } from './stored-secrets.ts';
 import { notRunning, reportOn, worstFirst, type PodFinding, type WorkloadReport } from './workload-report.ts';
 
 const CONCURRENCY = 32;
-// A credential plugin may wait for a login in the browser.
-const LOGIN_DEADLINE = 120_000;
 
 export type ScanQuery = Pick<FleetQuery, 'contexts' | 'namespaces' | 'selector' | 'expiring'>;
 
@@ -56,12 +52,12 @@ class ClusterScan {
     this.#onProgress = onProgress;
   }
 
-  async run({ clock, environment }: FleetDependencies): Promise<void> {
-    const login = withDeadline(clock, LOGIN_DEADLINE, () => connect(environment, this.#cluster.context));
+  async run(dependencies: FleetDependencies): Promise<void> {
+    const login = logIn(dependencies, this.#cluster.context);
     const connection = await login.catch((error: unknown) => this.#fail(undefined, explain(error)));
     if (!connection) return;
     try {
-      const api = { connection, clock };
+      const api = { connection, clock: dependencies.clock };
       const workloads = await this.#list(api);
       await this.#readSecrets(api, workloads);
       await this.#scanPods(api, workloads);

@@ -1,7 +1,7 @@
 // How the containers of a pod get Secrets, and what a scan keeps of a pod.
 import type { V1Container, V1KeyToPath, V1Pod, V1PodSpec, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import type { InjectedPod, OwnContainer } from '../../api/injected-pod.ts';
-import { longRunning, type PodContainer, type PodDescription } from '../../api/pod-description.ts';
+import { isWritable, longRunning, type PodContainer, type PodDescription } from '../../api/pod-description.ts';
 
 /** A `volume` follows its Secret, and so does `certferry`. The others keep the value that the container started with. */
 export type Delivery = 'volume' | 'certferry' | 'subPath' | 'copy' | 'variable';
@@ -49,8 +49,6 @@ function variableUses({ name: container, env = [], envFrom = [] }: V1Container):
 
 /** Whether an init container can leave files for the application. */
 function sharesWritableVolume(initContainer: PodContainer, { containers, spec }: PodDescription): boolean {
-  const isWritable = (volume: V1Volume): boolean =>
-    !(volume.secret ?? volume.configMap ?? volume.projected ?? volume.downwardAPI);
   const mounts = (container: PodContainer, volume: V1Volume): boolean =>
     container.mounts.some(({ name }) => name === volume.name);
   return (spec.volumes ?? []).some(

@@ -22,7 +22,7 @@ import {
 
 type Kind = 'certificates' | 'keys';
 
-export interface Examined {
+export interface DecodedField {
   readonly field: Field;
   readonly material: Material;
   /** Set if the field is encrypted and could not be opened. It then has no material. */
@@ -34,7 +34,7 @@ const MISSING = { certificates: 'CertificateMissing', keys: 'KeyMissing' } as co
 export const FORMS = 'as PEM, DER, PKCS#7, PKCS#12 or JKS';
 
 /** Why nothing was found in some fields, if one of them could not be read. */
-export const obstacleIn = (found: readonly Examined[]): Error | undefined => found.find(({ lock }) => lock)?.lock;
+export const obstacleIn = (found: readonly DecodedField[]): Error | undefined => found.find(({ lock }) => lock)?.lock;
 
 /** What a value holds beside certificates and keys, in words. */
 export const otherThingsIn = ({ unread, revocationLists }: Material): string[] => [
@@ -42,7 +42,7 @@ export const otherThingsIn = ({ unread, revocationLists }: Material): string[] =
   ...(revocationLists.length > 0 ? ['a revocation list'] : []),
 ];
 
-function instead(found: readonly Examined[]): string {
+function instead(found: readonly DecodedField[]): string {
   const [unread] = found.flatMap(({ material }) => otherThingsIn(material));
   return unread ? `. There is ${unread}` : '';
 }
@@ -56,7 +56,7 @@ const isWorthKeeping = ({ certificates, keys, keystore, lock }: Material): boole
   certificates.length > 0 && certificates.length <= MOST_REMEMBERED && keys.length === 0 && !keystore && !lock;
 
 /** Keeps a few plain certificates parsed for as long as their reading lives, for a source that outlasts many leaves. */
-export function remember({ field, material }: Examined): void {
+export function remember({ field, material }: DecodedField): void {
   if (isWorthKeeping(material)) byReading.set(field.bytes, material);
 }
 
@@ -69,7 +69,7 @@ const recall = (bytes: Buffer): Material | undefined =>
 
 export class FieldDecoder {
   /** The fields that count as checked: whatever the set leaves out of them deserves a word. */
-  readonly checked: Examined[] = [];
+  readonly checked: DecodedField[] = [];
   readonly #readings: Readings;
   readonly #passphrase?: Field;
   readonly #passphrases: Buffer[] = [];
@@ -95,7 +95,7 @@ export class FieldDecoder {
   }
 
   /** Base64 is recognised by the decoder, so `?base64` needs no handling here. */
-  async #examine(field: Field): Promise<Examined> {
+  async #decode(field: Field): Promise<DecodedField> {
     const { name, bytes } = field;
     try {
       const options = { passphrases: this.#passphrases, budget: this.#budget };
@@ -122,7 +122,7 @@ export class FieldDecoder {
   }
 
   /** Notes fields whose content is rewritten. A block that only lacks its markers would be lost, so it is refused. */
-  markChecked(found: readonly Examined[]): void {
+  markChecked(found: readonly DecodedField[]): void {
     const withStray = found.find(({ material }) => material.unread.includes(STRAY_BASE64));
     if (withStray) throw refuse(`${placeOf(withStray.field)} holds ${STRAY_BASE64}. Correct them`, 'ValueDamaged');
     this.checked.push(...found);
@@ -131,21 +131,21 @@ export class FieldDecoder {
   /** What a field holds that was named, and so must hold what is wanted. */
   async take(kind: Kind, field: Field): Promise<Material> {
     if (isBlank(field)) throw refuse(`${placeOf(field)} is empty: the ${NOUNS[kind]} is not ready`, 'FieldEmpty');
-    const examined = await this.#examine(field);
-    const { material } = examined;
+    const found = await this.#decode(field);
+    const { material } = found;
     if (material[kind].length === 0) {
       throw (
-        obstacleIn([examined]) ??
-        refuse(`${placeOf(field)}: it holds no ${NOUNS[kind]} ${FORMS}${instead([examined])}`, MISSING[kind])
+        obstacleIn([found]) ??
+        refuse(`${placeOf(field)}: it holds no ${NOUNS[kind]} ${FORMS}${instead([found])}`, MISSING[kind])
       );
     }
-    this.markChecked([examined]);
+    this.markChecked([found]);
     return material;
   }
 
-  async search(fields: readonly Field[]): Promise<Examined[]> {
-    const found: Examined[] = [];
-    for (const field of fields) found.push(await this.#examine(field));
+  async search(fields: readonly Field[]): Promise<DecodedField[]> {
+    const found: DecodedField[] = [];
+    for (const field of fields) found.push(await this.#decode(field));
     return found;
   }
 

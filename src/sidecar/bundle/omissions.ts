@@ -5,7 +5,7 @@ import { Budget, LIMITS } from '../../lib/limits.ts';
 import { isAmong, nameOf } from '../../pki/certificate.ts';
 import { decodeFile, type Contents, type DecodedFile } from '../../pki/contents.ts';
 import type { CaSource } from './cas.ts';
-import { otherThingsIn, type Examined } from './decoder.ts';
+import { otherThingsIn, type DecodedField } from './decoder.ts';
 import type { Gathered } from './gather.ts';
 import { placeOf, showNames, type Field } from './inputs.ts';
 import type { Remarks } from './plan-types.ts';
@@ -14,7 +14,7 @@ const PKI_NAME = /\.(crt|cer|cert|pem|der|p7b|p7c|p12|pfx|key)$/i;
 
 type IsUsed = (certificate: X509Certificate) => boolean;
 
-function leftOutOf({ field, material, lock }: Examined, { keys, caSources }: Gathered, isUsed: IsUsed): string[] {
+function leftOutOf({ field, material, lock }: DecodedField, { keys, caSources }: Gathered, isUsed: IsUsed): string[] {
   if (lock) return ['something encrypted that PASSPHRASE_FROM does not open'];
   const kept = caSources.flatMap(({ revocationLists = [] }) => revocationLists);
   const items = otherThingsIn({
@@ -39,7 +39,7 @@ const isSameField = (a: Field, b: Field): boolean => a.name === b.name && a.refe
 
 export async function warnOfOmissions(
   gathered: Gathered,
-  checked: readonly Examined[],
+  checked: readonly DecodedField[],
   issuerSources: readonly CaSource[],
   remarks: Remarks,
 ): Promise<void> {
@@ -49,10 +49,10 @@ export async function warnOfOmissions(
   const used = new Set([...gathered.certificates, ...caSources.flatMap(({ cas }) => cas)]);
   const isUsed: IsUsed = (one) => used.has(one) || isAmong(one, [...used]);
 
-  for (const examined of checked) {
-    const items = leftOutOf(examined, gathered, isUsed);
-    if (items.length > 0 && !copies.some((copy) => isSameField(copy, examined.field)))
-      remarks.warn('ValueIgnored', `${placeOf(examined.field)} holds ${items.join(' and ')}, which the set leaves out`);
+  for (const found of checked) {
+    const items = leftOutOf(found, gathered, isUsed);
+    if (items.length > 0 && !copies.some((copy) => isSameField(copy, found.field)))
+      remarks.warn('ValueIgnored', `${placeOf(found.field)} holds ${items.join(' and ')}, which the set leaves out`);
   }
 
   const budget = new Budget();

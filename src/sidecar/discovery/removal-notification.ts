@@ -69,14 +69,14 @@ export class RemovalNotification {
   async #run(signal: AbortSignal): Promise<void> {
     const { disk, notifiersFor } = this.#context.dependencies;
     const notifiers = await notifiersFor(this.#settings.defaults);
-    await Promise.all(notifiers.map((notifier) => this.#tell(notifier, signal)));
+    await Promise.all(notifiers.map((notifier) => this.#notify(notifier, signal)));
     if (signal.aborted) return;
     this.#delivery = undefined;
     this.#failure.clear();
     this.#onDisk(() => disk.remove(this.#path));
   }
 
-  async #tell(notifier: Notifier, signal: AbortSignal): Promise<void> {
+  async #notify(notifier: Notifier, signal: AbortSignal): Promise<void> {
     const { notifyQueue, dependencies } = this.#context;
     const onFailure = (error: unknown): void => {
       const cause = isBug(error) ? reportBug(error, dependencies.log) : error;

@@ -60,6 +60,9 @@ export const REPLACEMENT = 'replacement';
 /** The old process has yet to end; there is none; its successor runs; its successor has ended. */
 export type RestartPhase = 'stopping' | 'absent' | 'running' | 'ended';
 
+/** A runtime takes longer than this to start a container, so one seldom comes and goes between two looks. */
+export const RESTART_POLL = 15;
+
 export interface Notifier {
   readonly kind: 'signal' | 'http' | 'command' | 'rollout';
   /** Notifiers with the same key and place share one delivery. Receipts are stored under the key, so it must not change. */

@@ -56,18 +56,17 @@ export function ticksSinceBoot(): number {
   return uptime ? Math.round(parseFloat(uptime) * 100) : 0;
 }
 
-/** The receipt of a signal begins with this. It has the start time too, since the kernel uses an ID again. */
-export const receiptFor = ({ pid, startTicks }: ProcessEntry): string => `${pid}@${startTicks}`;
+/** Names one process for good. It has the start time too, since the kernel uses an ID again. A signal's receipt begins with it. */
+export const identityOf = ({ pid, startTicks }: ProcessEntry): string => `${pid}@${startTicks}`;
 
-/** When the process of a receipt started. */
-export function startTicksIn(receipt: string): number | undefined {
-  const ticks = /^\d+@(\d+)/.exec(receipt)?.[1];
+export function startTicksIn(identity: string): number | undefined {
+  const ticks = /^\d+@(\d+)/.exec(identity)?.[1];
   return ticks === undefined ? undefined : Number(ticks);
 }
 
-export function isRunning(receipt: string): boolean {
-  const entry = readProcess(parseInt(receipt));
-  return entry !== undefined && entry.startTicks === startTicksIn(receipt);
+export function isRunning(identity: string): boolean {
+  const entry = readProcess(parseInt(identity));
+  return entry !== undefined && entry.startTicks === startTicksIn(identity);
 }
 
 /** Whether a mask in the text of a file of /proc holds the signal. A mask that is not there holds none. */

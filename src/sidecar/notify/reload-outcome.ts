@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rowOf, type Application } from '../../apps/known-servers.ts';
 import type { BundleSettings } from '../../config/spec.ts';
 import { serverAddressOf, type ReloadOutcome } from './notifier.ts';
-import { handles, isRunning, readProcessTable, receiptFor, sleepsUntil } from './proc.ts';
+import { handles, isRunning, readProcessTable, identityOf, sleepsUntil } from './proc.ts';
 import type { ProcessEntry, ProcessTable } from './proc.ts';
 
 /** A master with thousands of certificates takes many seconds, and must not be signalled again meanwhile. */
@@ -42,7 +42,7 @@ async function awaitNewWorkers(
   if (workersOf(master, before).length === 0) return 'sent';
   let last: ReloadOutcome = 'sent';
   let timesSeen = 0;
-  for (let waited = 0; waited < LONGEST_RELOAD && isRunning(receiptFor(master)); waited += PAUSE) {
+  for (let waited = 0; waited < LONGEST_RELOAD && isRunning(identityOf(master)); waited += PAUSE) {
     await sleep(PAUSE, undefined, { signal: deadline });
     const outcome = outcomeByWorkers(master, before, row);
     timesSeen = outcome === last ? timesSeen + 1 : 1;

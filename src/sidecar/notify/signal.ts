@@ -20,7 +20,7 @@ import {
   isRunning,
   isUndelivered,
   readProcessTable,
-  receiptFor,
+  identityOf,
   type ProcessEntry,
   type ProcessTable,
 } from './proc.ts';
@@ -112,7 +112,7 @@ export function signalNotifier(target: SignalTarget, spec: BundleSettings): Noti
     if (await wouldEndKnownServer(spec, deadline)) return UNNEEDED;
     const awaitOutcome = await watchReload(spec, entry, table, deadline);
     kill(entry, signal);
-    return deliveryWith(await awaitOutcome(), receiptFor(entry));
+    return deliveryWith(await awaitOutcome(), identityOf(entry));
   }
 
   async function confirm(receipt: string): Promise<void> {

@@ -41,13 +41,13 @@ export type Event =
   | { type: 'amended'; ledger: Ledger }
   | { type: 'writeFailed'; result: StepResult; ledger: Ledger }
   | { type: 'crashed'; step: 'Notified' | 'Verified'; result: StepResult }
-  | { type: 'loaded'; targets: readonly NotifierInfo[] }
-  | { type: 'told'; id: string; receipt: string; sent: boolean }
+  | { type: 'loaded'; notifiers: readonly NotifierInfo[] }
+  | { type: 'notified'; id: string; receipt: string; sent: boolean }
   | { type: 'confirmed'; at: Generations; id: string; result: StepResult }
   | { type: 'verified'; at: Generations; verification: Verification }
   | { type: 'restarted'; id: string }
   | { type: 'restartFailed'; cause: string }
-  | { type: 'examined'; at: Generations; examination: HealthSample };
+  | { type: 'sampled'; at: Generations; sample: HealthSample };
 
 export interface Moment extends Time {
   /** A random number from 0 up to 1. */
@@ -121,15 +121,15 @@ function verified(state: BundleState, { at, verification }: Event & { type: 'ver
   const next = withApplication(state, { verification: { at, value: verification } });
   // Deliveries are spaced, so one at the end of a trial would hold up the way back.
   if (!verification.isReloadDue || isTrialEnding(state, time)) return next;
-  const endedIt = (target: NotifierInfo): boolean => target.isProcess && state.ledger.current?.restarted === true;
-  return (state.targets ?? [])
-    .filter((target) => target.repeatable && !endedIt(target))
+  const endedIt = (notifier: NotifierInfo): boolean => notifier.isProcess && state.ledger.current?.restarted === true;
+  return (state.notifiers ?? [])
+    .filter((notifier) => notifier.repeatable && !endedIt(notifier))
     .reduce((repeating, { id }) => withNotification(repeating, id, { mustRepeat: true }), next);
 }
 
 /** The process that got a reload signal has ended. */
 function ended(state: BundleState, { elapsed }: Time): BundleState {
-  const processes = (state.targets ?? []).filter(({ isProcess }) => isProcess);
+  const processes = (state.notifiers ?? []).filter(({ isProcess }) => isProcess);
   const sentAt = Math.max(...processes.map(({ id }) => state.application.notifications[id]?.sentAt ?? -Infinity));
   const isCertain = elapsed - sentAt <= CERTAIN_WITHIN;
   const cause = `the application ended ${isCertain ? 'when it should have reloaded' : 'during the trial'}`;
@@ -156,7 +156,7 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
   switch (event.type) {
     case 'configured': {
       const { spec, gates } = event;
-      return { ...countUp(state, 'spec'), spec, gates, targets: undefined, application: NEW_APPLICATION };
+      return { ...countUp(state, 'spec'), spec, gates, notifiers: undefined, application: NEW_APPLICATION };
     }
     case 'read':
       return { ...(event.isChange ? countUp(state, 'inputs') : state), read: event.result };
@@ -182,8 +182,8 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
     case 'crashed':
       return withApplication(state, { bug: { at: state.now, value: event.result, step: event.step } });
     case 'loaded':
-      return { ...state, targets: event.targets };
-    case 'told': {
+      return { ...state, notifiers: event.notifiers };
+    case 'notified': {
       const { result, sentAt, mustRepeat } = state.application.notifications[event.id] ?? {};
       // After tries that failed, the application gets the whole of its trial.
       return withNotification(mustRepeat ? state : withApplication(state, { notifiedAt: undefined }), event.id, {
@@ -201,8 +201,8 @@ function changeBy(state: BundleState, event: Event, time: Moment): BundleState {
       return withNotification(withApplication(state, { hasRun: true }), event.id, { hasRestarted: true });
     case 'restartFailed':
       return withApplication(state, { hasRun: true, exit: { symptom: 'ended', cause: event.cause } });
-    case 'examined':
-      return sampled(state, { at: event.at, value: event.examination }, time);
+    case 'sampled':
+      return sampled(state, { at: event.at, value: event.sample }, time);
     case 'verified':
       return verified(state, event, time);
   }
@@ -222,9 +222,9 @@ function withArrival(state: BundleState, time: Time): BundleState {
 
 /** The samples from before that moment concern the earlier files. */
 function withNotifiedAt(state: BundleState, { elapsed }: Time): BundleState {
-  const { application, targets, disk } = state;
+  const { application, notifiers, disk } = state;
   if (!hasChecks(state) || application.notifiedAt !== undefined || !disk.hasFiles) return state;
-  return targets?.every((target) => hasTriedToNotify(state, target))
+  return notifiers?.every((notifier) => hasTriedToNotify(state, notifier))
     ? withApplication(state, { notifiedAt: elapsed, health: undefined })
     : state;
 }

@@ -92,18 +92,18 @@ function written(state: BundleState, time: Time): StepResult {
 }
 
 export function notified(state: BundleState): StepResult | undefined {
-  const { spec, targets, application, ledger, disk } = state;
+  const { spec, notifiers, application, ledger, disk } = state;
   const bug = bugOf(state);
   if (bug && application.bug?.step === 'Notified') return bug;
   const awaitsReplacement = ledger.current?.owed === 'replacement';
   if (state.mode !== 'run' || !(hasNotifier(spec) || awaitsReplacement)) return undefined;
   if (!disk.hasFiles) return pending('NoFiles');
-  if (!targets) return pending('NotificationPending');
-  const results = targets.map(({ id }) => {
+  if (!notifiers) return pending('NotificationPending');
+  const results = notifiers.map(({ id }) => {
     const { result } = application.notifications[id] ?? {};
     return result ? sinceRefresh(result, state) : pending('NotificationPending');
   });
-  if (awaitsReplacement && !targets.some(({ kind }) => kind === 'rollout'))
+  if (awaitsReplacement && !notifiers.some(({ kind }) => kind === 'rollout'))
     results.push(failed('AwaitingReplacement', 'this pod keeps its old values until it is replaced'));
   const worst = worstOf(results);
   if (worst?.reason !== 'AwaitingReplacement' || (spec.trial > 0 && ledger.current?.proof)) return worst;

@@ -108,7 +108,7 @@ export interface NotificationState {
 /** One run of the checks. `unserved` and `unhealthy` say what is wrong, if anything. */
 export interface HealthSample {
   readonly startedAt: number;
-  readonly wasTold: boolean;
+  readonly wasNotified: boolean;
   readonly isRunning: boolean;
   readonly unserved?: string;
   /** All that `unserved` means is that a leaf from before the last swap is still presented. */
@@ -174,7 +174,7 @@ export interface BundleState {
   readonly failure?: Observed<StepResult> & { readonly retryAt: number; readonly isProofUnsaved: boolean };
   readonly failures: number;
   /** Absent until the notifiers are loaded. */
-  readonly targets?: readonly NotifierInfo[];
+  readonly notifiers?: readonly NotifierInfo[];
   readonly application: ApplicationState;
 }
 

@@ -37,8 +37,8 @@ export type VolumeAction =
  * that is under way starts again when its `round` changes.
  */
 export type ApplicationAction = { round?: string | number } & (
-  | { type: 'load' | 'probe' | 'examine'; id?: undefined }
-  | { type: 'tell'; id: string; change: Partial<Change>; splay: number }
+  | { type: 'load' | 'verify' | 'sample'; id?: undefined }
+  | { type: 'notify'; id: string; change: Partial<Change>; splay: number }
   | { type: 'confirm' | 'watch' | 'watchRestart'; id: string; receipt: string }
 );
 
@@ -63,7 +63,7 @@ function nextWrite(state: BundleState, { set, bypass }: Choice, time: Time): Rec
   if (mustGoBack(state.ledger)) return { type: 'rollBack' };
   if (!set) return undefined;
   if (!needsSwap(state, set)) return set === presentSet(state) ? undefined : { type: 'write', set };
-  if (mustSampleFirst(state, set, time)) return { type: 'examine' };
+  if (mustSampleFirst(state, set, time)) return { type: 'sample' };
   return notBefore((state.swappedAt ?? -Infinity) + SWAP_SPACING, time, { type: 'write', set, bypass });
 }
 
@@ -90,21 +90,21 @@ function splayOf({ spec, ledger, application }: BundleState): number {
   return isUrgent ? 0 : spec.splay;
 }
 
-function tell(state: BundleState, target: NotifierInfo): ReconcileAction[] {
-  const { id } = target;
+function notify(state: BundleState, notifier: NotifierInfo): ReconcileAction[] {
+  const { id } = notifier;
   const { result, mustRepeat } = state.application.notifications[id] ?? {};
   const change = { first: mustRepeat ? undefined : state.ledger.current?.first, swapTicks: swapTicksOf(state) };
   const splay = mustRepeat ? 0 : splayOf(state);
-  const action: ReconcileAction = { type: 'tell', id, change, splay, round: splay };
+  const action: ReconcileAction = { type: 'notify', id, change, splay, round: splay };
   // In the kubelet's back-off there is nobody to signal, and a process that refuses its files ends between two tries.
-  const isAbsent = target.isProcess && ['ProcessGone', 'ProcessNotFound'].includes(result?.value.reason ?? '');
+  const isAbsent = notifier.isProcess && ['ProcessGone', 'ProcessNotFound'].includes(result?.value.reason ?? '');
   return isAbsent ? [action, ...watchStart(state, id, '')] : [action];
 }
 
-function watchProcess(state: BundleState, target: NotifierInfo, receipt: string, time: Time): ReconcileAction[] {
-  const { id } = target;
+function watchProcess(state: BundleState, notifier: NotifierInfo, receipt: string, time: Time): ReconcileAction[] {
+  const { id } = notifier;
   const { notifications, signalledProcessEnded } = state.application;
-  if (restarts(target)) return watchStart(state, id, receipt);
+  if (restarts(notifier)) return watchStart(state, id, receipt);
   if (!receipt || signalledProcessEnded) return watchStart(state, id, '');
   const watch: ReconcileAction = { type: 'watch', id, receipt };
   if (isUnderTest(state)) return [watch];
@@ -112,58 +112,58 @@ function watchProcess(state: BundleState, target: NotifierInfo, receipt: string,
   return time.elapsed < watchUntil ? [watch, wake(watchUntil)] : [];
 }
 
-function forTarget(state: BundleState, target: NotifierInfo, { hold }: Choice, time: Time): ReconcileAction[] {
-  const { id, kind, isProcess } = target;
+function forNotifier(state: BundleState, notifier: NotifierInfo, { hold }: Choice, time: Time): ReconcileAction[] {
+  const { id, kind, isProcess } = notifier;
   const { result, mustRepeat } = state.application.notifications[id] ?? {};
-  const receipt = receiptFrom(state, target);
+  const receipt = receiptFrom(state, notifier);
   if (hold?.by === 'rollout' && kind === 'rollout' && receipt !== REPLACEMENT)
-    return [{ type: 'tell', id, round: hold.set.name, change: {}, splay: state.spec.splay }];
-  if (receipt === undefined || mustRepeat) return tell(state, target);
+    return [{ type: 'notify', id, round: hold.set.name, change: {}, splay: state.spec.splay }];
+  if (receipt === undefined || mustRepeat) return notify(state, notifier);
   const isConfirmed = result?.value.status === 'True' && isCurrent(result, state.now, 'resync');
   const actions: ReconcileAction[] = isConfirmed ? [] : [{ type: 'confirm', id, receipt }];
-  return isProcess ? [...actions, ...watchProcess(state, target, receipt, time)] : actions;
+  return isProcess ? [...actions, ...watchProcess(state, notifier, receipt, time)] : actions;
 }
 
 /** What the state file must record before anything else is done. */
 function amendmentOf(
   state: BundleState,
   current: Revision,
-  targets: readonly NotifierInfo[],
+  notifiers: readonly NotifierInfo[],
   time: Time,
 ): Amendment | undefined {
   // The time of the swap is saved before any notification, so that after a crash a restarted application is spared.
-  const change = notificationRecordUpdate(state, current, targets) ?? nextTrialStep(state, current);
+  const change = notificationRecordUpdate(state, current, notifiers) ?? nextTrialStep(state, current);
   if (change || !(current.earlierIssuers?.length || current.waiver)) return change;
   // Once the application has these files for good, nothing of those before them matters.
   return isTaken(conditions(state, time)) ? { earlierIssuers: [], waiver: undefined } : undefined;
 }
 
 function forApplication(state: BundleState, choice: Choice, isSwapWaiting: boolean, time: Time): ReconcileAction[] {
-  const { now, targets, application } = state;
+  const { now, notifiers, application } = state;
   const { current } = state.ledger;
   if (state.mode !== 'run' || !state.isOpen || !state.disk.hasFiles || !current) return [];
   if (bugOf(state)) return [];
-  if (!targets) return [{ type: 'load' }];
-  const change = amendmentOf(state, current, targets, time);
+  if (!notifiers) return [{ type: 'load' }];
+  const change = amendmentOf(state, current, notifiers, time);
   if (change) return [{ type: 'amend', change }];
 
-  const actions = targets.flatMap((target) => forTarget(state, target, choice, time));
+  const actions = notifiers.flatMap((notifier) => forNotifier(state, notifier, choice, time));
   const { verification } = application;
   const nextAt = verification?.value.nextAt;
   const isVerified = nextAt === undefined && isCurrent(verification, now, 'resync');
-  if (hasListenersToVerify(state) && !isVerified && !actions.some(({ type }) => type === 'tell'))
-    actions.push(notBefore(nextAt ?? -Infinity, time, { type: 'probe' }));
-  const isSplayed = actions.some((action) => action.type === 'tell' && action.splay > 0);
+  if (hasListenersToVerify(state) && !isVerified && !actions.some(({ type }) => type === 'notify'))
+    actions.push(notBefore(nextAt ?? -Infinity, time, { type: 'verify' }));
+  const isSplayed = actions.some((action) => action.type === 'notify' && action.splay > 0);
   const sampleAt = isSwapWaiting ? -Infinity : nextSampleAt(state, isSplayed);
   if (sampleAt !== undefined)
-    actions.push(notBefore(sampleAt, time, { type: 'examine', round: application.notifiedAt }));
+    actions.push(notBefore(sampleAt, time, { type: 'sample', round: application.notifiedAt }));
   return actions;
 }
 
 export function decide(state: BundleState, time: Time): ReconcileAction[] {
   const choice = choose(state, time);
   const step = forVolume(state, choice, time);
-  const isSwapWaiting = step?.type === 'examine';
+  const isSwapWaiting = step?.type === 'sample';
   const actions = forApplication(state, choice, isSwapWaiting, time);
   if (step && !isSwapWaiting) actions.unshift(step);
   const expiry = judgeExpiry(state.disk.leaf, time.now, state.spec.allowExpired);

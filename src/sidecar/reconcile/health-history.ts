@@ -41,11 +41,11 @@ export function isUnderTest(state: BundleState): boolean {
  * Whether this notifier has done what it can. A try that fails counts, since some servers refuse a set by failing to
  * reload. A restart is done when the new process starts, so that the kubelet's back-off decides nothing.
  */
-export function hasTriedToNotify(state: BundleState, target: NotifierInfo): boolean {
+export function hasTriedToNotify(state: BundleState, notifier: NotifierInfo): boolean {
   const { notifications, exit } = state.application;
-  const { result, hasRestarted = false } = notifications[target.id] ?? {};
+  const { result, hasRestarted = false } = notifications[notifier.id] ?? {};
   if (exit) return true;
-  if (!restarts(target) || !isUnderTest(state)) return result !== undefined;
+  if (!restarts(notifier) || !isUnderTest(state)) return result !== undefined;
   return hasRestarted || (result?.value.status === 'False' && !REASONS[result.value.reason].transient);
 }
 
@@ -63,8 +63,8 @@ function failureIn({ isRunning, unserved, unhealthy }: HealthSample, notified?: 
 }
 
 /** Nothing tells the application to reload, so an earlier leaf only shows that its own timer has yet to run. */
-export const awaitsOwnReload = ({ targets }: BundleState, sample: HealthSample | undefined): boolean =>
-  targets?.length === 0 && sample?.servesEarlierLeaf === true;
+export const awaitsOwnReload = ({ notifiers }: BundleState, sample: HealthSample | undefined): boolean =>
+  notifiers?.length === 0 && sample?.servesEarlierLeaf === true;
 
 /** A sample says nothing about the present files until the application has had the chance to read them. */
 function isAboutPresentFiles(state: BundleState, sample: HealthSample, hasOtherSuspect: boolean): boolean {
@@ -91,8 +91,8 @@ export function historyAfter(
   const wasHealthy = before?.wasHealthy === true || unhealthy === undefined;
   // A process that has just started, or was unhealthy before, needs time to become healthy.
   const isRecovering = wasUnhealthyBefore === true && startedAt < (notifiedAt ?? Infinity) + TIME_TO_RECOVER;
-  const needsTime = !wasHealthy && (isRecovering || state.targets?.some(restarts) === true);
-  const hasTakenSet = sample.wasTold && sample.unserved === undefined && !needsTime;
+  const needsTime = !wasHealthy && (isRecovering || state.notifiers?.some(restarts) === true);
+  const hasTakenSet = sample.wasNotified && sample.unserved === undefined && !needsTime;
   const isUnhealthy = unhealthy !== undefined && (notifiedAt === undefined || (counts && hasTakenSet));
   return {
     at,
@@ -109,7 +109,7 @@ export function historyAfter(
 
 /** Whether the last sample showed the application at work on the present files. */
 export function isPassing({ application: { health, exit } }: BundleState): boolean {
-  return health?.trialStartedAt !== undefined && health.value.wasTold && !health.failure && !exit;
+  return health?.trialStartedAt !== undefined && health.value.wasNotified && !health.failure && !exit;
 }
 
 export const isUnhealthy = ({ application: { health } }: BundleState): boolean =>

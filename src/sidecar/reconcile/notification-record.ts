@@ -57,17 +57,17 @@ export const swapTicksOf = ({ ledger, disk }: BundleState): number =>
 export function notificationRecordUpdate(
   state: BundleState,
   current: Revision,
-  targets: readonly NotifierInfo[],
+  notifiers: readonly NotifierInfo[],
 ): NotificationRecord | undefined {
   const told: Record<string, string> = { ...current.told };
   // Taking ROLLOUT out of the settings does not give this pod the values that it lacks.
   if (!current.told && current.owed === 'replacement') told[REPLACEMENT] = REPLACEMENT;
-  for (const target of targets) {
-    const receipt = receiptFrom(state, target);
-    if (receipt !== undefined) told[target.id] = receipt;
+  for (const notifier of notifiers) {
+    const receipt = receiptFrom(state, notifier);
+    if (receipt !== undefined) told[notifier.id] = receipt;
   }
   const receipts = Object.values(told);
-  const isDue = targets.some(({ id }) => told[id] === undefined);
+  const isDue = notifiers.some(({ id }) => told[id] === undefined);
   // A record without `told` says that the application started on these files, which holds for later notifiers too.
   const isBeforeStart = !current.told && current.first === 'early';
   if (isBeforeStart && !isDue && !receipts.some(Boolean)) return undefined;

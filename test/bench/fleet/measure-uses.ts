@@ -6,7 +6,8 @@ import { PROGRAM } from '../../support/build.ts';
 import { NODE, NODE_FLAGS } from '../../support/image.ts';
 import { newNamespace, writeKubeconfig } from '../../support/kube.ts';
 import { launch, until } from '../../support/processes.ts';
-import { median, newFields, now, settle } from '../rig.ts';
+import { newFields, settle } from '../rig.ts';
+import { markRunning, summaryOf, timeClient } from './clients.ts';
 
 const [podIp, count, rounds] = process.argv.slice(2);
 const root = fs.mkdtempSync('/dev/shm/certferry-bench-');
@@ -31,27 +32,20 @@ async function addPod(index) {
     volumeMounts: [{ name: 'certs', mountPath: '/var/run/certferry' }],
   });
   const source = { name: 'CERTFERRY_SOURCE', value: `secret://${isUser ? 'web-tls' : name}` };
+  const startupProbe = { httpGet: { path: '/readyz', port: 9753 } };
   const spec = {
     serviceAccountName: 'web',
     nodeName: 'none',
-    initContainers: [{ ...container('certferry', source), restartPolicy: 'Always' }],
+    initContainers: [{ ...container('certferry', source), restartPolicy: 'Always', startupProbe }],
     containers: [container('app', { name: 'PASSWORD', valueFrom: { secretKeyRef: { name: 'db', key: 'password' } } })],
     volumes: [{ name: 'certs', emptyDir: {} }],
   };
   await namespace.call('POST', `${namespace.core}/pods`, { metadata: { name }, spec });
   // The others stay pending, which halves the time that it takes to make them.
-  if (isUser)
-    await namespace.call('PATCH', `${namespace.core}/pods/${name}/status`, {
-      status: { phase: 'Running', podIP: podIp },
-    });
+  if (isUser) await markRunning(namespace, name, podIp);
 }
 
-async function timed(...args) {
-  const started = now();
-  const client = launch(NODE, ['--import', join(import.meta.dirname, 'peak.mjs'), ...args], { env: { KUBECONFIG } });
-  if ((await client.exited) !== 0) throw new Error(`${args[0]} failed:\n${client.stderr}${client.stdout.slice(-2000)}`);
-  return { time: now() - started, peak: Number(/^peak (\d+)$/m.exec(client.stderr)[1]) / 1024, stdout: client.stdout };
-}
+const timed = (...args) => timeClient(args, { KUBECONFIG });
 
 try {
   await until('readiness', async () => (await fetch(`http://${podIp}:9753/readyz`)).ok);
@@ -68,11 +62,7 @@ try {
     runs.bare.push(await timed(join(import.meta.dirname, 'bare-list.mjs'), join(root, 'cluster')));
   }
   if (runs.own[0].stdout.match(/ taken /g).length !== count / 100) throw new Error(runs.own[0].stdout);
-  const summary = (all) => ({
-    time: median(all.map(({ time }) => time)),
-    peak: Math.max(...all.map(({ peak }) => peak)),
-  });
-  console.log(JSON.stringify({ own: summary(runs.own), bare: summary(runs.bare) }));
+  console.log(JSON.stringify({ own: summaryOf(runs.own), bare: summaryOf(runs.bare) }));
 } finally {
   await Promise.all([api.stop(), sidecar.stop('SIGKILL')]);
   fs.rmSync(root, { recursive: true });

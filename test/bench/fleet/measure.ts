@@ -7,7 +7,8 @@ import { mount } from '../../support/folders.ts';
 import { NODE, NODE_FLAGS } from '../../support/image.ts';
 import { newNamespace, writeKubeconfig } from '../../support/kube.ts';
 import { launch, until } from '../../support/processes.ts';
-import { median, newFields, now, settle } from '../rig.ts';
+import { newFields, settle } from '../rig.ts';
+import { markRunning, summaryOf, timeClient } from './clients.ts';
 
 const [podIp, size] = process.argv.slice(2);
 const root = fs.mkdtempSync('/dev/shm/certferry-bench-');
@@ -40,6 +41,7 @@ async function addPod({ call, core }, name, port) {
     ...container('certferry'),
     restartPolicy: 'Always',
     ports: [{ name: 'certferry', containerPort: port }],
+    startupProbe: { httpGet: { path: '/readyz', port } },
   };
   const volumes = [{ name: 'certs', emptyDir: {} }];
   const spec = {
@@ -50,12 +52,7 @@ async function addPod({ call, core }, name, port) {
     volumes,
   };
   await call('POST', `${core}/pods`, { metadata: { name, labels: { app: 'web' } }, spec });
-  const state = { running: { startedAt: new Date().toISOString() } };
-  const running = (own) => [
-    { name: own, image: own, imageID: own, ready: true, started: true, restartCount: 0, state },
-  ];
-  const statuses = { initContainerStatuses: running('certferry'), containerStatuses: running('app') };
-  await call('PATCH', `${core}/pods/${name}/status`, { status: { phase: 'Running', podIP: podIp, ...statuses } });
+  await markRunning({ call, core }, name, podIp);
   paths.push(`${core}/pods/${name}:${port}/proxy/status`);
 }
 
@@ -72,37 +69,26 @@ async function growTo(count) {
   }
 }
 
-/** From the start of the process to its end. Both clients run as an operator's would, without the image's flags. */
-async function timed(args, env) {
-  const started = now();
-  const client = launch(NODE, ['--import', join(import.meta.dirname, 'peak.mjs'), ...args], { env });
-  if ((await client.exited) !== 0) throw new Error(`${args[0]} failed:\n${client.stderr}${client.stdout.slice(-2000)}`);
-  return { time: now() - started, peak: Number(/^peak (\d+)$/m.exec(client.stderr)[1]) / 1024, stdout: client.stdout };
-}
-
 /** Without --wait, since a sidecar that answers for hundreds of pods would hold back their refreshes. */
 async function fleet() {
   const KUBECONFIG = writeKubeconfig(join(root, 'kubeconfig'), api.cluster);
-  const run = await timed([PROGRAM, 'fleet', '-A'], { KUBECONFIG });
-  if (!new RegExp(`test +${paths.length} +${paths.length} `).test(run.stdout)) throw new Error(run.stdout);
+  const run = await timeClient([PROGRAM, 'fleet', '-A'], { KUBECONFIG });
+  if (!new RegExp(`test +${paths.length} +${paths.length} `).test(run.stdout)) throw new Error(run.stdout.slice(-2000));
   return run;
 }
 
 function bareClient() {
   fs.writeFileSync(join(root, 'paths'), JSON.stringify({ ...api.cluster, paths }));
-  return timed([join(import.meta.dirname, 'bare-client.mjs'), join(root, 'paths')], {});
+  return timeClient([join(import.meta.dirname, 'bare-client.mjs'), join(root, 'paths')], {});
 }
 
-/** The clients take turns. Gives each one's median time and highest peak. */
+/** The clients take turns. */
 async function measure(count, ...clients) {
   await growTo(count);
   const runs = clients.map(() => []);
-  for (let round = 0; round < 3; round++)
+  for (let round = 0; round < 5; round++)
     for (const [index, client] of clients.entries()) runs[index].push(await client());
-  return runs.map((all) => ({
-    time: median(all.map(({ time }) => time)),
-    peak: Math.max(...all.map(({ peak }) => peak)),
-  }));
+  return runs.map(summaryOf);
 }
 
 try {

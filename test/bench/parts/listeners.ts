@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { mount } from '../../support/folders.ts';
 import { NODE } from '../../support/image.ts';
+import { temporaryPaths } from '../../support/nginx.ts';
 import { until } from '../../support/processes.ts';
 import { hasTool, tool } from '../../support/tools.ts';
 import { atMost, headline, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
@@ -44,10 +45,9 @@ async function startPod(rig, verifyAddress) {
   });
   await until('the first files', () => fs.existsSync(join(dir, 'tls.key')));
 
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((kind) => `${kind}_temp_path ${home};`);
   const listens = PORTS.map((port) => `listen ${port} ssl;`);
   const server = `server { ${listens.join(' ')} ssl_certificate ${dir}/tls.crt; ssl_certificate_key ${dir}/tls.key; }`;
-  const config = `daemon off; pid ${home}/pid; events {} http { access_log off; ${temporary.join(' ')} ${server} }`;
+  const config = `daemon off; pid ${home}/pid; events {} http { access_log off; ${temporaryPaths(home)} ${server} }`;
   inside([tool('nginx'), '-e', 'stderr', '-p', home, '-c', rig.file(config)]);
   const timer = inside([NODE, join(import.meta.dirname, '../serial-timer.mjs'), `${PORTS[0]}`]);
 

@@ -1,8 +1,7 @@
 // Pods made from parts, and what is true of each by construction. Nothing here knows how `fleet` judges.
 import fc from 'fast-check';
 import { RESTRICTED, nodeContainer, required } from '../../support/cluster.ts';
-
-const TEMPORARY = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path /tmp/${name};`);
+import { temporaryPaths } from '../../support/nginx.ts';
 
 const weighted = (...pairs) => fc.oneof(...pairs.map(([weight, value]) => ({ weight, arbitrary: fc.constant(value) })));
 
@@ -84,7 +83,7 @@ function nginxContainer({ identities, plainPort, behaviour }, caFile) {
       : `server { listen ${plainPort}; location / { proxy_pass https://127.0.0.1:1;
           proxy_ssl_certificate ${folder}/tls.crt; proxy_ssl_certificate_key ${folder}/tls.key; } }`,
   );
-  const config = `daemon off; pid /tmp/pid; events {} http { access_log off; ${TEMPORARY.join(' ')} ${blocks.join(' ')} }`;
+  const config = `daemon off; pid /tmp/pid; events {} http { access_log off; ${temporaryPaths()} ${blocks.join(' ')} }`;
   // Once it has started, a mistake in its configuration makes it refuse every reload.
   const spoil = behaviour === 'refuses' ? '(until [ -s /tmp/pid ]; do sleep 1; done; echo mistake >>/tmp/conf) &' : '';
   const script = `echo '${config}' >/tmp/conf; ${spoil} exec nginx -c /tmp/conf -e stderr`;

@@ -8,6 +8,7 @@ import { issue, newCa, tlsFields } from '../../support/certs.ts';
 import { recipeBundles } from '../../support/docs.ts';
 import { generationOf, modeOf } from '../../support/folders.ts';
 import { needs, needsNamespaces } from '../../support/needs.ts';
+import { temporaryPaths } from '../../support/nginx.ts';
 import { awsScene } from '../../support/places.ts';
 import { freePort, output } from '../../support/processes.ts';
 import { scene } from '../../support/scene.ts';
@@ -71,10 +72,7 @@ needs(
     const stage = scene();
     await rotateUnder(stage, tool('nginx'), (port) => {
       const certificates = `ssl_certificate ${stage.dir}/tls.crt; ssl_certificate_key ${stage.dir}/tls.key;`;
-      const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-        (name) => `${name}_temp_path ${stage.path(name)};`,
-      );
-      const http = `access_log off; ${temporary.join(' ')} server { listen 127.0.0.1:${port} ssl; ${certificates} }`;
+      const http = `access_log off; ${temporaryPaths(stage.path('nginx-tmp'))} server { listen 127.0.0.1:${port} ssl; ${certificates} }`;
       fs.writeFileSync(
         stage.path('nginx.conf'),
         `${process.getuid() === 0 ? 'user root;' : ''} daemon off; worker_processes 2; pid ${stage.path('pid')}; events {} http { ${http} }`,

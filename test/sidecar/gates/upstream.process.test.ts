@@ -6,6 +6,7 @@ import { describe, expect, it } from 'vitest';
 import { issue, newCa, tlsFields } from '../../support/certs.ts';
 import { replaceFile } from '../../support/folders.ts';
 import { needs, needsNamespaces } from '../../support/needs.ts';
+import { temporaryPaths } from '../../support/nginx.ts';
 import { freePort, output, until } from '../../support/processes.ts';
 import { scene } from '../../support/scene.ts';
 import { tool } from '../../support/tools.ts';
@@ -81,11 +82,10 @@ describe('a client keeps its set until its server takes the new one, and no requ
     it('which refuses only in its answer', async () => {
       const stage = scene();
       const [port, server] = [await freePort(), serverFiles(stage)];
-      const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path tmp;`);
       fs.writeFileSync(
         stage.path('nginx.conf'),
         `${process.getuid() === 0 ? 'user root;' : ''} daemon off; pid nginx.pid; error_log stderr; events {}
-        http { access_log off; ${temporary.join(' ')}
+        http { access_log off; ${temporaryPaths('tmp')}
           server { listen 127.0.0.1:${port} ssl; ssl_certificate server.pem; ssl_certificate_key server.pem;
             ssl_client_certificate clients.pem; ssl_verify_client on; location / { return 204; } } }`,
       );

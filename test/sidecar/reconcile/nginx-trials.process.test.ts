@@ -5,6 +5,7 @@ import { expect, it } from 'vitest';
 import { issue, newCa, newKey, tlsFields } from '../../support/certs.ts';
 import { servedSerial } from '../../support/handshake.ts';
 import { needs, needsNamespaces } from '../../support/needs.ts';
+import { temporaryPaths } from '../../support/nginx.ts';
 import { freePort, output, until } from '../../support/processes.ts';
 import { scene } from '../../support/scene.ts';
 import { tool } from '../../support/tools.ts';
@@ -29,10 +30,9 @@ async function nginxScene() {
   await stage.once('init', { source: source.reference });
 
   const { dir, path } = stage;
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((use) => `${use}_temp_path ${path(use)};`);
   const tls = `ssl_certificate ${dir}/tls.crt; ssl_certificate_key ${dir}/tls.key; ssl_verify_client optional;
     ssl_client_certificate ${dir}/ca.crt; ssl_crl ${dir}/revoked.crl;`;
-  const http = `access_log off; ${temporary.join(' ')} server { listen 127.0.0.1:${port} ssl; ${tls} }`;
+  const http = `access_log off; ${temporaryPaths(path('nginx-tmp'))} server { listen 127.0.0.1:${port} ssl; ${tls} }`;
   const config = `daemon off; pid ${path('pid')}; events {} http { ${http} }`;
   fs.writeFileSync(path('nginx.conf'), config);
   async function startNginx() {

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { temporaryPaths } from '../../support/nginx.ts';
 import { until } from '../../support/processes.ts';
 import { scene } from '../../support/scene.ts';
 import { BACKEND_PORT, localPod } from '../../support/servers/local-pod.ts';
@@ -69,10 +70,7 @@ export async function podWith(bundles, settings = {}) {
     },
 
     async nginx(servers) {
-      const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-        (kind) => `${kind}_temp_path ${stage.path()};`,
-      );
-      const http = `access_log off; ${temporary.join(' ')} ${servers}`;
+      const http = `access_log off; ${temporaryPaths(stage.path())} ${servers}`;
       const config = `daemon off; error_log stderr notice; pid ${stage.path('pid')}; events {} http { ${http} }`;
       fs.writeFileSync(stage.path('nginx.conf'), config);
       const nginx = container('web', [

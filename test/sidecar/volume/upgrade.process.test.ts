@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { readProcessTable, receiptFor, ticksSinceBoot } from '../../../src/sidecar/notify/proc.ts';
+import { readProcessTable, identityOf, ticksSinceBoot } from '../../../src/sidecar/notify/proc.ts';
 import { ROOT } from '../../support/build.ts';
 import { issue, newCa, tlsFields } from '../../support/certs.ts';
 import { generationOf, replaceFile } from '../../support/folders.ts';
@@ -13,7 +13,7 @@ const SAME_AS_CAPTURED = { source: 'file:///proc/self/cwd/source', pidFile: '/pr
 
 /** What a state file says of the clock and of the application's process is made to fit this run. */
 function movedHere(state, pid) {
-  const [receipt, swapTicks] = [receiptFor(readProcessTable().get(pid)), ticksSinceBoot()];
+  const [receipt, swapTicks] = [identityOf(readProcessTable().get(pid)), ticksSinceBoot()];
   const mapValues = (table, change) =>
     Object.fromEntries(Object.entries(table).map(([key, old]) => [key, change(old)]));
   return JSON.stringify(state, (key, value) => {

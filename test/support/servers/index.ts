@@ -7,6 +7,7 @@
 //   variables: those of its container.
 import fs from 'node:fs';
 import { dirname } from 'node:path';
+import { temporaryPaths } from '../nginx.ts';
 import { tool } from '../tools.ts';
 import * as wire from './wire.ts';
 
@@ -57,13 +58,10 @@ export const SERVERS = {
   nginx: {
     programs: ['nginx'],
     start: ({ port, cert, key, ca, crl, backend, write, path }) => {
-      const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-        (name) => `${name}_temp_path ${path(name)};`,
-      );
       const server = `listen 127.0.0.1:${port} ssl; ssl_certificate ${cert}; ssl_certificate_key ${key};
         ssl_verify_client on; ssl_client_certificate ${ca}; ${crl ? `ssl_crl ${crl};` : ''}
         location / { proxy_pass http://${backend}; proxy_buffering off; }`;
-      const http = `access_log off; ${temporary.join(' ')} server { ${server} }`;
+      const http = `access_log off; ${temporaryPaths(path('nginx-tmp'))} server { ${server} }`;
       return [
         '-e',
         'stderr',

@@ -3,7 +3,7 @@ import { failed, passed } from '../../../api/conditions.ts';
 import type { BundleSpec } from '../../../config/spec.ts';
 import { sleep } from '../../../lib/clock.ts';
 import { isBug, isFault, reportBug, within } from '../../../lib/errors.ts';
-import type { Notifier, RestartPhase } from '../../notify/notifier.ts';
+import { RESTART_POLL, type Notifier, type RestartPhase } from '../../notify/notifier.ts';
 import { checkHealth } from '../../verify/health-check.ts';
 import { isVerified } from '../../verify/pod-verifier.ts';
 import type { Depth, Survey } from '../../verify/survey.ts';
@@ -20,7 +20,6 @@ import { contentsOf } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import type { Writer } from './writer.ts';
 
-const RESTART_POLL = 15;
 // The kubelet waits five minutes at most. Past that, the process has come and gone unseen.
 const LONGEST_BACK_OFF = 330_000;
 
@@ -44,7 +43,7 @@ export class ApplicationEffects {
       return await this.#start(action, signal);
     } catch (error) {
       const result = failed('InternalError', reportBug(error, this.#host.reporter.log).message);
-      return { type: 'crashed', step: action.type === 'probe' ? 'Verified' : 'Notified', result };
+      return { type: 'crashed', step: action.type === 'verify' ? 'Verified' : 'Notified', result };
     }
   }
 
@@ -63,18 +62,18 @@ export class ApplicationEffects {
     switch (action.type) {
       case 'load':
         return this.#load(signal);
-      case 'tell':
-        return this.#tell(notifier, action, signal);
+      case 'notify':
+        return this.#notify(notifier, action, signal);
       case 'confirm':
         return this.#confirm(notifier, action.id, action.receipt, signal);
       case 'watch':
         return this.#watch(notifier, action.receipt, signal);
       case 'watchRestart':
         return this.#watchRestart(notifier, action.id, action.receipt, signal);
-      case 'probe':
+      case 'verify':
         return this.#verify();
-      case 'examine':
-        return this.#examine();
+      case 'sample':
+        return this.#sample();
     }
   }
 
@@ -82,15 +81,15 @@ export class ApplicationEffects {
     const notifiers = await this.#host.dependencies.notifiersFor(this.#host.state().spec);
     if (signal.aborted) return undefined;
     this.#notifiers = new Map(notifiers.map((notifier) => [this.#writer.open().checksum(notifier.key), notifier]));
-    const targets = [...this.#notifiers].map(([id, notifier]) => {
+    const infos = [...this.#notifiers].map(([id, notifier]) => {
       const { kind, repeatable } = notifier;
       this.#host.reporter.notificationsBy(kind);
       return { id, kind, repeatable, isProcess: notifier.hasEnded !== undefined };
     });
-    return { type: 'loaded', targets };
+    return { type: 'loaded', notifiers: infos };
   }
 
-  async #tell(notifier: Notifier, action: ApplicationAction & { type: 'tell' }, signal: AbortSignal): Answer {
+  async #notify(notifier: Notifier, action: ApplicationAction & { type: 'notify' }, signal: AbortSignal): Answer {
     const { notifyQueue, reporter, dependencies } = this.#host;
     const { id, splay } = action;
     // A rollout for a set that stays out of the volume concerns a change made now.
@@ -103,7 +102,7 @@ export class ApplicationEffects {
     const delay = splay * dependencies.random();
     const delivery = await notifyQueue.deliver({ notifier, change, delay, signal, onFailure });
     if (delivery?.sent) count.succeeded++;
-    return delivery && { type: 'told', id, ...delivery };
+    return delivery && { type: 'notified', id, ...delivery };
   }
 
   async #confirm(notifier: Notifier, id: string, receipt: string, signal: AbortSignal): Answer {
@@ -146,10 +145,10 @@ export class ApplicationEffects {
     return undefined;
   }
 
-  async #examine(): Answer {
+  async #sample(): Answer {
     const state = this.#host.state();
     const startedAt = this.#host.dependencies.clock.elapsed();
-    const wasTold = (notified(state)?.status ?? 'True') === 'True';
+    const wasNotified = (notified(state)?.status ?? 'True') === 'True';
     const [survey, health] = await Promise.all([
       isVerified(state.spec) ? this.#survey('quick') : undefined,
       checkHealth(this.#host.dependencies, state.spec),
@@ -158,15 +157,15 @@ export class ApplicationEffects {
     // Without a process to look for, a port that is closed is the only sign that nothing runs.
     const process = [...this.#notifiers.values()].find((notifier) => notifier.isRunning !== undefined);
     const isRunning = process?.isRunning?.() ?? (unserved?.reason !== 'NotListening' && health?.code !== 'waiting');
-    const examination = {
+    const sample = {
       startedAt,
-      wasTold,
+      wasNotified,
       isRunning,
       unserved: unserved?.message,
       servesEarlierLeaf: unserved && isEarlierLeaf(unserved),
       unhealthy: health?.message,
     };
-    return { type: 'examined', at: state.now, examination };
+    return { type: 'sampled', at: state.now, sample };
   }
 
   async #verify(): Answer {

@@ -34,10 +34,10 @@ function containerSignalled(receipt: string | undefined, network: PodNetwork | u
 
 /** A rollout replaces the pod, and so is no reload. */
 export function reloadsOf(state: BundleState, { network }: VerifyDependencies): Reload[] {
-  return (state.targets ?? []).flatMap((target) => {
-    const { kind } = target;
+  return (state.notifiers ?? []).flatMap((notifier) => {
+    const { kind } = notifier;
     if (kind === 'rollout') return [];
-    const receipt = receiptFrom(state, target);
+    const receipt = receiptFrom(state, notifier);
     const container = containerSignalled(receipt, network);
     return { kind, outcome: receipt === undefined ? undefined : outcomeOf(receipt), container };
   });
