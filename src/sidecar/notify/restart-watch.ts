@@ -1,20 +1,25 @@
 // Follows an application through a restart. One that refuses its files may live for only a moment.
 import type { RestartPhase } from './notifier.ts';
-import { isRunning, readProc, readProcessTable, receiptFor } from './proc.ts';
+import { isRunning, readProc, readProcessTable, identityOf } from './proc.ts';
 import type { ProcessEntry, ProcessTable } from './proc.ts';
 import { containerProcess } from './target.ts';
 
-/** The first process of a container has no parent in the pod, and unlike one of `exec`, no older one in its cgroup. */
+/** The ID of a process's root mount, which only those of one container share. Any user may read it. */
+const rootMountOf = ({ pid }: ProcessEntry): string | undefined => readProc(`${pid}/mountinfo`)?.split(' ', 1)[0];
+
+/**
+ * The first process of a container has no parent in the pod, and unlike one of `exec`, no older one on its root mount.
+ * It exists while the runtime still sets the container up, and so is seen even if the program ends at once.
+ */
 function startsContainer(entry: ProcessEntry, table: ProcessTable): boolean {
-  // The runtime's own helper has not joined its cgroup yet.
-  if (entry.parent !== 0 || entry.comm.startsWith('runc:')) return false;
-  const cgroup = readProc(`${entry.pid}/cgroup`);
+  if (entry.parent !== 0) return false;
+  const root = rootMountOf(entry);
   const isOlderBeside = (other: ProcessEntry): boolean =>
     other !== entry &&
     other.startTicks <= entry.startTicks &&
     other.parent !== entry.pid &&
-    readProc(`${other.pid}/cgroup`) === cgroup;
-  return Boolean(cgroup) && ![...table.values()].some(isOlderBeside);
+    rootMountOf(other) === root;
+  return Boolean(root) && ![...table.values()].some(isOlderBeside);
 }
 
 /** Gives a function to poll. `signalled` is the receipt of the process that was told to end. */
@@ -24,7 +29,7 @@ export function watchRestart(
   swapTicks: number,
 ): () => RestartPhase {
   let older: ProcessTable | undefined;
-  let containers: string[] = [];
+  const containers = new Set<string>();
   let successor: string | undefined;
   const isNew = ({ startTicks }: ProcessEntry): boolean => startTicks >= swapTicks;
 
@@ -39,11 +44,12 @@ export function watchRestart(
     if (found && isNew(found)) {
       // An entrypoint may run the program briefly before it starts it for good.
       const first = containerProcess(found, table, process.pid);
-      successor = receiptFor(isNew(first) ? first : found);
+      successor = identityOf(isNew(first) ? first : found);
       return 'running';
     }
-    if (!containers.every(isRunning)) return 'ended';
-    containers = [...table.values()].filter((entry) => isNew(entry) && startsContainer(entry, table)).map(receiptFor);
+    if (![...containers].every(isRunning)) return 'ended';
+    for (const entry of table.values())
+      if (isNew(entry) && startsContainer(entry, table)) containers.add(identityOf(entry));
     return 'absent';
   };
 }
