@@ -34,6 +34,8 @@ export interface SetContents {
   read(name: string): Buffer | undefined;
   /** The leaf of tls.crt comes first, and servers' leaves come before clients'. */
   leaves(): readonly Leaf[];
+  /** The IDs of those leaves, which are known without parsing. */
+  readonly leafIds: readonly string[];
   /** The chain of the first leaf. */
   chain(): readonly X509Certificate[];
   /** Known without parsing: when the set was planned, each leaf could serve and led to the pod's CAs, if it had any. */
@@ -47,12 +49,13 @@ export interface SetContents {
 
 /** The CAs in the pod's other bundles. */
 export interface OtherCas {
-  /** It changes when they do. */
-  readonly digest: string;
+  /** It changes when CAs that `read` has given do. */
+  readonly version: number;
+  /** A CA that several files hold may come more than once. */
   read(): readonly X509Certificate[];
 }
 
-export const NO_OTHER_CAS: OtherCas = { digest: '', read: () => [] };
+export const NO_OTHER_CAS: OtherCas = { version: 0, read: () => [] };
 
 /** The last good set. Before the first one, it has no files. */
 export interface VolumeContents extends SetContents {
@@ -67,6 +70,7 @@ export const EMPTY_VOLUME: VolumeContents = {
   files: [],
   read: () => undefined,
   leaves: () => [],
+  leafIds: [],
   chain: () => [],
   caFiles: [],
   cas: () => [],

@@ -2,7 +2,7 @@
 import type { X509Certificate } from 'node:crypto';
 import type { BundleSpec } from '../../config/spec.ts';
 import { quote } from '../../lib/errors.ts';
-import { isSelfSigned, nameOf } from '../../pki/certificate.ts';
+import { distinct, isSelfSigned, nameOf } from '../../pki/certificate.ts';
 import { anchorsOf } from '../../pki/chain.ts';
 import { findPath } from '../../pki/path.ts';
 import { keyThatGoRefuses } from '../../pki/strength.ts';
@@ -39,7 +39,7 @@ export async function trustToPublish(
   if (cas.length === 0 && isSelfSigned(leaf)) return { cas: [leaf], issuers: [leaf] };
   const issuers = anchorsOf(chain, cas);
   if (issuers.length > 0) return { cas, issuers };
-  const elsewhere = anchorsOf(chain, otherCas.read());
+  const elsewhere = distinct(anchorsOf(chain, otherCas.read()));
   if (elsewhere.length > 0) return { cas: [...cas, ...elsewhere], issuers: elsewhere };
   const problem =
     cas.length === 0

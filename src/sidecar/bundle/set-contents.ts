@@ -158,6 +158,7 @@ export function setContentsOf(set: StoredSet): SetContents {
     files,
     read,
     leaves,
+    leafIds: record().leaves.flatMap(({ chain }) => chain.slice(0, 1)),
     chain: () => leaves()[0]?.chain ?? [],
     hasOnlyWorkableLeaves: record().hasOnlyWorkableLeaves,
     caFiles: record().cas.map(({ file }) => file),

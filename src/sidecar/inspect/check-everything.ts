@@ -148,9 +148,9 @@ class Checker {
   }
 
   async #judge(spec: BundleSpec, watchers: readonly WatchedSource[]): Promise<Finding[]> {
-    const others = spec.discovered ? [] : [...this.#planned].filter(([name]) => name !== spec.name);
-    const read = (): X509Certificate[] => others.flatMap(([, contents]) => contents.cas());
-    const plan = await this.#plan(spec, watchers, { digest: others.map(([name]) => name).join(), read });
+    const read = (): X509Certificate[] =>
+      [...this.#planned].flatMap(([name, contents]) => (spec.discovered || name === spec.name ? [] : contents.cas()));
+    const plan = await this.#plan(spec, watchers, { version: 0, read });
     if (!plan) return [];
     const verdict =
       plan.verdict === 'refused'

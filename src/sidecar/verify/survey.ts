@@ -10,6 +10,7 @@ import { certificatesToPem } from '../../pki/certificate.ts';
 import { dnsNamesOf } from '../../pki/names.ts';
 import { usageProblem } from '../../pki/usage.ts';
 import type { Leaf, SetContents } from '../bundle/plan-types.ts';
+import { idOf } from '../bundle/provenance.ts';
 import { askForCaResults } from './ca-lists.ts';
 import type { CaVersion, History, KnownLeaf } from './history.ts';
 import {
@@ -201,7 +202,7 @@ export class Surveyor {
       earlier: earlier.filter((known) => heirOf(known) === leaf),
       serverName: this.#spec.verifyServerName,
       own: keyPairOf(leaf),
-      isHeldElsewhere: (answer) => presentsOneOf(answer, this.#otherLeaves()),
+      isHeldElsewhere: (answer) => this.#isHeldElsewhere(answer),
       cas: () => [contents, ...rest.contents()].flatMap((one) => one.cas()),
     }));
   }
@@ -278,8 +279,9 @@ export class Surveyor {
     // It had the leaf, and now fails or presents a stand-in, as servers do with a pair that they refuse.
     const { answer } = search;
     const hasLostLeaf = memory?.presents && isSameSocket && answer !== undefined && listener.state === 'tls';
-    const present = (): Leaf[] => [...all.map(({ leaf }) => leaf), ...this.#otherLeaves()];
-    if (hasLostLeaf && !presentsOneOf(answer, present())) return { sightings: [sightingOfOther(answer)] };
+    const own = all.map(({ leaf }) => leaf);
+    if (hasLostLeaf && !presentsOneOf(answer, own) && !this.#isHeldElsewhere(answer))
+      return { sightings: [sightingOfOther(answer)] };
     memories.set(file, { presents: false, fingerprint, until: clock.elapsed() + SEARCH_SPACING, socket });
     return { sightings: [], answer };
   }
@@ -307,14 +309,18 @@ export class Surveyor {
     return other ? [seen, other] : sightings;
   }
 
-  #otherLeaves(): Leaf[] {
-    return this.#context.rest.contents().flatMap((other) => other.leaves());
+  /** Whether another bundle of the pod holds the leaf that was presented. Only one that has its ID is parsed. */
+  #isHeldElsewhere(answer: Answer): boolean {
+    const [presented] = answer.chain ?? [];
+    if (!presented) return false;
+    const id = idOf(presented);
+    return this.#context.rest.contents().some((one) => one.leafIds.includes(id) && presentsOneOf(answer, one.leaves()));
   }
 
   /** An address that was given for all bundles need present the leaf of only one. */
   #servesAnotherBundle(listener: Listener, answer: Answer): boolean {
     if (!this.#spec.inheritsVerifyAddress) return false;
-    return this.#context.rest.isServedAt(listener) || presentsOneOf(answer, this.#otherLeaves());
+    return this.#context.rest.isServedAt(listener) || this.#isHeldElsewhere(answer);
   }
 
   #belongsToApplication(
@@ -367,8 +373,9 @@ export class Surveyor {
   async #askForCas(listener: Listener, contents: SetContents, depth: Depth): Promise<CaSighting[]> {
     const changed = contents.caFiles.filter((file) => this.#hasChangedCas(contents, file));
     if (changed.length === 0 || !listener.mayBeAsked) return [];
-    const leaf = contents.leaves()[0] ?? this.#otherLeaves()[0];
     const { history, rest } = this.#context;
+    const hasLeaf = ({ leafIds }: SetContents): boolean => leafIds.length > 0;
+    const leaf = (hasLeaf(contents) ? contents : rest.contents().find(hasLeaf))?.leaves()[0];
     const results = await askForCaResults(listener, {
       files: changed,
       versionsOf: (file) => history.versionsOf(file),

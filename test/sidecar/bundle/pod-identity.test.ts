@@ -12,7 +12,7 @@ const source = 'secret://a';
 const [root, next] = [newCa(), newCa('next')];
 const middle = newCa('middle', { issuer: root });
 const leaf = issue({ issuer: root });
-const casOf = (...cas) => ({ digest: '', read: () => cas.map(({ der }) => new X509Certificate(der)) });
+const casOf = (...cas) => ({ version: 0, read: () => cas.map(({ der }) => new X509Certificate(der)) });
 
 describe('with a volume for the leaf and one for the roots', () => {
   const readings = new Map([

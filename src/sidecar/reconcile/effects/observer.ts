@@ -98,7 +98,7 @@ export class Observer {
     const isChange = newest && current && newest.digest !== current.digest && newest.digest !== proven?.digest;
     if (!isChange || !newest.leaf || !disk.hasFiles) return undefined;
     // A held set is observed every second, and the answer takes parsing.
-    const question = [newest.digest, current.digest, otherCas.digest, now.spec, now.resync].join();
+    const question = [newest.digest, current.digest, otherCas.version, now.spec, now.resync].join();
     if (this.#leafHold?.question === question) return this.#leafHold.answer;
     const isServed = (leaf: Leaf): boolean => this.#host.isServed(spec, leaf);
     const pod = { otherCas, isServed, expectsIssuer: spec.expectIssuer.length > 0 };

@@ -70,7 +70,7 @@ export class Planner {
   async plan(spec: BundleSpec, readings: Readings, volume: Volume, otherCas = NO_OTHER_CAS): Promise<PlanOutcome> {
     this.#otherCas = otherCas;
     if (readings.size < sourcesOf(spec).length) return { result: pending('AwaitingSource'), warnings: [] };
-    const [last, now, inputs] = [this.#last, this.#clock.now(), [spec, volume, otherCas.digest, ...readings.values()]];
+    const [last, now, inputs] = [this.#last, this.#clock.now(), [spec, volume, otherCas.version, ...readings.values()]];
     const isInDate = last && now >= last.plannedAt && now < (last.decision.requeueAt ?? Infinity);
     // A refusal may rest on a set that has since been taken back.
     const isForThisSet = last?.decision.newest !== undefined || last?.present === volume.current?.digest;
