@@ -57,6 +57,8 @@ export interface Application {
   readonly client?: Client;
   /** The files that a reload takes. Any other needs a restart. */
   readonly covers: readonly FileKind[];
+  /** It trusts the system's roots wherever its config names none, and reads those only once, as Go and Erlang do. */
+  readonly keepsSystemRoots?: true;
   readonly portsLeftOut?: readonly PortLeftOut[];
   readonly confirmedBy: Confirmation;
   readonly reloadReport?: ReloadReport;
@@ -128,6 +130,7 @@ export const APPLICATIONS = {
     process: 'caddy',
     signal: 'SIGUSR1',
     covers: ['leaf', 'cas'],
+    keepsSystemRoots: true,
     confirmedBy: 'report',
     reloadReport: {
       url: 'http://127.0.0.1:2019/metrics',
@@ -258,6 +261,7 @@ export const APPLICATIONS = {
     signal: 'SIGHUP',
     protocol: 'nats',
     covers: ['leaf', 'cas'],
+    keepsSystemRoots: true,
     confirmedBy: 'report',
     reloadReport: { url: 'http://127.0.0.1:8222/varz', pattern: /"config_load_time": *"([^"]+)"/ },
     reloadSeconds: 2,
@@ -304,6 +308,7 @@ export const APPLICATIONS = {
     process: 'beam.smp',
     images: 'rabbitmq',
     covers: ['leaf', 'cas'],
+    keepsSystemRoots: true,
     confirmedBy: 'wire',
     // Erlang looks at the files in its cache every two minutes.
     reloadSeconds: 125,
@@ -316,6 +321,7 @@ export const APPLICATIONS = {
     process: 'traefik',
     signal: 'SIGHUP',
     covers: ['leaf', 'cas'],
+    keepsSystemRoots: true,
     confirmedBy: 'wire',
     // It applies at most one change every two seconds.
     reloadSeconds: 4,
@@ -328,6 +334,7 @@ export const APPLICATIONS = {
   prometheus: {
     process: 'prometheus',
     covers: ['leaf', 'cas'],
+    keepsSystemRoots: true,
     confirmedBy: 'each connection',
     reloadSeconds: 0,
     onRefusal: 'fails handshakes',

@@ -147,6 +147,53 @@ describe('evidence for one consumer', () => {
     expect(await outcome(pod, bundles, { restarted: ['app'] })).toBe('yes');
   });
 
+  it.each([
+    ['prometheus', '/db', { SSL_CERT_FILE: '/db/ca.crt' }, true],
+    ['prometheus', '/db', { SSL_CERT_DIR: '/usr/share/roots:/db/' }, true],
+    ['prometheus', '/etc/ssl/certs/', {}, true],
+    ['traefik', '/etc/pki/tls/certs', {}, true],
+    ['prometheus', '/etc/ssl', {}, false],
+    ['prometheus', '/db', { SSL_CERT_FILE: '/etc/public.crt' }, false],
+    // It trusts only what its config names.
+    ['nginx', '/etc/ssl/certs', {}, false],
+  ])(
+    'knows whether %s, with the volume at %s and %j, keeps CAs as system roots',
+    async (app, mountPath, set, keeps) => {
+      const env = Object.entries(set).map(([name, value]) => ({ name, value }));
+      const containers = [container(app, { env, volumeMounts: [{ name: 'db', mountPath }] })];
+      const pod = await inject({ volume: 'db', app }, { containers });
+      const bundle = bundleOf(ALL, {
+        evidence: [fact('reload', 'new', ALL)],
+        certificates: [{ kind: 'ca', fingerprint: 'A' }],
+      });
+      bundle.inventory.files.find(({ name }) => name === 'ca.crt').fingerprints = ['A'];
+      expect(await outcome(pod, [bundle])).toMatch(
+        keeps ? /^unverified .*new ca.crt\. .*system roots.*Restart it/ : /^yes$/,
+      );
+      expect(await outcome(pod, [bundle], { restarted: [app] })).toBe('yes');
+    },
+  );
+
+  it("asks for no evidence about a token or the pod's annotations, which the gate itself changes", async () => {
+    const annotations = { path: 'about/annotations', fieldRef: { fieldPath: 'metadata.annotations' } };
+    const sources = [
+      { secret: { name: 'db', items: [{ key: 'password', path: 'about/password' }] } },
+      { serviceAccountToken: { path: 'about/token' } },
+      { downwardAPI: { items: [annotations] } },
+    ];
+    const spec = { containers: [container('app', MOUNTS_DB)], volumes: [{ name: 'db', projected: { sources } }] };
+    const pod = await inject({ volume: 'db' }, spec);
+    const answerWith = (evidence) => {
+      const reference = 'file:///var/run/certferry-sources/volume/db';
+      const bundle = bundleOf(['password', 'token', 'annotations'], { reference, evidence });
+      bundle.sources[0].refreshedAt = LATER;
+      return outcome(pod, [bundle]);
+    };
+    const leftOut = fact('reload', 'old', ['token', 'annotations']);
+    expect(await answerWith([leftOut, fact('reload', 'new', ['password'])])).toBe('yes');
+    expect(await answerWith([leftOut])).toMatch(/^unverified .*the new password\./);
+  });
+
   it('asks for evidence that a file which has gone is no longer used', async () => {
     const pod = await inject({ volume: 'db' }, { containers: [container('app', MOUNTS_DB)] });
     const after = (files) => {

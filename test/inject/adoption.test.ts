@@ -265,8 +265,11 @@ describe('a refusal names what works', () => {
     await expectNoChange(shape({ tls: secret('full', { items: items.slice(0, 2) }) }));
   });
 
-  it('a token whose renewals would restart the application', async () => {
-    const [pair, token] = [{ secret: { name: 'pair' } }, { serviceAccountToken: { path: 'token' } }];
+  it.each([
+    ['a token', { serviceAccountToken: { path: 'token' } }],
+    ['annotations', { downwardAPI: { items: [{ path: 'all', fieldRef: { fieldPath: 'metadata.annotations' } }] } }],
+  ])('%s whose changes would restart the application', async (_, token) => {
+    const pair = { secret: { name: 'pair' } };
     const annotations = { volume: 'tls', process: 'app', signal: 'SIGTERM' };
     await expect(injected(shape({ tls: projected([pair, token]) }, { annotations }))).rejects.toThrow(
       /a volume of its own/,

@@ -19,7 +19,7 @@ import {
   type Finding,
   type Objection,
 } from './answer.ts';
-import { filesOf } from './bundle-contents.ts';
+import { filesOf, filesWith, ofKind } from './bundle-contents.ts';
 import type { Container, DeclaredBundle } from './listed-pod.ts';
 import type { SeenBundle } from './observation.ts';
 
@@ -59,8 +59,14 @@ function nameFiles(changes: readonly Change[]): string {
 export const sidecarTooOld = ({ status }: Pick<SeenBundle, 'status'>, missing: string): Finding =>
   finding('SidecarTooOld', `its sidecar has version ${status.version ?? '0.1'}, and reports no ${missing}. Upgrade it`);
 
-function changesIn({ bundle }: SeenBundle, choice: FileChoice): Change[] {
-  const changes = filesOf(bundle).map(({ name, changedAt }) => ({ file: name, at: Date.parse(changedAt) }));
+function changesIn({ bundle, sidecar }: SeenBundle, choice: FileChoice): Change[] {
+  // Nobody revokes a projected token or the pod's annotations, and the gate itself changes the latter.
+  const podFiles = sidecar.mounts
+    .filter(({ path }) => bundle.sources.some(({ reference }) => reference === `file://${path}`))
+    .flatMap((mount) => mount.podFiles);
+  const changes = filesOf(bundle)
+    .filter(({ name }) => !podFiles.includes(name))
+    .map(({ name, changedAt }) => ({ file: name, at: Date.parse(changedAt) }));
   // An application may still use a file that has gone.
   const removedAt = Date.parse(bundle.inventory?.noFileRemovedSince ?? '');
   if (removedAt > 0) changes.push({ file: FILE_LIST, at: removedAt });
@@ -81,15 +87,24 @@ function pinnedFiles({ subPaths }: Container, { name, files }: BundleStatus): st
     .filter((file) => files.includes(file));
 }
 
-/** Whether its own command copies the file. A path that names no file of the bundle may be a folder or a pattern. */
-function copiesAtStart({ copiedPaths }: Container, file: string, { bundle, status }: SeenBundle): boolean {
-  return copiedPaths.some((path) => {
+/** A path that names no file of the bundle may be a folder or a pattern. */
+function isAmongPaths(paths: readonly string[], file: string, { bundle, status }: SeenBundle): boolean {
+  return paths.some((path) => {
     const folders = path.split('/');
     const inOtherBundle = !folders.includes(bundle.name) && status.bundles.some(({ name }) => folders.includes(name));
     const last = posix.basename(path);
     return !inOtherBundle && (last === file || !bundle.files.includes(last));
   });
 }
+
+const copiesAtStart = ({ copiedPaths }: Container, file: string, seen: SeenBundle): boolean =>
+  isAmongPaths(copiedPaths, file, seen);
+
+/** Whether the file holds CAs that a known server has taken for the system's roots, which no reload reads again. */
+const keepsAsSystemRoots = ({ systemRootPaths }: Container, file: string, seen: SeenBundle): boolean =>
+  declaredBundle(seen)?.keepsSystemRoots === true &&
+  isAmongPaths(systemRootPaths, file, seen) &&
+  ofKind(seen.bundle, 'ca').some(({ fingerprint }) => filesWith(seen.bundle, fingerprint).includes(file));
 
 function gets(container: Container, file: string, seen: SeenBundle): boolean {
   const { pod, sidecar } = seen;
@@ -158,8 +173,8 @@ function proofOf(
   facts: readonly Fact[],
   seen: SeenBundle,
 ): Fact | undefined {
-  // Nothing but a new process takes new variables.
-  if (isForVariables(file)) return undefined;
+  // Nothing but a new process takes new variables or system roots.
+  if (isForVariables(file) || keepsAsSystemRoots(container, file, seen)) return undefined;
   const relevant = facts.filter(
     ({ files, owner = container.name }) => files.includes(file) && owner === container.name,
   );
@@ -173,6 +188,14 @@ function proofOf(
     if (fact.result !== 'new' || fact.owner === undefined) return false;
     return fact.kind === 'handshake' ? !hasDoubtfulListener : isFromWire(fact) || !mayReadCopy;
   });
+}
+
+function adviceOnStart(container: Container, unproven: readonly Change[], seen: SeenBundle): string | undefined {
+  if (unproven.some(({ file }) => copiesAtStart(container, file, seen)))
+    return 'Its command makes a copy when it starts. Restart it, or have it read the mounted file';
+  if (unproven.some(({ file }) => keepsAsSystemRoots(container, file, seen)))
+    return 'It takes them for the system roots, which it reads only once. Restart it, or name them in its config instead';
+  return undefined;
 }
 
 function adviceFor({ container, copier }: Consumer, relevant: readonly Fact[]): string {
@@ -207,9 +230,7 @@ function objectionTo(
   const relevant = facts.filter(({ files }) => unproven.some(({ file }) => files.includes(file)));
   const refusal = relevant.find(({ result, owner = container.name }) => result === 'old' && owner === container.name);
   if (refusal) return old(`${name}: ${refusal.detail}`);
-  const advice = unproven.some(({ file }) => copiesAtStart(container, file, seen))
-    ? 'Its command makes a copy when it starts. Restart it, or have it read the mounted file'
-    : adviceFor(consumer, relevant);
+  const advice = adviceOnStart(container, unproven, seen) ?? adviceFor(consumer, relevant);
   const message = `nothing shows that ${name} uses the new ${nameFiles(unproven)}. ${advice}`;
   return unverified(finding('UseUnproven', message));
 }

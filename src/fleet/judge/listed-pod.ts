@@ -1,14 +1,15 @@
 // The little that `fleet` keeps of a pod object.
-import { posix } from 'node:path';
-import type { V1Container, V1ContainerStatus, V1Pod, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
+import type { V1Container, V1ContainerStatus, V1Pod, V1Volume } from '@kubernetes/client-node';
 import { annotationOf, wantsInjection } from '../../api/annotations.ts';
 import { readInjectedPod, type InjectedPod, type OwnContainer } from '../../api/injected-pod.ts';
 import { isUnder, isWritable, type PodContainer } from '../../api/pod-description.ts';
 import { REFRESH_ANNOTATION, REFRESH_MARK } from '../../api/refresh-mark.ts';
+import { rowOf } from '../../apps/known-servers.ts';
 import { readAnnotations } from '../../config/read-annotations.ts';
 import { originsOf, parseSidecarConfig } from '../../config/sidecar-config.ts';
 import type { Origin } from '../../config/spec.ts';
 import { objectsInVariables, objectsInVolume, originOf, type LocalObject, type PodSources } from './pod-uses.ts';
+import { copiedPathsOf, systemRootPathsOf } from './read-at-start.ts';
 
 const TOKEN_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -40,6 +41,8 @@ export interface Container {
   readonly subPaths: readonly string[];
   /** The paths in such a volume that its own command copies. They may be folders or patterns. */
   readonly copiedPaths: readonly string[];
+  /** The paths in such a volume that it takes for the system's roots. They may be folders. */
+  readonly systemRootPaths: readonly string[];
   /** The volumes from which `fileKeyRef` gives it variables. */
   readonly fedFrom: readonly string[];
 }
@@ -50,6 +53,8 @@ export interface SourceMount {
   readonly objects: readonly LocalObject[];
   /** The annotation that a refresh sets is projected into the same volume. */
   readonly showsRefresh: boolean;
+  /** The files there that hold a token or facts about the pod, and nothing that anybody stored. */
+  readonly podFiles: readonly string[];
 }
 
 /** What the spec shows of a bundle. One with no name stands for all that it does not name. */
@@ -59,6 +64,8 @@ export interface DeclaredBundle {
   readonly consumers: readonly string[];
   /** The container that its signal, hook or command reaches. */
   readonly notified?: string;
+  /** Its known server reads the system's roots only once. */
+  readonly keepsSystemRoots: boolean;
 }
 
 export interface Sidecar {
@@ -150,20 +157,6 @@ const isOwn = ({ own }: InjectedPod, name: string): boolean => own.some(({ conta
 const mountedVolumes = ({ volumeMounts = [] }: V1Container, volumes: readonly V1Volume[] = []): V1Volume[] =>
   volumes.filter((volume) => volumeMounts.some(({ name }) => name === volume.name));
 
-/** A shell command that reads files in order to put them elsewhere, with its arguments. */
-const COPYING = /(?:^|[\s;&|(`/])(?:cat|cp|install|rsync|openssl|keytool|base64|sed|awk)\s([^;&|\n)`]*)/g;
-
-function copiedPathsOf({ command = [], args = [] }: V1Container, mounts: readonly V1VolumeMount[]): string[] {
-  if (mounts.length === 0) return [];
-  const script = [...command, ...args].join(' ').replace(/\\\n|["']/g, '');
-  const words = [...script.matchAll(COPYING)].flatMap(([, rest = '']) => rest.split(/[\s<>=:]+/));
-  return mounts.flatMap(({ mountPath, subPath = '' }) =>
-    words
-      .filter((word) => isUnder(word, mountPath))
-      .map((word) => posix.join(subPath, posix.relative(mountPath, word))),
-  );
-}
-
 function toContainer(container: PodContainer, injected: InjectedPod, { status }: V1Pod): Container {
   const { name, spec, isInit, isLongRunning, user } = container;
   const statuses = isInit ? status?.initContainerStatuses : status?.containerStatuses;
@@ -183,6 +176,7 @@ function toContainer(container: PodContainer, injected: InjectedPod, { status }:
     volumes: volumes.map((volume) => volume.name),
     subPaths: outputs.map(({ subPath = '' }) => subPath),
     copiedPaths: copiedPathsOf(spec, outputs),
+    systemRootPaths: systemRootPathsOf(spec, outputs),
     sharedVolumes: volumes
       .filter((volume) => isWritable(volume) && !isOutput(volume.name))
       .map((volume) => volume.name),
@@ -203,7 +197,11 @@ function sourceMountsOf(
       showsRefresh ||
       mayReadMore ||
       origins.some((origin) => origin.kind === 'file' && isUnder(origin.path, mountPath));
-    return objects.length > 0 && isRead ? [{ path: mountPath.replace(/\/+$/, ''), objects, showsRefresh }] : [];
+    const tokens = volume?.projected?.sources?.flatMap(({ serviceAccountToken }) => serviceAccountToken ?? []) ?? [];
+    const podFiles = [...tokens, ...items].map(({ path }) => path);
+    return objects.length > 0 && isRead
+      ? [{ path: mountPath.replace(/\/+$/, ''), objects, showsRefresh, podFiles }]
+      : [];
   });
 }
 
@@ -230,6 +228,7 @@ function sidecarsOf({ own, pod: { spec } }: InjectedPod): Sidecar[] {
         name: settings.name,
         consumers: consumers.map(({ name }) => name),
         notified: notified?.name,
+        keepsSystemRoots: rowOf(settings.app)?.keepsSystemRoots ?? false,
       })),
     }));
 }

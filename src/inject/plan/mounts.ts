@@ -90,8 +90,15 @@ export function withMountPoints(mounts: readonly Mount[], volume: string): Mount
   return [...mounts, ...aside];
 }
 
-const hasToken = ({ mounted }: Adoption): boolean =>
-  mounted !== undefined && 'sources' in mounted && mounted.sources.some((source) => source.serviceAccountToken);
+/** What in the volume changes although no Secret does. certferry itself annotates pods, to hurry the kubelet. */
+function restlessPartOf({ mounted }: Adoption): string | undefined {
+  const sources = mounted && 'sources' in mounted ? mounted.sources : [];
+  if (sources.some((source) => source.serviceAccountToken)) return 'its token';
+  const fields = sources.flatMap(({ downwardAPI }) => downwardAPI?.items ?? []);
+  return fields.some(({ fieldRef }) => fieldRef?.fieldPath === 'metadata.annotations')
+    ? "its file of the pod's annotations"
+    : undefined;
+}
 
 /** Refuses a volume whose changes would reach no running container, while certferry reported them as delivered. */
 function checkChangesArrive(planning: Planning, config: SidecarConfig, adoption: Adoption): void {
@@ -104,11 +111,9 @@ function checkChangesArrive(planning: Planning, config: SidecarConfig, adoption:
       'no container mounts it, so its files would appear nowhere. Leave it out of this annotation',
     );
   if (planning.request.mode === 'init' || !bundle) return;
-  if (hasToken(adoption) && (bundle.rollout ?? restartsBySignal(bundle)))
-    throw cannotAdopt(
-      name,
-      'each renewal of its token would restart the application. Give the token a volume of its own',
-    );
+  const restless = restlessPartOf(adoption);
+  if (restless && (bundle.rollout ?? restartsBySignal(bundle)))
+    throw cannotAdopt(name, `each change of ${restless} would restart the application. Give that a volume of its own`);
   if (bundle.rollout) return;
 
   const running = longRunning(readers);

@@ -1,0 +1,34 @@
+// The files that a container's spec shows it to take only when it starts. Paths are given as they lie in the volume.
+import { posix } from 'node:path';
+import type { V1Container, V1VolumeMount } from '@kubernetes/client-node';
+import { isUnder } from '../../api/pod-description.ts';
+
+/** A shell command that reads files in order to put them elsewhere, with its arguments. */
+const COPYING = /(?:^|[\s;&|(`/])(?:cat|cp|install|rsync|openssl|keytool|base64|sed|awk)\s([^;&|\n)`]*)/g;
+
+/** Where the Linux distributions keep the system's roots. */
+const SYSTEM_ROOT_FOLDERS = ['/etc/ssl/certs', '/etc/pki/tls/certs', '/etc/pki/ca-trust/extracted/pem'];
+
+const inVolume = (paths: readonly string[], mounts: readonly V1VolumeMount[]): string[] =>
+  mounts.flatMap(({ mountPath, subPath = '' }) =>
+    paths
+      .filter((path) => isUnder(path, mountPath))
+      .map((path) => posix.join(subPath, posix.relative(mountPath, path))),
+  );
+
+/** What its own command copies out of these mounts. */
+export function copiedPathsOf({ command = [], args = [] }: V1Container, mounts: readonly V1VolumeMount[]): string[] {
+  if (mounts.length === 0) return [];
+  const script = [...command, ...args].join(' ').replace(/\\\n|["']/g, '');
+  const words = [...script.matchAll(COPYING)].flatMap(([, rest = '']) => rest.split(/[\s<>=:]+/));
+  return inVolume(words, mounts);
+}
+
+/** What in these mounts takes the place of the system's roots. */
+export function systemRootPathsOf({ env = [] }: V1Container, mounts: readonly V1VolumeMount[]): string[] {
+  const named = env.flatMap(({ name, value = '' }) => (/^SSL_CERT_(FILE|DIR)$/.test(name) ? value.split(':') : []));
+  const mountedOver = SYSTEM_ROOT_FOLDERS.filter((folder) =>
+    mounts.some(({ mountPath }) => isUnder(folder, mountPath) && isUnder(mountPath, folder)),
+  );
+  return inVolume([...named, ...mountedOver], mounts);
+}
