@@ -23,7 +23,7 @@ const putTls = (cluster, leaf, ca) =>
 const inOwnNamespaces = (text) => text.replace(/ -A(?! -l)/, '');
 
 it('finds the certificates that expire, as the guide says', async () => {
-  const { guide, clusters } = await readerOf('find-expiring-certificates', ['eu', 'us'], { adapt: inOwnNamespaces });
+  const { guide, clusters } = await readerOf('scan-a-cluster', ['eu', 'us'], { adapt: inOwnNamespaces });
   const inDays = (days) => ({ to: Date.now() + days * 24 * HOUR });
   const root = newCa('root', inDays(365));
   const leaves = [issue({ issuer: root, ...inDays(60) }), issue({ name: 'billing', issuer: root, ...inDays(3) })];
@@ -37,7 +37,7 @@ it('finds the certificates that expire, as the guide says', async () => {
       return cluster.ready('app=app');
     }),
   );
-  expect(await guide.run('See them all')).toMatch(
+  expect(await guide.run('List what certferry delivers')).toMatch(
     /^EXPIRES.*\n.*leaf +CN=billing.*\n.*leaf +CN=web.*\n.*ca .* 2 .*\n$/,
   );
   await expect(guide.run('Fail a scheduled job')).rejects.toThrow(/ended with 1:[^]*certferry: 1 certificate ends/);
@@ -45,7 +45,8 @@ it('finds the certificates that expire, as the guide says', async () => {
   expect(await guide.shell(`set +o pipefail; ${guide.take('List every pod that holds one')}`)).toBe(
     `CN=billing us ${clusters[1].name} ${billing.metadata.name}\n`,
   );
-  expect(guide.unused()).toEqual([]);
+  // scan.test.ts runs that one.
+  expect(guide.unused()).toEqual(['Scan']);
 
   await putTls(clusters[1], issue({ name: 'billing', issuer: root, ...inDays(90) }), root);
   await expect.poll(() => guide.run('Fail a scheduled job')).toBe('');

@@ -4,11 +4,14 @@ import { expect, it } from 'vitest';
 import { issue, newKey, tlsFields } from '../support/certs.ts';
 import { RESTRICTED, nodeContainer, restartsOf } from '../support/cluster.ts';
 import { accessOf, sidecarsOf } from '../support/injector.ts';
+import { blocksOf } from '../support/pages.ts';
 import { INJECTOR_PODS, followInjectorPage, saveExample } from '../support/pod-injector.ts';
 import { podScene } from '../support/pod-scene.ts';
 
 // Sooner than the kubelet would update a new pod's Secret by itself, which takes a minute or more.
 const HURRIED = ['--wait', '--timeout', '40s'];
+const quickStart = (step) =>
+  blocksOf('README.md').find(({ heading, language }) => heading === step && language === 'sh').text;
 
 it('follows "Install the injector" in a restricted namespace, first with no RBAC and then with a Role', async () => {
   const scene = await podScene();
@@ -51,8 +54,8 @@ it('follows "Install the injector" in a restricted namespace, first with no RBAC
   }
 
   await page.run('Install the chart');
-  expect(saveExample(page).replace(/^ +/gm, '')).toContain(page.take('Annotate a workload'));
-  await page.run('Annotate a workload');
+  saveExample(page);
+  await page.shell(quickStart('Annotate'));
   const [[mounting]] = await Promise.all([cluster.ready('app=web'), cluster.ready('app=client')]);
   const subjects = (await cluster.get('rolebindings')).items.flatMap((binding) => binding.subjects);
   expect([accessOf(mounting), subjects]).toMatchObject(['mount', [{ namespace: page.home.name }]]);
@@ -60,15 +63,23 @@ it('follows "Install the injector" in a restricted namespace, first with no RBAC
   const first = stored().serialNumber;
   await expect.poll(() => servedBy(mounting)).toBe(first);
 
-  await page.shell(`${page.take('Rotate the certificate').trimEnd()} --timeout 40s`);
+  await page.shell(quickStart('Rotate').replace('fleet', 'fleet -l app=web --timeout 40s'));
   expect(stored().serialNumber).not.toBe(first);
   expect(await atOldPath(mounting, 'tls.crt')).toBe(stored().toString());
   await expect.poll(() => servedBy(mounting)).toBe(stored().serialNumber);
   await expectOnlyGoodPairs(mounting);
 
-  await page.run('Get changes at once');
+  await page.run('Give a pod a Role');
   await expect.poll(async () => (await cluster.pods('app=web')).map(accessOf)).toEqual(['watch']);
   await expectOnlyGoodPairs((await cluster.ready('app=web'))[0]);
+
+  const tryCanary = page.take('For a rollout or a canary').trimEnd();
+  for (const dryRun of [tryCanary, tryCanary.replace('"certferry/canary":"web"', '"certferry/rollout":"self"')]) {
+    const commands = (await page.shell(`${dryRun} 2>&1`)).match(/(?<=, run: ).*/g);
+    await page.shell(commands.join('\n'));
+    await expect.poll(() => page.shell(`${dryRun} 2>&1`)).not.toContain('Warning');
+  }
+  expect((await cluster.get('secret', 'certferry-web')).type).toBe('Opaque');
 
   const certificate = await ownSecret();
   await page.run('Upgrade the injector');

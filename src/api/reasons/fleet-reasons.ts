@@ -134,6 +134,11 @@ export const FLEET_REASONS = {
     means: 'Warning: some pods have no sidecar, so their certificates are not in the list.',
     fix: 'Run `certferry scan`.',
   },
+  OtherNamespacesUnseen: {
+    means:
+      'Warning: with `-n`, `--uses` looks for readers only there. A pod in another namespace may use the value too.',
+    fix: 'Leave `-n` out, and write `secret://NAMESPACE/NAME`.',
+  },
   InitOnlyPods: {
     means: "Warning: some pods have only certferry's init container. They keep their first files and cannot be asked.",
     fix: 'Restart them after each change.',

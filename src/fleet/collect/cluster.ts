@@ -171,6 +171,10 @@ export class Cluster {
 
   #warningsOf(namespace: string | null, { initOnly, withoutCertferry }: PodList): ScopeFinding[] {
     const warnings: Finding[] = [];
+    if (namespace !== null && this.#query.used.length > 0 && this.#query.isGate)
+      warnings.push(
+        finding('OtherNamespacesUnseen', 'only the namespaces of -n were searched. Leave it out to find every reader'),
+      );
     if (initOnly.length > 0) {
       const names = someOf(initOnly.map((pod) => `${pod.namespace}/${pod.name}`));
       const message = `not asked, since they have only certferry's init container and keep their first files: ${names}`;

@@ -98,7 +98,7 @@ function adviceLines({ kind, advice, controller }: WorkloadReport, name: string)
     ...('certferry/signal' in advice.annotations ? ['Each renewal then restarts the container.'] : []),
     ...(advice.needsRole
       ? [
-          'A rollout needs a Role. Give the pod a service account of its own, and `certferry inject --grant` adds the Role.',
+          'A rollout needs a Role. Give the pod a service account of its own, and `kubectl apply` prints the commands for it.',
         ]
       : []),
   ];

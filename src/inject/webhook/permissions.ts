@@ -6,7 +6,6 @@ import type { Permission, ServiceAccount } from './cluster.ts';
 
 /** An annotation may name thousands of Secrets, and one review must not flood the API server. */
 const MOST_PERMISSIONS = 150;
-const CANARY = 'certferry/canary';
 
 export interface Need {
   readonly permission: Permission;
@@ -54,19 +53,22 @@ interface Lack {
 }
 
 /** The API server may cut a warning at 256 characters, so each command is one of its own. */
-function canaryCommands({ namespace, name: account }: ServiceAccount, { permission, verbs }: Lack): string[] {
+function commandsFor({ namespace, name: account }: ServiceAccount, { permission, verbs, neededFor }: Lack): string[] {
   const { resource, name } = permission;
+  // What reaches beyond one object of the pod's own namespace is for an administrator to weigh.
+  if (name === undefined || permission.namespace !== namespace) return [];
   const kubectl = `kubectl -n ${namespace}`;
   const role = `certferry-${resource}-${name}`;
+  // The sidecar makes a missing Lease by itself, but may never create a Secret.
+  const isKeptSecret = resource === 'secrets' && verbs.has('patch');
   return [
-    // The sidecar makes a missing Lease by itself, but may never create a Secret.
-    ...(resource === 'secrets' ? [`${kubectl} create secret generic ${name}`] : []),
+    ...(isKeptSecret ? [`${kubectl} create secret generic ${name}`] : []),
     `${kubectl} create role ${role} --verb=${[...verbs].join(',')} --resource=${resource} --resource-name=${name}`,
-    `${kubectl} create rolebinding ${role} --role=${role} --serviceaccount=${namespace}:${account}`,
-  ].map((command) => `for ${CANARY}, run: ${command}`);
+    `${kubectl} create rolebinding ${role}-${account} --role=${role} --serviceaccount=${namespace}:${account}`,
+  ].map((command) => `for ${neededFor}, run: ${command}`);
 }
 
-/** One sentence for each object, and for a canary the commands that give it what it lacks. */
+/** One sentence for each object, and the commands that grant what is lacking. */
 export function missingPermissionWarnings(account: ServiceAccount, missing: readonly Need[]): string[] {
   const lacks = new Map<string, Lack>();
   for (const { permission, neededFor } of missing) {
@@ -82,6 +84,5 @@ export function missingPermissionWarnings(account: ServiceAccount, missing: read
     ([object, { verbs, neededFor }]) =>
       `the service account ${account.namespace}/${account.name} may not ${[...verbs].join(', ')} ${object} (needed for ${neededFor}). ${advice}`,
   );
-  const ofCanary = isShared ? [] : [...lacks.values()].filter(({ neededFor }) => neededFor === CANARY);
-  return [...sentences, ...ofCanary.flatMap((lack) => canaryCommands(account, lack))];
+  return isShared ? sentences : [...sentences, ...[...lacks.values()].flatMap((lack) => commandsFor(account, lack))];
 }
