@@ -6,8 +6,8 @@ import { Command } from 'commander';
 import build, { PROGRAM } from '../support/build.ts';
 import { NODE, NODE_FLAGS, imageFlags } from '../support/image.ts';
 import { output } from '../support/processes.ts';
-import { buildCommit } from '../support/released.ts';
 import { installTools, tool } from '../support/tools.ts';
+import { buildCommit } from './earlier-commit.ts';
 import { growth, idle, memory } from './footprint.ts';
 import { pod } from './pod.ts';
 import { currentPart, report, writeResults } from './results.ts';
@@ -75,7 +75,7 @@ const runPart = (name) =>
       process.exitCode = 1;
     } finally {
       await scope.clear();
-      console.log(`${name.padEnd(13)}took ${((now() - from) / 1000).toFixed(0)} s`);
+      console.log(`${name.padEnd(15)}took ${((now() - from) / 1000).toFixed(0)} s`);
     }
   });
 

@@ -14,7 +14,7 @@ export const currentPart = new AsyncLocalStorage();
 
 function print(measure, figure, verdict) {
   const outcome = verdict ? `  [${verdict.met ? 'met' : 'MISSED'}: ${verdict.target}]` : '';
-  console.log(`${currentPart.getStore().padEnd(13)}${measure.padEnd(52)} ${figure}${outcome}`);
+  console.log(`${currentPart.getStore().padEnd(15)}${measure.padEnd(52)} ${figure}${outcome}`);
 }
 
 /** A figure for the page. Its target, and whether that is met, stay in the output. */

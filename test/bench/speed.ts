@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filesIn } from '../support/folders.ts';
+import { NODE } from '../support/image.ts';
 import { PARSERS } from '../support/parsers.ts';
 import { atMost, compare, headline, median, newFields, now, percentile, report } from './rig.ts';
 import { startVault } from './vault.ts';
@@ -48,12 +50,20 @@ export async function latency(rig) {
   if (!rig.quick) compare('Secret write to swap, p99', at(0.99));
 }
 
+/** The least that any program on Node could do in the place of `init`. */
+function bareFetch({ start, account, namespace }, secret, fields) {
+  const url = `${account.server}${namespace.core}/secrets/${secret}`;
+  const child = start(NODE, [join(import.meta.dirname, 'bare-fetch.cjs'), url, account.ca, account.token]);
+  return Object.assign(child, { rendered: () => child.stdout.includes(btoa(fields['tls.key'])) });
+}
+
 export async function init(rig) {
   const fields = newFields();
   await rig.namespace.putSecret('init', fields);
   const vaultAgent = await startVault(rig, fields);
   const starters = [
     () => vaultAgent('-exit-after-auth'),
+    () => bareFetch(rig, 'init', fields),
     ...rig.builds.map((build) => () => rig.certferry('init', { source: 'secret://init', build })),
   ];
   const count = 31;
@@ -67,7 +77,7 @@ export async function init(rig) {
       assert(child.rendered?.() ?? filesIn(child.dir)['tls.key'] === fields['tls.key']);
     }
   }
-  const [vault, ...ours] = times.map(median);
+  const [vault, bare, ...ours] = times.map(median);
   compare(
     `init, whole process, median of ${count}`,
     ours.map((value, index) => ({
@@ -79,6 +89,7 @@ export async function init(rig) {
     headline,
     1.2,
   );
+  headline('  a Node script that only fetches the Secret', `${ms(bare)}: ${(bare / vault).toFixed(2)}x Vault Agent`);
 }
 
 // Wide, so that the size at which garbage collection sets in does not pass for growth.

@@ -1,17 +1,14 @@
-// 1,000 Secrets by SELECTOR, beside the same Secrets by name in the last release, and beside one bundle alone.
+// 1,000 Secrets by SELECTOR, beside the same Secrets by name, and beside one bundle alone.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { filesIn } from '../../support/folders.ts';
-import { imageFlags } from '../../support/image.ts';
 import { toData } from '../../support/kube.ts';
-import { RELEASED, buildCommit } from '../../support/released.ts';
 import { mib, peakOf } from '../footprint.ts';
-import { against, atMost, headline, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
+import { atMost, headline, median, memoryOf, newFields, now, report, settle } from '../rig.ts';
 import { delaysInTurns, ms } from '../speed.ts';
 
 const COUNT = 1000;
 const LABELS = { bench: 'discovery' };
-const THIRD = 0.333;
 
 export default async function discovery(rig) {
   const { namespace } = rig;
@@ -26,11 +23,10 @@ export default async function discovery(rig) {
   };
   await Promise.all(Array.from({ length: 16 }, create));
 
-  const program = buildCommit(RELEASED);
   const names = [...secrets.keys()];
   const config = rig.file(`bundles:\n${names.map((name) => `  ${name}: { source: secret://${name} }\n`).join('')}`);
   const sides = [
-    { settings: { config, build: { program, flags: imageFlags(join(program, '../..')) } }, prefix: '', times: [] },
+    { settings: { config }, prefix: '', times: [] },
     { settings: { selector: 'bench=discovery' }, prefix: `${namespace.name}_`, times: [] },
   ];
   const rounds = rig.quick ? 1 : 3;
@@ -51,10 +47,13 @@ export default async function discovery(rig) {
     time: median(times),
     memory: memoryOf(sidecar),
   }));
-  report(`${COUNT} Secrets by SELECTOR, all files, median of ${rounds}`, ms(found.time));
-  against(`  by name at ${RELEASED}`, ms(named.time), found.time / named.time, THIRD);
-  report(`${COUNT} Secrets by SELECTOR, memory`, `${mib(found.memory)}, peak resident ${mib(peakOf(found.sidecar))}`);
-  against(`  by name at ${RELEASED}`, mib(named.memory), found.memory / named.memory, THIRD);
+  const beside = (key, show) =>
+    `${show(found[key])}, by name ${show(named[key])}: ${(found[key] / named[key]).toFixed(2)}x`;
+  report(`${COUNT} Secrets by SELECTOR, all files, median of ${rounds}`, beside('time', ms));
+  report(
+    `${COUNT} Secrets by SELECTOR, memory`,
+    `${beside('memory', mib)}; peak resident ${mib(peakOf(found.sidecar))}`,
+  );
   await named.sidecar.stop('SIGKILL');
 
   await namespace.putSecret('alone', newFields());

@@ -1,18 +1,13 @@
-// `fleet` through a real kubelet's port-forward, against the API server's pod proxy. A small node cannot hold 200
-// sidecars, so a relay in front of `kubectl proxy` lists four real pods fifty times each. It also plays the firewall.
-import { once } from 'node:events';
+// `fleet` through a real kubelet's port-forward, against the API server's pod proxy.
 import fs from 'node:fs';
-import { Agent, createServer, request } from 'node:http';
-import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream';
 import { PROGRAM } from '../../support/build.ts';
 import { RESTRICTED, clusterNamespace, required } from '../../support/cluster.ts';
 import { NODE } from '../../support/image.ts';
 import { writeKubeconfig } from '../../support/kube.ts';
 import { freePort, launch, output, until } from '../../support/processes.ts';
-import { reply } from '../../support/proxy.ts';
+import { startRelay } from '../fleet/relay.ts';
 import { atMost, median, newFields, now, report } from '../rig.ts';
 
 const PODS = 200;
@@ -43,23 +38,6 @@ const podNamed = (name) => ({
   },
 });
 
-function startRelay(port, items, firewall) {
-  const agent = new Agent({ keepAlive: true });
-  const relay = createServer(({ url, method, headers }, response) => {
-    if (!url.includes('/proxy/')) return reply(response, 200, { items });
-    if (firewall.does === 'drop') return;
-    if (firewall.does === 'refuse') return reply(response, 503);
-    const pass = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
-    request({ host: '127.0.0.1', port, path: url, method, headers, agent }, pass).end();
-  });
-  return relay.on('upgrade', ({ url, headers }, client) => {
-    const upstream = connect({ port, host: '127.0.0.1', noDelay: true });
-    const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
-    upstream.write(`GET ${url} HTTP/1.1\r\n${lines.join('')}\r\n`);
-    pipeline(client, upstream, client, () => {});
-  });
-}
-
 export default async function fleetForward({ quick }) {
   const title = `fleet over ${PODS} pods by port-forward, against the proxy`;
   if (!process.env.TEST_KUBECONFIG) return report(title, 'skipped: TEST_KUBECONFIG is not set');
@@ -76,13 +54,14 @@ export default async function fleetForward({ quick }) {
       const pod = real[index % real.length];
       return { ...pod, metadata: { ...pod.metadata, uid: String(index) } };
     });
-    const firewall = {};
-    relay = startRelay(port, items, firewall);
-    await once(relay.listen(0, '127.0.0.1'), 'listening');
-    const server = `http://127.0.0.1:${relay.address().port}`;
-    const KUBECONFIG = writeKubeconfig(join(folder, 'kubeconfig'), { server, ca: '', namespace: cluster.name });
+    relay = await startRelay(port, items);
+    const KUBECONFIG = writeKubeconfig(join(folder, 'kubeconfig'), {
+      server: relay.url,
+      ca: '',
+      namespace: cluster.name,
+    });
     async function timed(does) {
-      firewall.does = does;
+      relay.firewall = does;
       const started = now();
       // Without --wait, since a sidecar that answers for fifty pods would hold back their refreshes.
       const table = await output(NODE, [PROGRAM, 'fleet'], { env: { KUBECONFIG } });
@@ -102,7 +81,7 @@ export default async function fleetForward({ quick }) {
       target: 'one timeout of 5 s',
     });
   } finally {
-    relay?.close().closeAllConnections();
+    relay?.close();
     await Promise.all([proxy.stop(), cluster.remove()]);
     fs.rmSync(folder, { recursive: true });
   }

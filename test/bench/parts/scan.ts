@@ -2,11 +2,10 @@
 import { join } from 'node:path';
 import { startApiServer } from '../../support/api-server.ts';
 import { PROGRAM } from '../../support/build.ts';
-import { NODE } from '../../support/image.ts';
 import { newNamespace, writeKubeconfig } from '../../support/kube.ts';
-import { launch } from '../../support/processes.ts';
+import { timeClient } from '../fleet/clients.ts';
 import { mib } from '../footprint.ts';
-import { atMost, headline, median, newFields, now, report } from '../rig.ts';
+import { atMost, headline, median, newFields, report } from '../rig.ts';
 
 const FOLDER = join(import.meta.dirname, '../fleet');
 const REPLICAS = 10;
@@ -43,18 +42,13 @@ export default async function scan({ quick, path, file }) {
     await Promise.all(Array.from({ length: 16 }, work));
 
     const KUBECONFIG = writeKubeconfig(path('kubeconfig'), api.cluster);
-    async function timed(...args) {
-      const started = now();
-      const client = launch(NODE, ['--import', join(FOLDER, 'peak.mjs'), ...args], { env: { KUBECONFIG } });
-      if ((await client.exited) !== 0) throw new Error(`${args[0]} failed:\n${client.stderr}`);
-      return { time: now() - started, peak: Number(/^peak (\d+)$/m.exec(client.stderr)[1]) / 1024, client };
-    }
+    const timed = (...args) => timeClient(args, { KUBECONFIG });
     const [own, bare] = [[], []];
     for (let round = 0; round < rounds; round++) {
       own.push(await timed(PROGRAM, 'scan', '-A'));
       bare.push(await timed(join(FOLDER, 'bare-list.mjs'), file(JSON.stringify(api.cluster))));
     }
-    if (!own[0].client.stdout.includes(` ${100 / REPLICAS} unknown`)) throw new Error(own[0].client.stdout);
+    if (!own[0].stdout.includes(` ${100 / REPLICAS} unknown`)) throw new Error(own[0].stdout);
 
     const [ours, theirs] = [own, bare].map((runs) => median(runs.map(({ time }) => time)) / 1000);
     headline(

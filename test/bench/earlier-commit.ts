@@ -1,14 +1,11 @@
-// Earlier commits of certferry, built, for tests of upgrades and for the benchmark's comparisons.
+// Earlier commits of certferry, built, for the benchmark's --against.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { ROOT } from './build.ts';
-import { NODE } from './image.ts';
-import { TOOLS } from './tools.ts';
-
-/** The last release. Whatever it accepted or wrote must keep working. */
-export const RELEASED = 'c37a497';
+import { ROOT } from '../support/build.ts';
+import { NODE } from '../support/image.ts';
+import { TOOLS } from '../support/tools.ts';
 
 const git = (...args) => execFileSync('git', args, { cwd: ROOT, maxBuffer: Infinity, stdio: 'pipe' });
 
