@@ -59,6 +59,8 @@ export interface Application {
   readonly covers: readonly FileKind[];
   /** It trusts the system's roots wherever its config names none, and reads those only once, as Go and Erlang do. */
   readonly keepsSystemRoots?: true;
+  /** A part of its config that no reload reads can name CAs too, so a reload is no evidence for those. */
+  readonly hasStaticCas?: true;
   readonly portsLeftOut?: readonly PortLeftOut[];
   readonly confirmedBy: Confirmation;
   readonly reloadReport?: ReloadReport;
@@ -322,6 +324,7 @@ export const APPLICATIONS = {
     signal: 'SIGHUP',
     covers: ['leaf', 'cas'],
     keepsSystemRoots: true,
+    hasStaticCas: true,
     confirmedBy: 'wire',
     // It applies at most one change every two seconds.
     reloadSeconds: 4,
@@ -329,7 +332,7 @@ export const APPLICATIONS = {
     imageUser: STAYS_ROOT,
     ports: HTTPS,
     tested: '3.7',
-    note: 'Name the files in the config of its file provider. Without that provider, or before version 3, the signal restarts it.',
+    note: 'Name the files in the config of its file provider. Without that provider, or before version 3, the signal restarts it. It reads the `rootCAs` of its static config only once, so only its list of CAs for clients confirms a change of CAs.',
   },
   prometheus: {
     process: 'prometheus',

@@ -152,15 +152,17 @@ describe('evidence for one consumer', () => {
     ['prometheus', '/db', { SSL_CERT_DIR: '/usr/share/roots:/db/' }, true],
     ['prometheus', '/etc/ssl/certs/', {}, true],
     ['traefik', '/etc/pki/tls/certs', {}, true],
+    ['traefik', '/db', { TRAEFIK_SERVERSTRANSPORT_ROOTCAS: '/etc/public.crt,/db/ca.crt' }, true],
+    ['traefik', '/db', { args: ['--providers.file.directory=/conf', '--serversTransport.rootCAs=/db/ca.crt'] }, true],
     ['prometheus', '/etc/ssl', {}, false],
     ['prometheus', '/db', { SSL_CERT_FILE: '/etc/public.crt' }, false],
     // It trusts only what its config names.
     ['nginx', '/etc/ssl/certs', {}, false],
   ])(
     'knows whether %s, with the volume at %s and %j, keeps CAs as system roots',
-    async (app, mountPath, set, keeps) => {
+    async (app, mountPath, { args, ...set }, keeps) => {
       const env = Object.entries(set).map(([name, value]) => ({ name, value }));
-      const containers = [container(app, { env, volumeMounts: [{ name: 'db', mountPath }] })];
+      const containers = [container(app, { args, env, volumeMounts: [{ name: 'db', mountPath }] })];
       const pod = await inject({ volume: 'db', app }, { containers });
       const bundle = bundleOf(ALL, {
         evidence: [fact('reload', 'new', ALL)],
@@ -168,7 +170,7 @@ describe('evidence for one consumer', () => {
       });
       bundle.inventory.files.find(({ name }) => name === 'ca.crt').fingerprints = ['A'];
       expect(await outcome(pod, [bundle])).toMatch(
-        keeps ? /^unverified .*new ca.crt\. .*system roots.*Restart it/ : /^yes$/,
+        keeps ? /^unverified .*new ca.crt\. .*only once.*Restart it/ : /^yes$/,
       );
       expect(await outcome(pod, [bundle], { restarted: [app] })).toBe('yes');
     },

@@ -194,7 +194,7 @@ function adviceOnStart(container: Container, unproven: readonly Change[], seen: 
   if (unproven.some(({ file }) => copiesAtStart(container, file, seen)))
     return 'Its command makes a copy when it starts. Restart it, or have it read the mounted file';
   if (unproven.some(({ file }) => keepsAsSystemRoots(container, file, seen)))
-    return 'It takes them for the system roots, which it reads only once. Restart it, or name them in its config instead';
+    return 'It takes them for its default roots, which it reads only once. Restart it';
   return undefined;
 }
 

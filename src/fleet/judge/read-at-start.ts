@@ -24,9 +24,19 @@ export function copiedPathsOf({ command = [], args = [] }: V1Container, mounts: 
   return inVolume(words, mounts);
 }
 
+/** The variables that name the roots of a whole process, for OpenSSL and Go or for Traefik, and Traefik's flags for that. */
+const ROOTS_VARIABLE = /^SSL_CERT_(FILE|DIR)$|_ROOTCAS$/;
+const ROOTS_FLAG = /\.rootcas[= ](\S+)/gi;
+
 /** What in these mounts takes the place of the system's roots. */
-export function systemRootPathsOf({ env = [] }: V1Container, mounts: readonly V1VolumeMount[]): string[] {
-  const named = env.flatMap(({ name, value = '' }) => (/^SSL_CERT_(FILE|DIR)$/.test(name) ? value.split(':') : []));
+export function systemRootPathsOf(
+  { command = [], args = [], env = [] }: V1Container,
+  mounts: readonly V1VolumeMount[],
+): string[] {
+  if (mounts.length === 0) return [];
+  const byVariable = env.flatMap(({ name, value = '' }) => (ROOTS_VARIABLE.test(name) ? value : []));
+  const byFlag = [...[...command, ...args].join(' ').matchAll(ROOTS_FLAG)].map(([, value = '']) => value);
+  const named = [...byVariable, ...byFlag].flatMap((list) => list.split(/[:,"']/));
   const mountedOver = SYSTEM_ROOT_FOLDERS.filter((folder) =>
     mounts.some(({ mountPath }) => isUnder(folder, mountPath) && isUnder(mountPath, folder)),
   );

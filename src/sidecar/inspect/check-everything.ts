@@ -8,11 +8,11 @@ import { withDeadline } from '../../lib/clock.ts';
 import { type Finding } from '../../lib/data.ts';
 import { Fault, explain } from '../../lib/errors.ts';
 import type { Environment } from '../../lib/runtime.ts';
-import { EMPTY_VOLUME, type OtherCas, type Plan, type SetContents, type VolumeContents } from '../bundle/plan-types.ts';
+import { EMPTY_VOLUME, type OtherCas, type Plan, type VolumeContents } from '../bundle/plan-types.ts';
 import { planBundle } from '../bundle/plan.ts';
 import { specsIn } from '../config-file.ts';
 import type { Dependencies } from '../reconcile/dependencies.ts';
-import { contentsOf, contentsOfPlan, fileNamesOf } from '../reconcile/volume-contents.ts';
+import { contentsOf, fileNamesOf } from '../reconcile/volume-contents.ts';
 import { SourceRegistry, readingsOf } from '../sources/registry.ts';
 import { versionOf, type WatchedSource } from '../sources/watcher.ts';
 import { autoOutsidePod } from '../verify/pod-listeners.ts';
@@ -38,8 +38,8 @@ class Checker {
   readonly #sources: SourceRegistry;
   readonly #deadline: number;
   readonly #verifier: PodVerifier;
-  /** What each named bundle would hold now. */
-  readonly #planned = new Map<string, SetContents>();
+  /** The CAs that each named bundle would hold now. */
+  readonly #plannedCas = new Map<string, readonly X509Certificate[]>();
   #named: readonly NamedBundle[] = [];
 
   constructor(options: Options, dependencies: Dependencies, environment: Environment) {
@@ -79,10 +79,8 @@ class Checker {
         spec,
         sources.map(({ watcher }) => watcher),
       );
-      this.#planned.set(
-        spec.name,
-        plan?.verdict === 'accepted' ? contentsOfPlan({ ...plan, spec }) : this.#contentsIn(spec),
-      );
+      const isAccepted = plan?.verdict === 'accepted';
+      this.#plannedCas.set(spec.name, isAccepted ? (plan.certificates?.cas ?? []) : this.#contentsIn(spec).cas());
     };
     await Promise.all(specs.flatMap((spec) => [planAlone(spec), this.#try('verify', () => this.#served(spec))]));
   }
@@ -149,7 +147,7 @@ class Checker {
 
   async #judge(spec: BundleSpec, watchers: readonly WatchedSource[]): Promise<Finding[]> {
     const read = (): X509Certificate[] =>
-      [...this.#planned].flatMap(([name, contents]) => (spec.discovered || name === spec.name ? [] : contents.cas()));
+      [...this.#plannedCas].flatMap(([name, cas]) => (spec.discovered || name === spec.name ? [] : cas));
     const plan = await this.#plan(spec, watchers, { version: 0, read });
     if (!plan) return [];
     const verdict =

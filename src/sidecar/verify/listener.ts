@@ -103,6 +103,11 @@ export class Listener {
     if (this.#failedExplorations < MOST_FAILED_EXPLORATIONS) this.#state = 'pending';
   }
 
+  /** For a port that ought to speak TLS. A server may turn that on after it has opened the port. */
+  forgetFailures(): void {
+    [this.#failedExplorations, this.#exploreAt] = [0, -Infinity];
+  }
+
   /** True once each time that a port which gave no clear answer is due for another try. */
   becomesPending(): boolean {
     const isDue = (this.#state === 'silent' || this.#state === 'plain') && this.mayBeAsked && !this.#exploring;

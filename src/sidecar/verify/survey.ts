@@ -357,6 +357,7 @@ export class Surveyor {
       return undefined;
     const usual = listeners.find(({ address, state }) => row.ports.includes(address.port) && state !== 'closed');
     if (!usual) return { reason: 'NotListening', message: 'no port of the pod presents the leaf yet' };
+    usual.forgetFailures();
     const what = usual.state === 'tls' ? 'presents none of its leaves' : 'does not speak TLS';
     return {
       reason: 'NoLeafServed',

@@ -1,4 +1,5 @@
 // Real nginx in a pod with APP and VERIFY_ADDRESS=auto, as injection sets them.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { issue, newCa, newKey, tlsFields } from '../../support/certs.ts';
 import { needs, needsNamespaces } from '../../support/needs.ts';
@@ -110,6 +111,20 @@ needsNamespaces()('in a pod', () => {
       await sidecar.behind({ Written: 'SetHeld', Proven: 'RolledBack' }, 'tls');
       expect(pod.stage.files('tls')['ca.crt']).toBe(ca.cert);
       expect(sidecar.logged(/the application serves/).at(-1).msg).toBe('the application serves the proven leaf');
+    });
+
+    it('is asked again on a port that spoke plain HTTP at first', async () => {
+      const pod = await podWith({ tls: tlsFields(leafFor('web.test')) }, { app: 'nginx', trial: '0s' });
+      await pod.nginx('server { listen 8443; }');
+      const sidecar = await pod.sidecar();
+      await sidecar.behind({ Verified: 'NoLeafServed' }, 'tls');
+      // The reload keeps the socket, so nothing shows that the port has changed.
+      const config = pod.stage.path('nginx.conf');
+      writeFileSync(config, readFileSync(config, 'utf8').replace('8443;', `8443 ssl; ${pairIn(pod.dirOf('tls'))}`));
+      const leaf = leafFor('web.test');
+      pod.sources.tls.set(tlsFields(leaf));
+      await sidecar.settledOn('tls', leaf);
+      expect(await sidecar.evidence('tls')).toEqual(['web 8443 new']);
     });
 
     it('fails verification when it serves none of the leaves', async () => {
