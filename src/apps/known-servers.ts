@@ -59,7 +59,7 @@ export interface Application {
   readonly covers: readonly FileKind[];
   /** It trusts the system's roots wherever its config names none, and reads those only once, as Go and Erlang do. */
   readonly keepsSystemRoots?: true;
-  /** A part of its config that no reload reads can name CAs too, so a reload is no evidence for those. */
+  /** It has a static config, which no reload reads, and which can name CAs too. */
   readonly hasStaticCas?: true;
   readonly portsLeftOut?: readonly PortLeftOut[];
   readonly confirmedBy: Confirmation;
@@ -332,7 +332,7 @@ export const APPLICATIONS = {
     imageUser: STAYS_ROOT,
     ports: HTTPS,
     tested: '3.7',
-    note: 'Name the files in the config of its file provider. Without that provider, or before version 3, the signal restarts it. It reads the `rootCAs` of its static config only once, so only its list of CAs for clients confirms a change of CAs.',
+    note: 'Name the files in the config of its file provider. Without that provider, or before version 3, the signal restarts it. It reads the `rootCAs` of its static config only once, so a change of CAs needs a restart, unless flags or variables give that config and name none of them.',
   },
   prometheus: {
     process: 'prometheus',

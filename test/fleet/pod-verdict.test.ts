@@ -151,9 +151,19 @@ describe('evidence for one consumer', () => {
     ['prometheus', '/db', { SSL_CERT_FILE: '/db/ca.crt' }, true],
     ['prometheus', '/db', { SSL_CERT_DIR: '/usr/share/roots:/db/' }, true],
     ['prometheus', '/etc/ssl/certs/', {}, true],
-    ['traefik', '/etc/pki/tls/certs', {}, true],
-    ['traefik', '/db', { TRAEFIK_SERVERSTRANSPORT_ROOTCAS: '/etc/public.crt,/db/ca.crt' }, true],
+    ['caddy', '/etc/pki/tls/certs', {}, true],
+    [
+      'traefik',
+      '/db',
+      { TRAEFIK_PROVIDERS_FILE: 'true', TRAEFIK_SERVERSTRANSPORT_ROOTCAS: '/etc/public.crt,/db/ca.crt' },
+      true,
+    ],
     ['traefik', '/db', { args: ['--providers.file.directory=/conf', '--serversTransport.rootCAs=/db/ca.crt'] }, true],
+    ['traefik', '/db', { args: ['--providers.file.directory=/conf'] }, false],
+    ['traefik', '/db', { TRAEFIK_PROVIDERS_FILE_DIRECTORY: '/conf' }, false],
+    // Its static config is then in a file, and may name any CAs.
+    ['traefik', '/db', {}, true],
+    ['traefik', '/db', { args: ['--configFile=/conf/traefik.yml', '--providers.file.directory=/conf'] }, true],
     ['prometheus', '/etc/ssl', {}, false],
     ['prometheus', '/db', { SSL_CERT_FILE: '/etc/public.crt' }, false],
     // It trusts only what its config names.

@@ -114,7 +114,7 @@ it('brings a restarted nginx back on its old pair when it cannot start on the ne
 
   await cluster.putSecret('web-tls', tlsFields(issue({ key: newKey('rsa', { modulusLength: 1024 }) })));
   // The comparison takes four restarts, and the kubelet's back-off doubles with each. That is about 90 s, and twice
-  // as much for each start of nginx that is too short for the sidecar to see.
+  // as much if a starved sidecar misses a start. The kubelet takes about a minute to deliver the Secret before that.
   const backOffs = { timeout: 720_000, interval: 1000 };
   await expect.poll(() => reasonsOf(web), backOffs).toMatchObject({ Verified: 'LeafServed', Proven: 'RolledBack' });
   expect([await cluster.exec(web, 'nginx', 'cat', '/etc/tls/tls.crt'), (await bundleOf(web)).error]).toEqual([

@@ -4,6 +4,7 @@
 // started. Each fact speaks for one container. Being signalled is no evidence, and neither is good health.
 import { posix } from 'node:path';
 import type { BundleStatus, Evidence } from '../../api/status-schema.ts';
+import { rowOf } from '../../apps/known-servers.ts';
 import { VARIABLES_FILE, WATCHED_FILE } from '../../config/variables.ts';
 import { quote } from '../../lib/errors.ts';
 import {
@@ -100,11 +101,14 @@ function isAmongPaths(paths: readonly string[], file: string, { bundle, status }
 const copiesAtStart = ({ copiedPaths }: Container, file: string, seen: SeenBundle): boolean =>
   isAmongPaths(copiedPaths, file, seen);
 
-/** Whether the file holds CAs that a known server has taken for the system's roots, which no reload reads again. */
-const keepsAsSystemRoots = ({ systemRootPaths }: Container, file: string, seen: SeenBundle): boolean =>
-  declaredBundle(seen)?.keepsSystemRoots === true &&
-  isAmongPaths(systemRootPaths, file, seen) &&
-  ofKind(seen.bundle, 'ca').some(({ fingerprint }) => filesWith(seen.bundle, fingerprint).includes(file));
+/** Whether the file holds CAs that a known server may have taken for its default roots, which no reload reads again. */
+function keepsAsDefaultRoots(container: Container, file: string, seen: SeenBundle): boolean {
+  const { keepsSystemRoots, hasStaticCas } = rowOf(declaredBundle(seen)?.app) ?? {};
+  const isAmongSystemRoots = keepsSystemRoots === true && isAmongPaths(container.systemRootPaths, file, seen);
+  const mayBeInStaticConfig = hasStaticCas === true && container.hidesStaticConfig;
+  if (!isAmongSystemRoots && !mayBeInStaticConfig) return false;
+  return ofKind(seen.bundle, 'ca').some(({ fingerprint }) => filesWith(seen.bundle, fingerprint).includes(file));
+}
 
 function gets(container: Container, file: string, seen: SeenBundle): boolean {
   const { pod, sidecar } = seen;
@@ -173,8 +177,8 @@ function proofOf(
   facts: readonly Fact[],
   seen: SeenBundle,
 ): Fact | undefined {
-  // Nothing but a new process takes new variables or system roots.
-  if (isForVariables(file) || keepsAsSystemRoots(container, file, seen)) return undefined;
+  // Nothing but a new process takes new variables or default roots.
+  if (isForVariables(file) || keepsAsDefaultRoots(container, file, seen)) return undefined;
   const relevant = facts.filter(
     ({ files, owner = container.name }) => files.includes(file) && owner === container.name,
   );
@@ -193,8 +197,8 @@ function proofOf(
 function adviceOnStart(container: Container, unproven: readonly Change[], seen: SeenBundle): string | undefined {
   if (unproven.some(({ file }) => copiesAtStart(container, file, seen)))
     return 'Its command makes a copy when it starts. Restart it, or have it read the mounted file';
-  if (unproven.some(({ file }) => keepsAsSystemRoots(container, file, seen)))
-    return 'It takes them for its default roots, which it reads only once. Restart it';
+  if (unproven.some(({ file }) => keepsAsDefaultRoots(container, file, seen)))
+    return 'It may take them for its default roots, which it reads only once. Restart it';
   return undefined;
 }
 

@@ -4,12 +4,11 @@ import { annotationOf, wantsInjection } from '../../api/annotations.ts';
 import { readInjectedPod, type InjectedPod, type OwnContainer } from '../../api/injected-pod.ts';
 import { isUnder, isWritable, type PodContainer } from '../../api/pod-description.ts';
 import { REFRESH_ANNOTATION, REFRESH_MARK } from '../../api/refresh-mark.ts';
-import { rowOf } from '../../apps/known-servers.ts';
 import { readAnnotations } from '../../config/read-annotations.ts';
 import { originsOf, parseSidecarConfig } from '../../config/sidecar-config.ts';
-import type { Origin } from '../../config/spec.ts';
+import type { BundleSettings, Origin } from '../../config/spec.ts';
 import { objectsInVariables, objectsInVolume, originOf, type LocalObject, type PodSources } from './pod-uses.ts';
-import { copiedPathsOf, systemRootPathsOf } from './read-at-start.ts';
+import { copiedPathsOf, hidesStaticConfig, systemRootPathsOf } from './read-at-start.ts';
 
 const TOKEN_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -43,6 +42,8 @@ export interface Container {
   readonly copiedPaths: readonly string[];
   /** The paths in such a volume that it takes for the system's roots. They may be folders. */
   readonly systemRootPaths: readonly string[];
+  /** If it is a server with a static config: the spec does not show that config. */
+  readonly hidesStaticConfig: boolean;
   /** The volumes from which `fileKeyRef` gives it variables. */
   readonly fedFrom: readonly string[];
 }
@@ -64,8 +65,8 @@ export interface DeclaredBundle {
   readonly consumers: readonly string[];
   /** The container that its signal, hook or command reaches. */
   readonly notified?: string;
-  /** Its known server reads the system's roots only once. */
-  readonly keepsSystemRoots: boolean;
+  /** The known server that it reloads. */
+  readonly app?: BundleSettings['app'];
 }
 
 export interface Sidecar {
@@ -177,6 +178,7 @@ function toContainer(container: PodContainer, injected: InjectedPod, { status }:
     subPaths: outputs.map(({ subPath = '' }) => subPath),
     copiedPaths: copiedPathsOf(spec, outputs),
     systemRootPaths: systemRootPathsOf(spec, outputs),
+    hidesStaticConfig: hidesStaticConfig(spec),
     sharedVolumes: volumes
       .filter((volume) => isWritable(volume) && !isOutput(volume.name))
       .map((volume) => volume.name),
@@ -228,7 +230,7 @@ function sidecarsOf({ own, pod: { spec } }: InjectedPod): Sidecar[] {
         name: settings.name,
         consumers: consumers.map(({ name }) => name),
         notified: notified?.name,
-        keepsSystemRoots: rowOf(settings.app)?.keepsSystemRoots ?? false,
+        app: settings.app,
       })),
     }));
 }

@@ -42,3 +42,10 @@ export function systemRootPathsOf(
   );
   return inVolume([...named, ...mountedOver], mounts);
 }
+
+/** Whether Traefik's static config is in a file, as it is unless flags or variables give it. */
+export function hidesStaticConfig({ command = [], args = [], env = [] }: V1Container): boolean {
+  const line = [...command, ...args].join(' ').toLowerCase();
+  const isShown = line.includes('--providers.') || env.some(({ name }) => name.startsWith('TRAEFIK_PROVIDERS_'));
+  return !isShown || line.includes('--configfile');
+}

@@ -113,6 +113,8 @@ export interface HealthSample {
   readonly unserved?: string;
   /** All that `unserved` means is that a leaf from before the last swap is still presented. */
   readonly servesEarlierLeaf?: boolean;
+  /** That leaf is the proven set's. */
+  readonly servesProvenLeaf?: boolean;
   readonly unhealthy?: string;
 }
 

@@ -62,9 +62,15 @@ function failureIn({ isRunning, unserved, unhealthy }: HealthSample, notified?: 
   return unhealthy === undefined ? undefined : { symptom: 'unhealthy', cause: unhealthy };
 }
 
-/** Nothing tells the application to reload, so an earlier leaf only shows that its own timer has yet to run. */
-export const awaitsOwnReload = ({ notifiers }: BundleState, sample: HealthSample | undefined): boolean =>
-  notifiers?.length === 0 && sample?.servesEarlierLeaf === true;
+/**
+ * Nothing tells the application to reload, so an earlier leaf only shows that its own timer has yet to run. That is not
+ * waited for while it is unhealthy on a set that was never proven, since the proven one may cure it.
+ */
+export function awaitsOwnReload(state: BundleState, sample: HealthSample | undefined): boolean {
+  if (state.notifiers?.length !== 0 || !sample?.servesEarlierLeaf) return false;
+  const isStranded = isOnTrial(state) && sample.unhealthy !== undefined && !sample.servesProvenLeaf;
+  return !isStranded;
+}
 
 /** A sample says nothing about the present files until the application has had the chance to read them. */
 function isAboutPresentFiles(state: BundleState, sample: HealthSample, hasOtherSuspect: boolean): boolean {

@@ -103,9 +103,9 @@ function ofKnownServer(
   if (has('confirmed')) return [leftOut, entry('new', covered, 'confirmed its reload')];
 
   const { since = -Infinity, ...owner } = wire ?? {};
-  const isReadWithLeaf = ({ name: file, kinds }: ChangedFile): boolean =>
-    file === FILE_NAMES ? reloads.length > 0 : !(row.hasStaticCas && kinds.includes('cas'));
-  const loaded = covered.filter((file) => file.changedAt <= since && isReadWithLeaf(file));
+  const loaded = covered.filter(
+    ({ changedAt, name: file }) => changedAt <= since && (file !== FILE_NAMES || reloads.length > 0),
+  );
   const others = covered.filter((file) => !loaded.includes(file));
   return [
     leftOut,

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { expect, inject, it } from 'vitest';
 import { ROOT } from '../../support/build.ts';
-import { HOUR, issue, tlsFields } from '../../support/certs.ts';
+import { HOUR, issue, newCa, newKey, tlsFields } from '../../support/certs.ts';
 import { mayRead, newNamespace, writeKubeconfig } from '../../support/kube.ts';
 import { awsAccount } from '../../support/moto.ts';
 import { needs } from '../../support/needs.ts';
@@ -245,6 +245,24 @@ needs('etcd')('the kept set', () => {
     const { code } = await web.stage.once('init', web.settingsOf('b'));
     expect([code, web.stateOf('a'), web.stateOf('b')]).toEqual([0, 'first', 'first']);
   });
+
+  const root = newCa();
+  it.each([
+    ['refuse', { issuer: root, key: newKey('rsa', { modulusLength: 512 }) }, 'first'],
+    ['hold', { issuer: newCa('other') }, 'first'],
+    ['would take', { issuer: root }, 'second'],
+  ])(
+    'judges a set that pods with the kept one %s as they do, though the Lease says nothing',
+    async (_, next, state) => {
+      const web = await workload({ fields: { ...tlsFields(issue({ issuer: root }), root), state: 'first' } });
+      const old = await web.start('old');
+      await expect.poll(web.kept).toContain(btoa('first'));
+      await old.stop();
+      await web.namespace.putSecret('web', { ...tlsFields(issue(next), root), state: 'second' });
+      const { code } = await web.stage.once('init', web.settingsOf('a'));
+      expect([code, web.stateOf('a'), await web.records()]).toEqual([0, state, []]);
+    },
+  );
 
   it('is not used for a set that nobody has doubted, nor once its source is deleted', async () => {
     const web = await workload();

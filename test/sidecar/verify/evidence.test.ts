@@ -53,13 +53,6 @@ describe('a reload', () => {
     ]);
   });
 
-  it("that put a leaf on the wire says nothing of Traefik's CAs, which its static config may name", () => {
-    expect(summary({ app: 'traefik' }, told('sent'), files.slice(0, 2), { since: 10, port: 443 })).toEqual([
-      'reload new: tls.crt',
-      'reload unknown: ca.crt',
-    ]);
-  });
-
   it("is a no for etcd's CAs once they have changed, and says to restart it", () => {
     const cas = (changed) => reloadEvidence({ app: 'etcd' }, [], [file('ca.crt', 'cas', changed)], { since: 99 });
     expect([cas(0), cas(10)]).toMatchObject([[], [{ result: 'old', detail: expect.stringMatching(/Restart it/) }]]);

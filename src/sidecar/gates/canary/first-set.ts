@@ -1,12 +1,15 @@
-// Which set a pod with no files starts on. It takes the kept one while the newest is on trial, has failed its trial
-// or is refused. In every other case, and whenever the kept one cannot be used, it takes the newest, as a plain mount would.
+// Which set a pod with no files starts on. It takes the kept one while the newest is on trial, has failed its trial, or
+// would be refused or held beside the kept one. In every other case, and whenever the kept one cannot be used, it takes
+// the newest, as a plain mount would.
 import type { Warning } from '../../../api/conditions.ts';
 import type { Reference } from '../../../config/spec.ts';
 import type { Cancel } from '../../../lib/clock.ts';
 import { Fault, explain } from '../../../lib/errors.ts';
 import type { Readings } from '../../bundle/inputs.ts';
-import { EMPTY_VOLUME } from '../../bundle/plan-types.ts';
+import { EMPTY_VOLUME, type AcceptedPlan } from '../../bundle/plan-types.ts';
 import { planBundle } from '../../bundle/plan.ts';
+import { whyUnworkable } from '../../bundle/unworkable.ts';
+import { contentsOfPlan } from '../../reconcile/volume-contents.ts';
 import { versionOf } from '../../sources/watcher.ts';
 import type { GateContext, GateDecision, GateInput } from '../gate.ts';
 import { outcomeOf } from './clearance.ts';
@@ -114,7 +117,8 @@ export class FirstSetChooser {
     const isDeleted = ({ label }: Reference): boolean => readings.get(label)?.state === 'absent';
     if (isOfOtherSources || changed.length === 0 || changed.some(isDeleted)) return undefined;
 
-    const restore = (): 'undecided' => this.#advance(() => this.#restore(kept, readings));
+    const restore = (): 'undecided' =>
+      this.#advance(async () => this.#startOn((await this.#plan(kept, readings)).readings));
     if (!candidate) return restore();
     const { isRead, trouble, records } = this.#lease;
     if (!isRead) {
@@ -123,11 +127,12 @@ export class FirstSetChooser {
       return undefined;
     }
     const inDoubt = isInDoubt(records, this.#context.spec.name, candidate.name, kept.set);
-    if (inDoubt === undefined) return this.#waitUntil(at + TIME_TO_CLAIM);
-    return inDoubt ? restore() : undefined;
+    if (inDoubt !== undefined) return inDoubt ? restore() : undefined;
+    return this.#waitUntil(at + TIME_TO_CLAIM) ?? this.#advance(() => this.#restoreIfNewestIsKeptOut(kept, readings));
   }
 
-  async #restore(kept: KeptSet, newest: Readings): Promise<Progress> {
+  /** It throws if the kept set cannot be read or is refused. */
+  async #plan(kept: KeptSet, newest: Readings): Promise<{ readings: Readings; plan: AcceptedPlan }> {
     const { spec, dependencies } = this.#context;
     const readings = new Map(newest);
     for (const reference of this.#secret.references) {
@@ -135,9 +140,34 @@ export class FirstSetChooser {
       if (source) readings.set(reference.label, await this.#secret.restore(reference, source));
     }
     const plan = await planBundle(spec, readings, EMPTY_VOLUME, dependencies.clock.now());
-    if (plan.verdict === 'refused') return this.#giveUp(`the set in ${this.#secret.name} is refused: ${plan.message}`);
+    if (plan.verdict === 'refused')
+      throw new Fault('failed', `the set in ${this.#secret.name} is refused: ${plan.message}`);
+    return { readings, plan };
+  }
+
+  #startOn(readings: Readings): Progress {
+    const { spec, dependencies } = this.#context;
     dependencies.log.info({ bundle: spec.name, secret: this.#secret.name }, 'starting on the last proven set');
     const labels = this.#secret.references.map(({ label }) => label);
     return { is: 'restored', readings: new Map([...readings].filter(([label]) => labels.includes(label))) };
+  }
+
+  /** Running pods claim no set that they refuse or hold beside their own, so the Lease never hears of it. */
+  async #restoreIfNewestIsKeptOut(kept: KeptSet, newest: Readings): Promise<Progress> {
+    // After a long time with no pod, the kept set has often expired, and nothing speaks against the newest.
+    const restored = await this.#plan(kept, newest).catch(() => undefined);
+    const isKeptOut = restored !== undefined && (await this.#keepsOut(restored.plan, newest));
+    return isKeptOut ? this.#startOn(restored.readings) : { is: 'nothingToUse' };
+  }
+
+  async #keepsOut(kept: AcceptedPlan, newest: Readings): Promise<boolean> {
+    const { spec, dependencies, otherBundles } = this.#context;
+    const { retiring, leafSource, provenance } = kept;
+    const present = { ...contentsOfPlan({ ...kept, spec }), retiring, leafSource, provenance };
+    const otherCas = { version: 0, read: () => otherBundles().flatMap((other) => other.cas()) };
+    const plan = await planBundle(spec, newest, present, dependencies.clock.now(), otherCas);
+    if (plan.verdict === 'refused') return true;
+    const pod = { otherCas, isServed: () => true, expectsIssuer: spec.expectIssuer.length > 0 };
+    return whyUnworkable(present, contentsOfPlan({ ...plan, spec }), pod) !== undefined;
   }
 }

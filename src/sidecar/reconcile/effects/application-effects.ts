@@ -3,12 +3,14 @@ import { failed, passed } from '../../../api/conditions.ts';
 import type { BundleSpec } from '../../../config/spec.ts';
 import { sleep } from '../../../lib/clock.ts';
 import { isBug, isFault, reportBug, within } from '../../../lib/errors.ts';
+import { idOf } from '../../bundle/provenance.ts';
 import { RESTART_POLL, type Notifier, type RestartPhase } from '../../notify/notifier.ts';
 import { checkHealth } from '../../verify/health-check.ts';
 import { isVerified } from '../../verify/pod-verifier.ts';
 import type { Depth, Survey } from '../../verify/survey.ts';
 import { depthAfter, isEarlierLeaf, unservedIn, verificationAfter } from '../../verify/verification.ts';
 import { changedAt } from '../../volume/change-times.ts';
+import type { Revision } from '../../volume/ledger.ts';
 import type { Event } from '../apply-event.ts';
 import { notified } from '../bundle-conditions.ts';
 import { isCurrent } from '../bundle-state.ts';
@@ -16,7 +18,7 @@ import type { ApplicationAction } from '../decide.ts';
 import { isUnderTest } from '../health-history.ts';
 import { swapTicksOf } from '../notification-record.ts';
 import { reloadsOf } from '../report/bundle-evidence.ts';
-import { contentsOf } from '../volume-contents.ts';
+import { contentsOf, contentsOfRevision } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import type { Writer } from './writer.ts';
 
@@ -24,6 +26,11 @@ import type { Writer } from './writer.ts';
 const LONGEST_BACK_OFF = 330_000;
 
 type Answer = Promise<Event | undefined>;
+
+function presentsLeafOf(revision: Revision | undefined, { leaves }: Survey): boolean {
+  const ids = revision ? contentsOfRevision(revision, []).leafIds : [];
+  return leaves.some(({ presented }) => presented !== undefined && ids.includes(idOf(presented)));
+}
 
 export class ApplicationEffects {
   readonly #host: Host;
@@ -163,6 +170,7 @@ export class ApplicationEffects {
       isRunning,
       unserved: unserved?.message,
       servesEarlierLeaf: unserved && isEarlierLeaf(unserved),
+      servesProvenLeaf: unserved && presentsLeafOf(state.ledger.proven, survey),
       unhealthy: health?.message,
     };
     return { type: 'sampled', at: state.now, sample };
