@@ -21,6 +21,11 @@ const FOLDER = join(import.meta.dirname, 'parts');
 for (const file of existsSync(FOLDER) ? readdirSync(FOLDER).filter((name) => name.endsWith('.ts')) : [])
   PARTS[basename(file, '.ts')] = async (rig) => (await import(join(FOLDER, file))).default(rig);
 
+/** These need real pods. The others run outside a cluster, where no kubelet competes for the CPU. */
+const WITH_PODS = ['pod', 'pod-start', 'fleet-forward', 'scan-forward'];
+const place = process.env.TEST_KUBECONFIG ? 'pods' : 'processes';
+const possible = Object.keys(PARTS).filter((name) => WITH_PODS.includes(name) === (place === 'pods'));
+
 const QUICK = ['latency', 'init', 'memory', 'growth'];
 /** The first to run, while `idle` waits behind them. The parts of one group run side by side. */
 const LIGHT_GROUPS = [
@@ -34,15 +39,16 @@ const LIGHT_GROUPS = [
 ];
 
 const command = new Command('npm run bench --')
-  .argument('[parts...]', `Any of ${Object.keys(PARTS).join(', ')}. Unset, all.`)
+  .argument('[parts...]', `Any of ${possible.join(', ')}. Unset, all.`)
   .option('--quick', `Take fewer samples, and unless parts are named, only ${QUICK.join(', ')}.`)
   .option('--against <commit>', 'Measure that commit too, in turns with the working tree.')
   .option('--write', 'Put the results in docs/reference/performance.md.')
   .parse();
 const { quick = false, against, write } = command.opts();
-const asked = command.args.length > 0 ? command.args : quick ? QUICK : Object.keys(PARTS);
-const unknown = asked.find((name) => !Object.hasOwn(PARTS, name));
-if (unknown) command.error(`There is no part ${unknown}. Choose from: ${Object.keys(PARTS).join(', ')}`);
+const asked = command.args.length > 0 ? command.args : quick && place === 'processes' ? QUICK : possible;
+const unknown = asked.find((name) => !possible.includes(name));
+if (unknown)
+  command.error(`"${unknown}" is not one of ${possible.join(', ')}. npm run bench:lab has ${WITH_PODS.join(', ')}`);
 if (installTools(['kubernetes', 'moto', 'bench']).length > 0)
   command.error('The benchmark needs micromamba to fetch its servers.');
 
@@ -92,5 +98,8 @@ try {
 const minutes = `${((now() - started) / 60_000).toFixed(0)} minutes`;
 console.log(`The run took ${minutes}.`);
 const words = [...(quick ? ['--quick'] : []), ...command.args];
-const line = ['npm run bench', ...(words.length > 0 ? ['--', ...words] : [])].join(' ');
-if (write) await writeResults(`One run of \`${line}\`, which took ${minutes}: ${conditions}.`, asked);
+const line = [
+  place === 'pods' ? 'npm run bench:lab' : 'npm run bench',
+  ...(words.length > 0 ? ['--', ...words] : []),
+].join(' ');
+if (write) await writeResults(place, `One run of \`${line}\`, which took ${minutes}: ${conditions}.`, asked);

@@ -4,7 +4,7 @@ import { RESTRICTED, clusterNamespace, nodeContainer, shellContainer } from '../
 import { toData } from '../support/kube.ts';
 import { exampleManifest, installInjector } from '../support/pod-injector.ts';
 import { freePort, launch, until } from '../support/processes.ts';
-import { ca, headline, median, newFields, report } from './rig.ts';
+import { ca, headline, median, newFields } from './rig.ts';
 import { ms } from './speed.ts';
 
 const MOUNTERS = 9;
@@ -13,8 +13,6 @@ const WATCH_MOUNT =
 
 /** The pods and this process must share a clock, as they do with kind. */
 export async function pod({ quick }) {
-  if (!process.env.TEST_KUBECONFIG)
-    return report('write to nginx serving, in a pod', 'skipped: TEST_KUBECONFIG is not set');
   const cluster = await clusterNamespace();
   const port = await freePort();
   // Writes go through this, so that the start of kubectl is not part of the delay.

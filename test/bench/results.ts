@@ -41,7 +41,8 @@ export function compare(measure, [ours, ...others], say = report, limit = undefi
   for (const { build, figure, value } of others) against(`  at ${build.name}`, figure, ours.value / value, limit);
 }
 
-export async function writeResults(conditions, parts) {
+/** The page has a table for each `place`. */
+export async function writeResults(place, conditions, parts) {
   const cells = parts.flatMap((name) =>
     rows
       .filter(({ part }) => part === name)
@@ -49,7 +50,7 @@ export async function writeResults(conditions, parts) {
   );
   const table = markdownTable(['Part', 'Measure', 'Result'], cells);
   const page = readFileSync(PAGE, 'utf8').replace(
-    /(<!-- measured: npm run bench -- --write -->)[^]*?(<!-- end -->)/,
+    new RegExp(`(<!-- measured: ${place} -->)[^]*?(<!-- end -->)`),
     (_, start, end) => `${start}\n\n${conditions}\n\n${table}\n\n${end}`,
   );
   writeFileSync(PAGE, await format(page, { ...(await resolveConfig(PAGE)), filepath: PAGE }));

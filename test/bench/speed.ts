@@ -53,7 +53,7 @@ export async function latency(rig) {
 /** The least that any program on Node could do in the place of `init`. */
 function bareFetch({ start, account, namespace }, secret, fields) {
   const url = `${account.server}${namespace.core}/secrets/${secret}`;
-  const child = start(NODE, [join(import.meta.dirname, 'bare-fetch.cjs'), url, account.ca, account.token]);
+  const child = start(NODE, [join(import.meta.dirname, 'bare-fetch.mjs'), url, account.ca, account.token]);
   return Object.assign(child, { rendered: () => child.stdout.includes(btoa(fields['tls.key'])) });
 }
 

@@ -78,7 +78,8 @@ async function twoClusters() {
     const words = Object.entries({ ...flags, ...more })
       .filter(([, value]) => value !== undefined)
       .flatMap(([flag, value]) => (value === true ? `--${flag}` : [`--${flag}`, value]));
-    return { args: ['--context', 'eu', '--context', 'us', ...words], env: { KUBECONFIG: stage.path('kubeconfig') } };
+    const contexts = more.context ? [] : ['--context', 'eu', '--context', 'us'];
+    return { args: [...contexts, ...words], env: { KUBECONFIG: stage.path('kubeconfig') } };
   }
   return {
     eu,
@@ -278,10 +279,12 @@ needs('kube-apiserver')('rotate-ca', () => {
     await Promise.all([eu.reissue(next), us.reissue(next)]);
     expect(await run()).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/the old root stays: us: you may not list the pods of all .*--allow-unverified/),
+      stderr: expect.stringMatching(/the old root stays: us: you may not list the pods of all .*with -n/),
     });
     expect(await roots()).toEqual(inBoth(old, next));
-    expect([(await run({ 'allow-unverified': true })).code, await roots()]).toEqual([0, inBoth(next)]);
+    const limited = await run({ context: 'us', namespace: us.namespace.name });
+    expect([limited.code, await us.roots()]).toEqual([0, withPartner(next)]);
+    expect(limited.stderr).toMatch(/warning: us: you may not list the pods of all/);
   });
 
   it('goes on after it is killed between two edits, in either direction', async () => {

@@ -135,10 +135,15 @@ export class Rotation {
     const idle = await this.#idleWorkloads(objects, pods);
     if (idle.oldLeaves.length > 0)
       throw new Fault('failed', `the old root stays: ${someOf(idle.oldLeaves)}. Reissue that too, and run this again`);
-    const unseen = [...users.unseen, ...idle.unseen];
-    if (unseen.length > 0 && !this.#query.allowUnverified) {
-      const advice = 'If you know that nothing there has a leaf from the old root, add --allow-unverified';
-      throw new Fault('failed', `the old root stays: ${someOf(unseen)}. ${advice}`);
+    // As for `fleet --uses`, whoever names the namespaces has said that no others matter.
+    const { namespaces } = this.#query;
+    if (users.unseen.length > 0 && (namespaces === 'all' || namespaces.length === 0)) {
+      const advice = 'If no pod elsewhere reads the roots, name your namespaces with -n';
+      throw new Fault('failed', `the old root stays: ${someOf(users.unseen)}. ${advice}`);
+    }
+    if (idle.unseen.length > 0 && !this.#query.allowUnverified) {
+      const advice = 'If every workload without a pod has its new leaf, add --allow-unverified';
+      throw new Fault('failed', `the old root stays: ${someOf(idle.unseen)}. ${advice}`);
     }
   }
 
@@ -230,9 +235,8 @@ export class Rotation {
     if (others.length > 0) warn(`${describeOthers(others)}. Nothing waits for them, and they will hold up step 3`);
     const idle = await this.#idleWorkloads(objects, pods);
     for (const sentence of idle.oldLeaves) warn(`${sentence}. Reissue it too, or it will hold up step 3`);
-    const outlook = this.#query.allowUnverified ? '' : ', so step 3 needs --allow-unverified';
     for (const sentence of [...users.unseen, ...idle.unseen])
-      warn(`${sentence}. Something there may keep a leaf from the old root${outlook}`);
+      warn(`${sentence}. Something there may keep a leaf from the old root`);
   }
 
   #users(objects: Inspected): Promise<Users> {

@@ -40,7 +40,6 @@ const podNamed = (name) => ({
 
 export default async function fleetForward({ quick }) {
   const title = `fleet over ${PODS} pods by port-forward, against the proxy`;
-  if (!process.env.TEST_KUBECONFIG) return report(title, 'skipped: TEST_KUBECONFIG is not set');
   const [cluster, port] = [await clusterNamespace(), await freePort()];
   const folder = fs.mkdtempSync(join(tmpdir(), 'certferry-bench-'));
   const proxy = launch('kubectl', ['--kubeconfig', cluster.kubeconfig, 'proxy', `--port=${port}`]);

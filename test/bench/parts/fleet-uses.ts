@@ -15,8 +15,8 @@ export default async function fleetUses({ quick }) {
   const { own, bare } = JSON.parse(await output('unshare', ['-rn', 'sh', '-c', network, 'sh', ...measure]));
   const overhead = own.time / bare.time;
   headline(
-    `fleet --uses over ${pods.toLocaleString('en')} pods, of which ${pods / 100} use the Secret, against a bare paged list`,
-    `${seconds(own)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
+    `fleet --uses over ${pods.toLocaleString('en')} pods, of which ${pods / 100} use the Secret`,
+    `${seconds(own)}, a bare paged list ${seconds(bare)}: ${overhead.toFixed(2)}x`,
     atMost(overhead, 1.5),
   );
   report('its peak resident memory', mib(own.peak), { met: own.peak < 300, target: 'under 300 MiB' });

@@ -18,22 +18,18 @@ export default async function fleet({ quick }) {
 
   const overhead = small.time / bare.time;
   headline(
-    'fleet -A over 1,000 pods, against a bare client that is given their list',
-    `${seconds(small)} against ${seconds(bare)}: ${overhead.toFixed(2)}x`,
+    'fleet -A over 1,000 pods',
+    `${seconds(small)}, a bare client ${seconds(bare)}: ${overhead.toFixed(2)}x`,
     atMost(overhead, 1.25),
   );
-  report('its peak resident memory, over 2,000 pods', mib(medium.peak), {
+  headline('  its peak resident memory, over 2,000 pods', mib(medium.peak), {
     met: medium.peak < 200,
     target: 'under 200 MiB',
   });
   if (!large) return;
 
   const growth = large.time / small.time;
-  report(
-    'fleet -A over 10,000 pods, against 1,000',
-    `${seconds(large)} against ${seconds(small)}: ${growth.toFixed(1)}x`,
-    atMost(growth, 11),
-  );
+  headline('fleet -A over 10,000 pods', `${seconds(large)}: ${growth.toFixed(1)}x that for 1,000`, atMost(growth, 11));
   report('its peak resident memory, over 10,000 pods', mib(large.peak), {
     met: large.peak < 300,
     target: 'under 300 MiB',

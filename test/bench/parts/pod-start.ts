@@ -32,8 +32,6 @@ async function injectedPod(annotations) {
 /** The pods and this process must share a clock, as they do with kind. */
 export default async function podStart({ quick }) {
   const rounds = quick ? 2 : 12;
-  if (!process.env.TEST_KUBECONFIG)
-    return report('pod created to application started', 'skipped: TEST_KUBECONFIG is not set');
   const variants = {
     mounted: plainPod(),
     native: await injectedPod(),

@@ -6,7 +6,7 @@ import { writeKubeconfig } from '../../support/kube.ts';
 import { deployment, nginx } from '../../support/plain-workloads.ts';
 import { freePort, launch, output } from '../../support/processes.ts';
 import { startRelay } from '../fleet/relay.ts';
-import { headline, median, newFields, now, report } from '../rig.ts';
+import { headline, median, newFields, now } from '../rig.ts';
 
 const PODS = 200;
 
@@ -27,7 +27,6 @@ async function timed(command, args, env) {
 
 export default async function scanForward({ quick, path, file }) {
   const title = `scan over ${PODS} pods that serve a certificate`;
-  if (!process.env.TEST_KUBECONFIG) return report(title, 'skipped: TEST_KUBECONFIG is not set');
   const [cluster, port] = [await clusterNamespace(), await freePort()];
   const proxy = launch('kubectl', ['--kubeconfig', cluster.kubeconfig, 'proxy', `--port=${port}`]);
   let relay;

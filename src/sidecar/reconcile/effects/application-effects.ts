@@ -107,6 +107,11 @@ export class ApplicationEffects {
       this.#fail(id, `cannot deliver ${notifier.target}`, error);
     };
     const delay = splay * dependencies.random();
+    if (delay >= 1000)
+      reporter.log.info(
+        { notifier: notifier.kind },
+        `notifying in ${Math.round(delay / 1000)} s, as SPLAY spreads the replicas`,
+      );
     const delivery = await notifyQueue.deliver({ notifier, change, delay, signal, onFailure });
     if (delivery?.sent) count.succeeded++;
     return delivery && { type: 'notified', id, ...delivery };
