@@ -186,22 +186,21 @@ describe('evidence for one consumer', () => {
     },
   );
 
-  it("asks for no evidence about a token or the pod's annotations, which the gate itself changes", async () => {
+  it("asks for no evidence about the pod's annotations, which the gate itself changes", async () => {
     const annotations = { path: 'about/annotations', fieldRef: { fieldPath: 'metadata.annotations' } };
     const sources = [
       { secret: { name: 'db', items: [{ key: 'password', path: 'about/password' }] } },
-      { serviceAccountToken: { path: 'about/token' } },
       { downwardAPI: { items: [annotations] } },
     ];
     const spec = { containers: [container('app', MOUNTS_DB)], volumes: [{ name: 'db', projected: { sources } }] };
     const pod = await inject({ volume: 'db' }, spec);
     const answerWith = (evidence) => {
       const reference = 'file:///var/run/certferry-sources/volume/db';
-      const bundle = bundleOf(['password', 'token', 'annotations'], { reference, evidence });
+      const bundle = bundleOf(['password', 'annotations'], { reference, evidence });
       bundle.sources[0].refreshedAt = LATER;
       return outcome(pod, [bundle]);
     };
-    const leftOut = fact('reload', 'old', ['token', 'annotations']);
+    const leftOut = fact('reload', 'old', ['annotations']);
     expect(await answerWith([leftOut, fact('reload', 'new', ['password'])])).toBe('yes');
     expect(await answerWith([leftOut])).toMatch(/^unverified .*the new password\./);
   });

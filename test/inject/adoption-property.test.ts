@@ -22,14 +22,14 @@ const items = fc
   )
   .map(([keys, prefix, keyMode]) => keys.map((key) => item(key, prefix + key, key === 'tls.key' && keyMode)));
 
-const TOKEN = { serviceAccountToken: { path: 'token' } };
+const POD_NAME = { downwardAPI: { items: [{ path: 'name', fieldRef: { fieldPath: 'metadata.name' } }] } };
 const volume = fc.oneof(
   fc.tuple(oneOf('pair', 'full', 'sec1', 'empty'), some({ defaultMode: mode })).map((parts) => secret(...parts)),
   some({ defaultMode: mode, items, optional: fc.boolean() }).map((more) => secret('full', more)),
   some({ defaultMode: mode }).map((more) => ({ configMap: { name: 'roots', ...more } })),
   fc
     .tuple(
-      fc.subarray([{ configMap: { name: 'roots' } }, { configMap: { name: 'settings' } }, TOKEN]),
+      fc.subarray([{ configMap: { name: 'roots' } }, { configMap: { name: 'settings' } }, POD_NAME]),
       some({ defaultMode: mode }),
     )
     .map(([others, more]) => projected([{ secret: { name: 'full' } }, ...others], more)),

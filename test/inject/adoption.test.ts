@@ -265,16 +265,26 @@ describe('a refusal names what works', () => {
     await expectNoChange(shape({ tls: secret('full', { items: items.slice(0, 2) }) }));
   });
 
-  it.each([
-    ['a token', { serviceAccountToken: { path: 'token' } }],
-    ['annotations', { downwardAPI: { items: [{ path: 'all', fieldRef: { fieldPath: 'metadata.annotations' } }] } }],
-  ])('%s whose changes would restart the application', async (_, token) => {
+  it.each(['native', 'init'])(
+    'a token, which would expire while the files stay as they are, in %s mode',
+    async (mode) => {
+      const [pair, token] = [{ secret: { name: 'pair' } }, { serviceAccountToken: { path: 'token' } }];
+      const annotations = { volume: 'tls', mode };
+      await expect(injected(shape({ tls: projected([pair, token]) }, { annotations }))).rejects.toThrow(
+        /token would expire.*a volume of its own/,
+      );
+      await expectNoChange(shape({ tls: projected([pair]), token: projected([token]) }, { annotations }));
+    },
+  );
+
+  it("the pod's annotations, whose changes would restart the application", async () => {
     const pair = { secret: { name: 'pair' } };
+    const about = { downwardAPI: { items: [{ path: 'all', fieldRef: { fieldPath: 'metadata.annotations' } }] } };
     const annotations = { volume: 'tls', process: 'app', signal: 'SIGTERM' };
-    await expect(injected(shape({ tls: projected([pair, token]) }, { annotations }))).rejects.toThrow(
+    await expect(injected(shape({ tls: projected([pair, about]) }, { annotations }))).rejects.toThrow(
       /a volume of its own/,
     );
-    await expectNoChange(shape({ tls: projected([pair]), token: projected([token]) }, { annotations }));
+    await expectNoChange(shape({ tls: projected([pair]), about: projected([about]) }, { annotations }));
   });
 
   it('files in several folders', async () => {
@@ -323,7 +333,12 @@ describe('a pod that was injected', () => {
   it.each([
     ['secretName', secret('pair'), secret('other')],
     ['items', secret('full', { items: [item('ca.crt')] }), secret('full', { items: [item('ca.crt', 'root.pem')] })],
-    ['projection', ...['a', 'b'].map((path) => projected([{ serviceAccountToken: { path } }]))],
+    [
+      'projection',
+      ...['a', 'b'].map((path) =>
+        projected([{ downwardAPI: { items: [{ path, fieldRef: { fieldPath: 'metadata.name' } }] } }]),
+      ),
+    ],
   ])('is refused once its %s has changed', async (_, before, after) => {
     for (const defaultAccess of ['watch', 'mount']) {
       const { pod } = await injected(shape({ tls: before }), { defaultAccess });

@@ -71,7 +71,7 @@ export const SHAPES = {
         secret: { name, items: [item('tls.crt', `${name}.crt`), item('tls.key', `${name}.key`)] },
       })),
     ),
-    token: projected([{ secret: { name: 'pair' } }, { serviceAccountToken: { path: 'token' } }, NAMESPACE]),
+    about: projected([{ secret: { name: 'pair' } }, NAMESPACE]),
     twice: secret('full', { items: [item('ca.crt', 'live/ca.crt'), item('ca.crt', 'live/root ca.pem')] }),
     config: { configMap: { name: 'settings' } },
   }),

@@ -61,7 +61,7 @@ export const sidecarTooOld = ({ status }: Pick<SeenBundle, 'status'>, missing: s
   finding('SidecarTooOld', `its sidecar has version ${status.version ?? '0.1'}, and reports no ${missing}. Upgrade it`);
 
 function changesIn({ bundle, sidecar }: SeenBundle, choice: FileChoice): Change[] {
-  // Nobody revokes a projected token or the pod's annotations, and the gate itself changes the latter.
+  // Nobody revokes a pod's labels or annotations, and the gate itself changes the latter.
   const podFiles = sidecar.mounts
     .filter(({ path }) => bundle.sources.some(({ reference }) => reference === `file://${path}`))
     .flatMap((mount) => mount.podFiles);

@@ -54,7 +54,7 @@ export interface SourceMount {
   readonly objects: readonly LocalObject[];
   /** The annotation that a refresh sets is projected into the same volume. */
   readonly showsRefresh: boolean;
-  /** The files there that hold a token or facts about the pod, and nothing that anybody stored. */
+  /** The files there that come from the downward API, and hold nothing that anybody stored. */
   readonly podFiles: readonly string[];
 }
 
@@ -199,8 +199,7 @@ function sourceMountsOf(
       showsRefresh ||
       mayReadMore ||
       origins.some((origin) => origin.kind === 'file' && isUnder(origin.path, mountPath));
-    const tokens = volume?.projected?.sources?.flatMap(({ serviceAccountToken }) => serviceAccountToken ?? []) ?? [];
-    const podFiles = [...tokens, ...items].map(({ path }) => path);
+    const podFiles = items.map(({ path }) => path);
     return objects.length > 0 && isRead
       ? [{ path: mountPath.replace(/\/+$/, ''), objects, showsRefresh, podFiles }]
       : [];

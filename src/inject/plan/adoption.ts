@@ -78,7 +78,7 @@ function projectionOf({ secret, configMap, projected }: Volume): Projection | un
   return { sources: [{ configMap: rest }], defaultMode };
 }
 
-/** Nothing for a source that only the kubelet can read, such as a token. */
+/** Nothing for a source that only the kubelet can read, such as the downward API. */
 function partOf({ secret, configMap }: V1VolumeProjection): Part | undefined {
   const object = secret ?? configMap;
   if (!object) return undefined;

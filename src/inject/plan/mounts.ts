@@ -1,5 +1,6 @@
 // Where the application finds the files. An adopted volume's mounts keep their paths, and get the bundle's folder.
 import { posix } from 'node:path';
+import type { V1VolumeProjection } from '@kubernetes/client-node';
 import { annotationOf } from '../../api/annotations.ts';
 import { folderInVolume } from '../../api/injected-pod.ts';
 import { isNamedLike, isUnder, longRunning, type PodContainer } from '../../api/pod-description.ts';
@@ -90,15 +91,12 @@ export function withMountPoints(mounts: readonly Mount[], volume: string): Mount
   return [...mounts, ...aside];
 }
 
-/** What in the volume changes although no Secret does. certferry itself annotates pods, to hurry the kubelet. */
-function restlessPartOf({ mounted }: Adoption): string | undefined {
-  const sources = mounted && 'sources' in mounted ? mounted.sources : [];
-  if (sources.some((source) => source.serviceAccountToken)) return 'its token';
-  const fields = sources.flatMap(({ downwardAPI }) => downwardAPI?.items ?? []);
-  return fields.some(({ fieldRef }) => fieldRef?.fieldPath === 'metadata.annotations')
-    ? "its file of the pod's annotations"
-    : undefined;
-}
+const projectedSourcesOf = ({ mounted }: Adoption): readonly V1VolumeProjection[] =>
+  mounted && 'sources' in mounted ? mounted.sources : [];
+
+/** certferry itself annotates pods, to hurry the kubelet. */
+const showsAllAnnotations = ({ downwardAPI }: V1VolumeProjection): boolean =>
+  downwardAPI?.items?.some(({ fieldRef }) => fieldRef?.fieldPath === 'metadata.annotations') ?? false;
 
 /** Refuses a volume whose changes would reach no running container, while certferry reported them as delivered. */
 function checkChangesArrive(planning: Planning, config: SidecarConfig, adoption: Adoption): void {
@@ -110,10 +108,18 @@ function checkChangesArrive(planning: Planning, config: SidecarConfig, adoption:
       name,
       'no container mounts it, so its files would appear nowhere. Leave it out of this annotation',
     );
+  const sources = projectedSourcesOf(adoption);
+  if (sources.some(({ serviceAccountToken }) => serviceAccountToken))
+    throw cannotAdopt(
+      name,
+      'its token would expire whenever certferry keeps the files as they are. Give the token a volume of its own',
+    );
   if (planning.request.mode === 'init' || !bundle) return;
-  const restless = restlessPartOf(adoption);
-  if (restless && (bundle.rollout ?? restartsBySignal(bundle)))
-    throw cannotAdopt(name, `each change of ${restless} would restart the application. Give that a volume of its own`);
+  if (sources.some(showsAllAnnotations) && (bundle.rollout ?? restartsBySignal(bundle)))
+    throw cannotAdopt(
+      name,
+      "each change of the pod's annotations would restart the application. Give their file a volume of its own",
+    );
   if (bundle.rollout) return;
 
   const running = longRunning(readers);
