@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { variableOf } from '../../src/config/settings.ts';
 import { PROGRAM } from './build.ts';
@@ -146,6 +147,8 @@ export function scene() {
     },
 
     async app({ title = uniqueName('app'), ...options } = {}) {
+      // /proc dates a start in ticks of 10 ms, and a process that ties with a swap is signalled. No kubelet is as quick.
+      await sleep(30);
       const env = { APP: JSON.stringify({ title, ...options }) };
       const app = stage.launch(process.execPath, [join(import.meta.dirname, 'app.mjs')], { env }, 'SIGKILL');
       const { port } = await until(

@@ -61,7 +61,11 @@ needs('kube-apiserver', 'helm')('the webhook, called for pods', () => {
     expect(accessOf((await as('reader', { 'certferry/access': 'mount' })).object)).toBe('mount');
     const insisting = await as('getter', { 'certferry/access': 'watch' });
     expect(accessOf(insisting.object)).toBe('watch');
-    expect(insisting.warnings).toEqual([expect.stringMatching(/\/getter may not watch secrets \w+\/web-tls /)]);
+    expect(insisting.warnings).toEqual([
+      expect.stringMatching(/\/getter may not watch secrets \w+\/web-tls /),
+      expect.stringMatching(/run: kubectl .* create role .* --verb=watch --resource=secrets --resource-name=web-tls$/),
+      expect.stringMatching(/run: kubectl .* create rolebinding .*:getter$/),
+    ]);
 
     const rbac = `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace.name}`;
     const metadata = { name: 'everyone' };
