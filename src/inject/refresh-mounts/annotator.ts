@@ -8,8 +8,8 @@ import { ErrorLatch } from '../../lib/error-latch.ts';
 import type { Runtime } from '../../lib/runtime.ts';
 import { needsWrite, updateMetadata, type MountingPod } from './mounting-pods.ts';
 
-/** A hundred writes a second. */
-const WRITE_SPACING = 10;
+/** Fifty writes a second. Twice as many slow the API server enough to show in the admission of pods. */
+const WRITE_SPACING = 20;
 const MOST_OPEN_WRITES = 16;
 /** So that a namespace whose writes hang, as behind its own admission webhook, leaves room for the others. */
 const MOST_OPEN_WRITES_IN_NAMESPACE = 8;

@@ -116,16 +116,16 @@ it('writes each change to a pod at most once and never an older one, however rep
   await fc.assert(property, { seed: 1, numRuns: 60 });
 });
 
-it('writes a hundred times a second, and gives another namespace the next turn', async () => {
+it('writes fifty times a second, and gives another namespace the next turn', async () => {
   const { clock, writes, addPod, addReplica, change } = cluster();
   addReplica();
   many(300, (index) => addPod(`p${index}`));
   addPod('web', 'search');
   change();
   await clock.advance(1000);
-  expect(writes).toHaveLength(100);
+  expect(writes).toHaveLength(50);
   change('web-tls', 'search');
-  await clock.advance(25);
+  await clock.advance(45);
   expect(writes.filter(({ namespace }) => namespace === 'search')).toHaveLength(1);
   // The pods that still wait get both changes in one write.
   const done = writes.length - 1;
