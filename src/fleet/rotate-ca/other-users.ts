@@ -7,9 +7,11 @@ import { someOf } from '../judge/answer.ts';
 import { usesOrigin } from '../judge/pod-uses.ts';
 import type { TrustObject } from './trust-object.ts';
 
+type Dependencies = FleetDependencies & { readonly warn: (line: string) => void };
+
 export interface Users {
   readonly pods: readonly PodReport[];
-  /** A sentence for each place where a user may have been missed. */
+  /** A sentence for each cluster whose other namespaces could not be searched. */
   readonly unseen: readonly string[];
 }
 
@@ -22,7 +24,7 @@ function namesOf(pods: readonly PodReport[]): string {
 async function usersInCluster(
   { name, context }: ClusterName,
   objects: readonly TrustObject[],
-  dependencies: FleetDependencies,
+  dependencies: Dependencies,
 ): Promise<Users> {
   const flags = { context: context ? [context] : [], uses: objects.map(({ address }) => address), timeout: '0s' };
   const look = async (scope: Partial<FleetFlags>): Promise<FleetReport> =>
@@ -37,7 +39,7 @@ async function usersInCluster(
   const problem = report.problems.find(({ reason }) => reason !== 'NoPodsMatch');
   if (problem) throw new Fault('failed', `cannot tell which pods use the roots: ${describeScopeFinding(problem)}`);
 
-  // Any sidecar with a config file may read any object. Another team's cannot be chosen or deleted, so it is only unseen.
+  // Any sidecar with a config file may read any object. One that is down in another team's namespace holds nothing up.
   const strangers = report.pods.filter(
     ({ wasHeard, pod }) =>
       !wasHeard &&
@@ -45,11 +47,11 @@ async function usersInCluster(
       objects.every(({ reference }) => usesOrigin(pod.sources, reference) !== 'yes'),
   );
   if (strangers.length > 0)
-    unseen.push(`these sidecars in other namespaces did not say what they read: ${namesOf(strangers)}`);
+    dependencies.warn(`these sidecars in other namespaces did not say what they read: ${namesOf(strangers)}`);
   return { pods: notAmong(report.pods, strangers), unseen };
 }
 
-export async function findUsers(objects: readonly TrustObject[], dependencies: FleetDependencies): Promise<Users> {
+export async function findUsers(objects: readonly TrustObject[], dependencies: Dependencies): Promise<Users> {
   const clusters = [...new Set(objects.map(({ cluster }) => cluster))];
   const objectsIn = (cluster: ClusterName): TrustObject[] => objects.filter((object) => object.cluster === cluster);
   const users = await Promise.all(clusters.map((cluster) => usersInCluster(cluster, objectsIn(cluster), dependencies)));
