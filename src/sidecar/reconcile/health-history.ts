@@ -17,8 +17,8 @@ const SAMPLE_INTERVAL = 1000;
 const INTERVAL_WHILE_REJECTED = 5000;
 const TIME_TO_RECOVER = 10_000;
 const FAILURES_NEEDED = 3;
-// The kubelet waits five minutes at most before it starts a container again.
-const LONGEST_BACK_OFF = 330_000;
+/** The kubelet waits five minutes at most before it starts a container again. */
+export const LONGEST_BACK_OFF = 330_000;
 
 /** A program can catch a reload signal and still end on it, so it is watched for this long. */
 export const ENDING_WINDOW = 5300;

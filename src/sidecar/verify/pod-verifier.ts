@@ -6,7 +6,8 @@ import { History, caVersionOf } from './history.ts';
 import type { ListenerDependencies } from './listener.ts';
 import { PodListeners } from './pod-listeners.ts';
 import type { SeenOnWire } from './reload-evidence.ts';
-import { Surveyor, type RestOfPod, type Survey, type SurveyRequest } from './survey.ts';
+import type { Survey, SurveyRequest } from './survey.ts';
+import { Surveyor, type RestOfPod } from './surveyor.ts';
 
 /** A bundle that has a name in the settings. Discovered ones belong to others, and are no part of the pod's identity. */
 export interface NamedBundle {

@@ -15,15 +15,12 @@ import type { Event } from '../apply-event.ts';
 import { notified } from '../bundle-conditions.ts';
 import { isCurrent } from '../bundle-state.ts';
 import type { ApplicationAction } from '../decide.ts';
-import { isUnderTest } from '../health-history.ts';
+import { LONGEST_BACK_OFF, isUnderTest } from '../health-history.ts';
 import { swapTicksOf } from '../notification-record.ts';
 import { reloadsOf } from '../report/bundle-evidence.ts';
 import { contentsOf, contentsOfRevision } from '../volume-contents.ts';
 import type { Host } from './host.ts';
 import type { Writer } from './writer.ts';
-
-// The kubelet waits five minutes at most. Past that, the process has come and gone unseen.
-const LONGEST_BACK_OFF = 330_000;
 
 type Answer = Promise<Event | undefined>;
 
@@ -149,6 +146,7 @@ export class ApplicationEffects {
       const phase = look();
       if (phase === 'ended') return { type: 'restartFailed', cause: 'the application ended after it was restarted' };
       if (phase !== before) [before, since] = [phase, clock.elapsed()];
+      // The process has come and gone unseen.
       if (phase === 'absent' && clock.elapsed() - since > LONGEST_BACK_OFF)
         return { type: 'restartFailed', cause: 'the application did not come back after it was restarted' };
       if (phase === 'running' && !this.#host.state().application.notifications[id]?.hasRestarted)
